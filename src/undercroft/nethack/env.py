@@ -1,0 +1,135 @@
+"""The NetHack Challenge as a seedable gymnasium environment."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from nle import nethack
+from nle.env.tasks import NetHackScore
+
+from undercroft.errors import require
+from undercroft.nethack.tasks import task_name
+
+Observation = dict[str, np.ndarray]
+
+_DEFAULT_OBSERVATIONS = (
+    *("glyphs", "chars", "colors", "specials", "blstats", "message", "misc"),
+    *("inv_glyphs", "inv_strs", "inv_letters", "inv_oclasses", "tty_chars", "tty_colors", "tty_cursor"),
+)
+_ENDS = {"QUIT": "quit", "ESCAPED": "escaped", "ASCENDED": "ascended"}
+_STANDING = {
+    "score": nethack.NLE_BL_SCORE,
+    "depth": nethack.NLE_BL_DEPTH,
+    "experience_level": nethack.NLE_BL_XP,
+    "turns": nethack.NLE_BL_TIME,
+}
+
+
+class NetHackChallenge(NetHackScore):  # type: ignore[misc]
+    """NetHack with all 121 keys, no menus skipped, and the change in score as the reward.
+
+    `info` has `score`, `depth`, `experience_level` and `turns` as of the last frame in which the hero was
+    in play. On the last step `info["end"]` is `death`, `ascended`, `escaped` or `quit` (terminated), or
+    `no_progress` or `step_limit` (truncated).
+
+    Args:
+        character: A task such as `mon-hum-neu`, optionally with a gender, or `@` for a random one.
+        observation_keys: Which of NLE's observations to return.
+        max_episode_steps: The game is aborted after this many steps.
+        no_progress_timeout: The game is aborted after this many steps in a row in which no turn passes.
+        kwargs: Passed to NLE's `NetHackScore`.
+    """
+
+    metadata = {"render_modes": ["human", "ansi"], "render_fps": 30}  # noqa: RUF012
+
+    def __init__(
+        self,
+        *,
+        character: str = "@",
+        observation_keys: Sequence[str] = _DEFAULT_OBSERVATIONS,
+        max_episode_steps: int = 1_000_000,
+        no_progress_timeout: int = 1000,
+        **kwargs: Any,
+    ) -> None:
+        if character != "@":
+            task_name(character)  # NetHack would swap an impossible character for another, silently
+        defaults = {
+            "allow_all_yn_questions": True,
+            "allow_all_modes": True,
+            "penalty_step": 0.0,
+            "fix_moon_phase": True,
+            "render_mode": "ansi",
+        }
+        super().__init__(
+            actions=nethack.ACTIONS,
+            character=character.strip().lower().removesuffix("-any"),
+            observation_keys=tuple(observation_keys),
+            max_episode_steps=max_episode_steps,
+            **(defaults | kwargs),
+        )
+        self.no_progress_timeout = no_progress_timeout
+        self._next_seeds: tuple[int, int, bool] | None = None
+        self._standing = dict.fromkeys(_STANDING, 0)
+        self._idle_steps = 0
+        self._playing = False
+
+    def seed(
+        self, core: int | None = None, disp: int | None = None, reseed: bool = False
+    ) -> tuple[int, int, bool]:
+        """Choose the seeds of NetHack's two generators for the next game. `disp` defaults to `core`."""
+        core = int(self.np_random.integers(2**63) if core is None else core)
+        self.np_random = np.random.default_rng(core)  # the games after that one follow from it too
+        self._next_seeds = (core, core if disp is None else int(disp), reseed)
+        return self._next_seeds
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, dict[str, Any]]:
+        if seed is not None or self._next_seeds is None:
+            self.seed(seed)
+        self.nethack.set_initial_seeds(*self._next_seeds or ())
+        self._next_seeds = None
+        observation, info = super().reset(seed=seed, options=options or None)
+        self._idle_steps, self._playing = 0, True
+        self._read_standing()
+        return _copied(observation), info | self._standing
+
+    def step(self, action: int) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
+        require(self._playing, "No game is in progress. Call reset() first.")
+        if not 0 <= action < len(self.actions):
+            raise ValueError(f"Action {action} is outside 0 to {len(self.actions) - 1}.")
+        turn = self._standing["turns"]
+        observation, reward, terminated, _, info = super().step(action)
+        self._read_standing()
+        self._idle_steps = self._idle_steps + 1 if self._standing["turns"] == turn else 0
+        observation, info = _copied(observation), info | self._standing
+        if terminated:
+            info["end"] = _ENDS.get(self.nethack.how_done().name, "death")
+        elif self._idle_steps >= self.no_progress_timeout:
+            info["end"] = "no_progress"
+        elif self._steps >= self._max_episode_steps:
+            info["end"] = "step_limit"
+        self._playing = "end" not in info
+        truncated = not (self._playing or terminated)
+        if truncated:
+            info["end_status"] = self.StepStatus.ABORTED
+            if self.savedir:  # only a game that ends gets its xlogfile line
+                self._quit_game(self.last_observation, False)
+        return observation, reward, bool(terminated), truncated, info
+
+    @property
+    def depth(self) -> int:
+        return self._standing["depth"]
+
+    def _check_abort(self, observation: object) -> bool:
+        # NLE asks twice a step and wipes the screen on an abort, so `step` keeps the limits itself.
+        return False
+
+    def _read_standing(self) -> None:
+        stats = self.last_observation[self._blstats_index].tolist()
+        if stats[nethack.NLE_BL_TIME] > 0:  # NLE zeroes them all once the game is over
+            self._standing = {name: stats[index] for name, index in _STANDING.items()}
+
+
+def _copied(observation: Observation) -> Observation:
+    return {name: array.copy() for name, array in observation.items()}

@@ -1,0 +1,1 @@
+"""Files, processes and progress bars: what every layer needs from the operating system."""

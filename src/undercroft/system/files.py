@@ -1,0 +1,89 @@
+"""Writing files so that a reader, or a crash, never sees half of one."""
+
+import glob
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from undercroft.errors import DamagedError, UndercroftError
+
+StrPath = str | os.PathLike[str]
+
+_OWNER_LOCK = "owner.lock"
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("UNDERCROFT_CACHE_DIR"):
+        return Path(chosen).expanduser()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "undercroft"
+
+
+def refuse_existing(path: Path) -> None:
+    if os.path.lexists(path):
+        raise UndercroftError(f"{path} exists already. Remove it, or choose another output.")
+
+
+@contextmanager
+def scratch_beside(target: Path) -> Iterator[Path]:
+    """A private folder on `target`'s file system. Also sweeps up those that killed processes left."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    prefix = f".{target.name}.partial-"
+    for stale in target.parent.glob(f"{glob.escape(prefix)}*/{_OWNER_LOCK}"):
+        with suppress(Timeout, OSError), FileLock(stale, timeout=0):
+            shutil.rmtree(stale.parent)
+    folder = Path(tempfile.mkdtemp(prefix=prefix, dir=target.parent))
+    try:
+        with FileLock(folder / _OWNER_LOCK):
+            yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def publishing(target: Path, *, replace: bool = False) -> Iterator[Path]:
+    """Yield a path at which to make a file or folder; on success it becomes `target` in one rename."""
+    if not replace:
+        refuse_existing(target)
+    with scratch_beside(target) as scratch:
+        draft = scratch / target.name
+        yield draft
+        for path in (*draft.rglob("*"), draft):
+            _sync(path)
+        if not replace:
+            refuse_existing(target)
+        os.replace(draft, target)
+        _sync(target.parent)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def write_json(path: Path, value: Any) -> None:
+    with publishing(path, replace=True) as draft:
+        draft.write_text(json.dumps(value, indent=1) + "\n", encoding="utf-8")
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise DamagedError(f"{path} is not valid JSON: {error}") from error
+
+
+def format_bytes(count: float) -> str:
+    for unit, size in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if count >= size:
+            return f"{count / size:.1f} {unit}"
+    return f"{count:.0f} bytes"

@@ -1,0 +1,23 @@
+"""What this process may use, which in a container or a Slurm job is less than the machine has."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+_CGROUP_MEMORY_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def available_memory() -> int:
+    available = psutil.virtual_memory().available
+    for limit in _CGROUP_MEMORY_LIMITS:
+        with suppress(OSError, ValueError):
+            available = min(available, int(Path(limit).read_text()) - psutil.Process().memory_info().rss)
+    return available

@@ -1,0 +1,52 @@
+"""Progress on standard error: a live bar on a terminal, an occasional line in a log file."""
+
+import time
+from types import TracebackType
+from typing import Self
+
+from rich import progress
+from rich.console import Console
+from rich.table import Column
+
+_console = Console(stderr=True, markup=False, highlight=False)
+_SECONDS_BETWEEN_LINES = 30.0
+
+
+def say(message: str) -> None:
+    _console.print(message, soft_wrap=True)
+
+
+class ProgressBar:
+    def __init__(self, title: str, total: float) -> None:
+        self._title, self._total = title, max(total, 1e-9)
+        self._last_line = time.monotonic()
+        self._bar = progress.Progress(
+            progress.TextColumn("{task.description}", markup=False),
+            progress.BarColumn(bar_width=20),
+            progress.TaskProgressColumn(),
+            progress.TimeRemainingColumn(),
+            progress.TextColumn("{task.fields[note]}", markup=False, table_column=Column(no_wrap=True)),
+            console=_console,
+            transient=True,
+            refresh_per_second=2,
+            redirect_stdout=False,
+            disable=not _console.is_terminal,
+        )
+        self._task = self._bar.add_task(title, total=self._total, note="")
+
+    def update(self, done: float, note: str = "") -> None:
+        if _console.is_terminal:
+            self._bar.update(self._task, completed=done, note=note)
+        elif time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
+            self._last_line = time.monotonic()
+            say(f"{self._title}: {done / self._total:.0%} {note}")
+
+    def __enter__(self) -> Self:
+        self._bar.start()
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        if _console.is_terminal:
+            self._bar.stop()

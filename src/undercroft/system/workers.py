@@ -1,0 +1,129 @@
+"""Worker processes that may crash, hang or be orphaned without harm.
+
+They are fresh interpreters rather than `multiprocessing` children, so that a user's script needs no
+`__main__` guard and the parent's threads and CUDA state stay out of them.
+"""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection, wait
+from typing import Any
+
+from undercroft.errors import UndercroftError
+
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+
+
+class WorkerDiedError(Exception):
+    """The process went away without a word: a segfault, an abort or a kill."""
+
+
+@dataclass
+class _Raised:
+    error: Exception
+
+
+class Worker:
+    """Runs `main(connection, *arguments)` in a new process. What it raises is raised by `receive`."""
+
+    def __init__(self, main: Callable[..., None], *arguments: Any) -> None:
+        self.connection, theirs = Pipe()
+        # A folder of its own, because a killed worker cannot remove its temporary files.
+        self._temporary = tempfile.mkdtemp(prefix="undercroft-worker-")
+        environment = os.environ | _ONE_THREAD
+        environment |= {"TMPDIR": self._temporary, "PYTHONPATH": os.pathsep.join(sys.path)}
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-c", f"import {__name__} as w; w._serve({theirs.fileno()})"],
+                pass_fds=[theirs.fileno()],
+                env=environment,
+                stdin=subprocess.PIPE,
+                stdout=2,  # standard output may be reserved for JSON
+                process_group=0,  # Ctrl-C is the parent's to handle
+            )
+        self.send((main, arguments))
+
+    def send(self, message: Any) -> None:
+        with suppress(ConnectionError):  # the next `receive` reports the death
+            self.connection.send(message)
+
+    def receive(self) -> Any:
+        try:
+            message = self.connection.recv()
+        except (EOFError, OSError):
+            code = self._process.wait()
+            reason = signal.Signals(-code).name if code < 0 else f"exit status {code}"
+            raise WorkerDiedError(reason) from None
+        if isinstance(message, _Raised):
+            raise message.error
+        return message
+
+    def close(self) -> None:
+        if self._process.returncode is None:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.communicate()
+        self.connection.close()
+        shutil.rmtree(self._temporary, ignore_errors=True)
+
+
+def ready(workers: Iterable[Worker], timeout: float | None = None) -> list[Worker]:
+    """The workers that have a message, or have died."""
+    by_connection: dict[Any, Worker] = {worker.connection: worker for worker in workers}
+    return [by_connection[connection] for connection in wait(list(by_connection), timeout)]
+
+
+def run_jobs(jobs: Sequence[Callable[[], Any]], workers: int) -> Iterator[tuple[int, Any]]:
+    """Yield (index, result) as jobs finish. A job that kills its worker yields a `WorkerDiedError`."""
+    waiting = list(range(len(jobs)))[::-1]
+    running: dict[Worker, int] = {}
+    idle: list[Worker] = []
+    with ExitStack() as stack:
+        while waiting or running:
+            while waiting and len(running) < workers:
+                worker = idle.pop() if idle else stack.enter_context(closing(Worker(_do_jobs)))
+                running[worker] = waiting.pop()
+                worker.send(jobs[running[worker]])
+            for worker in ready(running):
+                try:
+                    result = worker.receive()
+                    idle.append(worker)
+                except WorkerDiedError as death:
+                    result = death
+                yield running.pop(worker), result
+
+
+def _do_jobs(connection: Connection) -> None:
+    while True:
+        connection.send(connection.recv()())
+
+
+def _serve(descriptor: int) -> None:
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    connection = Connection(descriptor)
+    try:
+        main, arguments = connection.recv()
+        main(connection, *arguments)
+    except Exception as error:
+        plain = isinstance(error, UndercroftError | OSError)
+        failure = error if plain else RuntimeError(f"A worker failed:\n{traceback.format_exc()}")
+        with suppress(ConnectionError):
+            connection.send(_Raised(failure))
+    time.sleep(3600)  # the parent's `close`, or its death, ends this process
+
+
+def _exit_with_parent() -> None:
+    os.read(0, 1)  # returns when the parent's end of the pipe closes, however the parent went
+    shutil.rmtree(os.environ["TMPDIR"], ignore_errors=True)
+    os.killpg(0, signal.SIGKILL)
