@@ -40,7 +40,7 @@ class NetHackChallenge(NetHackScore):  # type: ignore[misc]
         kwargs: Passed to NLE's `NetHackScore`.
     """
 
-    metadata = {"render_modes": ["human", "ansi"], "render_fps": 30}  # noqa: RUF012
+    metadata = {"render_modes": ["ansi"], "render_fps": 30}  # noqa: RUF012
 
     def __init__(
         self,
@@ -58,7 +58,7 @@ class NetHackChallenge(NetHackScore):  # type: ignore[misc]
             "allow_all_modes": True,
             "penalty_step": 0.0,
             "fix_moon_phase": True,
-            "render_mode": "ansi",
+            "render_mode": None,
         }
         super().__init__(
             actions=nethack.ACTIONS,
@@ -116,6 +116,13 @@ class NetHackChallenge(NetHackScore):  # type: ignore[misc]
             if self.savedir:  # only a game that ends gets its xlogfile line
                 self._quit_game(self.last_observation, False)
         return observation, reward, bool(terminated), truncated, info
+
+    def render(self) -> str | None:
+        if self.render_mode != "ansi":
+            return None if self.render_mode is None else super().render()
+        require("tty_chars" in self._observation_keys, "Rendering needs tty_chars in observation_keys.")
+        screen = self.last_observation[self._observation_keys.index("tty_chars")]
+        return "\n".join(row.tobytes().decode("latin-1") for row in screen)
 
     @property
     def depth(self) -> int:
