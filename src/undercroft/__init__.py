@@ -1,0 +1,56 @@
+"""Train game-playing agents from recorded play, and say honestly how good they are.
+
+The names in `__all__` here, and in `undercroft.nethack` and `undercroft.algorithms`, are the public API.
+"""
+
+from typing import TYPE_CHECKING
+
+from undercroft.errors import DamagedError, UndercroftError
+from undercroft.system.lazy import lazy_exports
+from undercroft.version import __version__
+
+if TYPE_CHECKING:
+    from undercroft.data.dataset import Dataset
+    from undercroft.data.sequential import SequentialBuffer
+    from undercroft.evaluation.evaluate import evaluate, record
+    from undercroft.evaluation.results import Evaluation
+    from undercroft.quickstart import run_quickstart
+    from undercroft.runs.policy import Policy, PolicyState, load_policy
+    from undercroft.sources.inspection import store_info, verify_store
+    from undercroft.sources.opening import import_data, open_dataset
+    from undercroft.training.train import train
+else:
+    __getattr__ = lazy_exports(
+        __name__,
+        {
+            "data.dataset": ["Dataset"],
+            "data.sequential": ["SequentialBuffer"],
+            "evaluation.evaluate": ["evaluate", "record"],
+            "evaluation.results": ["Evaluation"],
+            "quickstart": ["run_quickstart"],
+            "runs.policy": ["Policy", "PolicyState", "load_policy"],
+            "sources.inspection": ["store_info", "verify_store"],
+            "sources.opening": ["import_data", "open_dataset"],
+            "training.train": ["train"],
+        },
+    )
+
+__all__ = [
+    "DamagedError",
+    "Dataset",
+    "Evaluation",
+    "Policy",
+    "PolicyState",
+    "SequentialBuffer",
+    "UndercroftError",
+    "__version__",
+    "evaluate",
+    "import_data",
+    "load_policy",
+    "open_dataset",
+    "record",
+    "run_quickstart",
+    "store_info",
+    "train",
+    "verify_store",
+]

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 from nle import nethack
-from nle.env.tasks import NetHackScore
+from nle.env.base import NLE
 
 from undercroft.errors import require
-from undercroft.nethack.tasks import task_name
+from undercroft.nethack.keys import KEYS
+from undercroft.nethack.tasks import MAX_STEPS, NO_PROGRESS_STEPS, task_name
 
 Observation = dict[str, np.ndarray]
 
@@ -17,6 +18,8 @@ _DEFAULT_OBSERVATIONS = (
     *("inv_glyphs", "inv_strs", "inv_letters", "inv_oclasses", "tty_chars", "tty_colors", "tty_cursor"),
 )
 _ENDS = {"QUIT": "quit", "ESCAPED": "escaped", "ASCENDED": "ascended"}
+_RUNNING = NLE.StepStatus.RUNNING
+_GAME_OVER = 0  # its place in NLE's program_state
 _STANDING = {
     "score": nethack.NLE_BL_SCORE,
     "depth": nethack.NLE_BL_DEPTH,
@@ -25,7 +28,7 @@ _STANDING = {
 }
 
 
-class NetHackChallenge(NetHackScore):  # type: ignore[misc]
+class NetHackChallenge(NLE):  # type: ignore[misc]
     """NetHack with all 121 keys, no menus skipped, and the change in score as the reward.
 
     `info` has `score`, `depth`, `experience_level` and `turns` as of the last frame in which the hero was
@@ -37,7 +40,7 @@ class NetHackChallenge(NetHackScore):  # type: ignore[misc]
         observation_keys: Which of NLE's observations to return.
         max_episode_steps: The game is aborted after this many steps.
         no_progress_timeout: The game is aborted after this many steps in a row in which no turn passes.
-        kwargs: Passed to NLE's `NetHackScore`.
+        kwargs: Passed to `nle.env.NLE`, as `savedir` and `save_ttyrec_every` are for writing ttyrec files.
     """
 
     metadata = {"render_modes": ["ansi"], "render_fps": 30}  # noqa: RUF012
@@ -47,8 +50,8 @@ class NetHackChallenge(NetHackScore):  # type: ignore[misc]
         *,
         character: str = "@",
         observation_keys: Sequence[str] = _DEFAULT_OBSERVATIONS,
-        max_episode_steps: int = 1_000_000,
-        no_progress_timeout: int = 1000,
+        max_episode_steps: int = MAX_STEPS,
+        no_progress_timeout: int = NO_PROGRESS_STEPS,
         **kwargs: Any,
     ) -> None:
         if character != "@":
@@ -56,7 +59,6 @@ class NetHackChallenge(NetHackScore):  # type: ignore[misc]
         defaults = {
             "allow_all_yn_questions": True,
             "allow_all_modes": True,
-            "penalty_step": 0.0,
             "fix_moon_phase": True,
             "render_mode": None,
         }
@@ -85,37 +87,39 @@ class NetHackChallenge(NetHackScore):  # type: ignore[misc]
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
-        if seed is not None or self._next_seeds is None:
-            self.seed(seed)
-        self.nethack.set_initial_seeds(*self._next_seeds or ())
+        seeds = self._next_seeds if seed is None and self._next_seeds else self.seed(seed)
+        self.nethack.set_initial_seeds(*seeds)
         self._next_seeds = None
-        observation, info = super().reset(seed=seed, options=options or None)
+        _, info = super().reset(seed=seed, options=options or None)
         self._idle_steps, self._playing = 0, True
         self._read_standing()
-        return _copied(observation), info | self._standing
+        return self._observation(), info | self._standing
 
     def step(self, action: int) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         require(self._playing, "No game is in progress. Call reset() first.")
         if not 0 <= action < len(self.actions):
             raise ValueError(f"Action {action} is outside 0 to {len(self.actions) - 1}.")
-        turn = self._standing["turns"]
-        observation, reward, terminated, _, info = super().step(action)
+        # NLE's own step counts its limits twice, and its copies of every array double the cost.
+        before = self._standing
+        arrays, terminated = self.nethack.step(KEYS[action])
+        if arrays[self._program_state_index][_GAME_OVER] or not self._allow_all_modes:
+            _, terminated = self._perform_known_steps(arrays, terminated)
         self._read_standing()
-        self._idle_steps = self._idle_steps + 1 if self._standing["turns"] == turn else 0
-        observation, info = _copied(observation), info | self._standing
+        self._steps += 1
+        self._idle_steps = self._idle_steps + 1 if self._standing["turns"] == before["turns"] else 0
+        observation = self._observation()
+        info: dict[str, Any] = {"end_status": _RUNNING, "is_ascended": False, **self._standing}
         if terminated:
-            info["end"] = _ENDS.get(self.nethack.how_done().name, "death")
-        elif self._idle_steps >= self.no_progress_timeout:
-            info["end"] = "no_progress"
-        elif self._steps >= self._max_episode_steps:
-            info["end"] = "step_limit"
-        self._playing = "end" not in info
-        truncated = not (self._playing or terminated)
-        if truncated:
-            info["end_status"] = self.StepStatus.ABORTED
+            end = _ENDS.get(self.nethack.how_done().name, "death")
+            info |= {"end": end, "end_status": self.StepStatus.DEATH, "is_ascended": end == "ascended"}
+        elif self._idle_steps >= self.no_progress_timeout or self._steps >= self._max_episode_steps:
+            end = "no_progress" if self._idle_steps >= self.no_progress_timeout else "step_limit"
+            info |= {"end": end, "end_status": self.StepStatus.ABORTED}
             if self.savedir:  # only a game that ends gets its xlogfile line
-                self._quit_game(self.last_observation, False)
-        return observation, reward, bool(terminated), truncated, info
+                self._quit_game(arrays, False)
+        self._playing = "end" not in info
+        reward = float(self._standing["score"] - before["score"])
+        return observation, reward, terminated, not (self._playing or terminated), info
 
     def render(self) -> str | None:
         if self.render_mode != "ansi":
@@ -128,15 +132,13 @@ class NetHackChallenge(NetHackScore):  # type: ignore[misc]
     def depth(self) -> int:
         return self._standing["depth"]
 
-    def _check_abort(self, observation: object) -> bool:
-        # NLE asks twice a step and wipes the screen on an abort, so `step` keeps the limits itself.
-        return False
+    def _observation(self) -> Observation:
+        # NLE reuses its arrays, and lists those that were asked for first.
+        return {
+            n: a.copy() for n, a in zip(self._original_observation_keys, self.last_observation, strict=False)
+        }
 
     def _read_standing(self) -> None:
         stats = self.last_observation[self._blstats_index].tolist()
         if stats[nethack.NLE_BL_TIME] > 0:  # NLE zeroes them all once the game is over
             self._standing = {name: stats[index] for name, index in _STANDING.items()}
-
-
-def _copied(observation: Observation) -> Observation:
-    return {name: array.copy() for name, array in observation.items()}

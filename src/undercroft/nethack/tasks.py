@@ -7,6 +7,9 @@ from typing import NamedTuple
 
 from undercroft.errors import unknown
 
+MAX_STEPS = 1_000_000
+NO_PROGRESS_STEPS = 1000
+
 
 class Task(NamedTuple):
     name: str

@@ -1,6 +1,6 @@
 """Writing files so that a reader, or a crash, never sees half of one."""
 
-import glob
+import fcntl
 import json
 import os
 import shutil
@@ -10,12 +10,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from undercroft.errors import DamagedError, UndercroftError
 
 StrPath = str | os.PathLike[str]
 
+_SCRATCH_PREFIX = ".undercroft-partial-"
 _OWNER_LOCK = "owner.lock"
 
 
@@ -34,13 +33,15 @@ def refuse_existing(path: Path) -> None:
 def scratch_beside(target: Path) -> Iterator[Path]:
     """A private folder on `target`'s file system. Also sweeps up those that killed processes left."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    prefix = f".{target.name}.partial-"
-    for stale in target.parent.glob(f"{glob.escape(prefix)}*/{_OWNER_LOCK}"):
-        with suppress(Timeout, OSError), FileLock(stale, timeout=0):
+    for stale in target.parent.glob(f"{_SCRATCH_PREFIX}*/{_OWNER_LOCK}"):
+        with suppress(OSError), stale.open("r+") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             shutil.rmtree(stale.parent)
-    folder = Path(tempfile.mkdtemp(prefix=prefix, dir=target.parent))
+    folder = Path(tempfile.mkdtemp(prefix=_SCRATCH_PREFIX, dir=target.parent))
     try:
-        with FileLock(folder / _OWNER_LOCK):
+        with (folder / "claiming").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            os.rename(lock.name, folder / _OWNER_LOCK)  # a sweep never sees it unlocked
             yield folder
     finally:
         shutil.rmtree(folder, ignore_errors=True)

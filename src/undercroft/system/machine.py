@@ -1,5 +1,6 @@
 """What this process may use, which in a container or a Slurm job is less than the machine has."""
 
+import ctypes
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -21,3 +22,12 @@ def available_memory() -> int:
         with suppress(OSError, ValueError):
             available = min(available, int(Path(limit).read_text()) - psutil.Process().memory_info().rss)
     return available
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse large freed blocks. Otherwise every batch's arrays are paged in afresh."""
+    trim_threshold, mmap_max = -1, -4
+    with suppress(AttributeError, OSError):  # other C libraries have no mallopt
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(trim_threshold, 2**31 - 1)
+        mallopt(mmap_max, 0)

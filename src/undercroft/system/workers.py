@@ -21,6 +21,7 @@ from multiprocessing.connection import Connection, wait
 from typing import Any
 
 from undercroft.errors import UndercroftError
+from undercroft.system.machine import keep_freed_memory
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 
@@ -111,6 +112,7 @@ def _do_jobs(connection: Connection) -> None:
 
 def _serve(descriptor: int) -> None:
     threading.Thread(target=_exit_with_parent, daemon=True).start()
+    keep_freed_memory()
     connection = Connection(descriptor)
     try:
         main, arguments = connection.recv()

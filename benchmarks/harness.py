@@ -1,0 +1,54 @@
+"""What the benchmarks share: fair timing, peak memory, and output."""
+
+import json
+import statistics
+import subprocess
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+
+import psutil
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    json: bool = False
+    """Print JSON."""
+
+
+def median_seconds(contenders, rounds, calls=1):
+    """Seconds a call for each contender. They take turns, so that a noisy machine slows all alike."""
+    seconds = {name: [] for name in contenders}
+    for _ in range(rounds + 1):
+        for name, call in contenders.items():
+            started = time.perf_counter()
+            for _ in range(calls):
+                call()
+            seconds[name].append((time.perf_counter() - started) / calls)
+    return {name: statistics.median(values[1:]) for name, values in seconds.items()}  # the first warms up
+
+
+def run_watched(command):
+    """Run a command that prints JSON. Returns that, its seconds, and the peak memory of all its processes."""
+    started, peak = time.perf_counter(), 0
+    with psutil.Popen(list(map(str, command)), stdout=subprocess.PIPE) as process:
+        while True:
+            with suppress(psutil.Error):
+                peak = max(
+                    peak, sum(p.memory_info().rss for p in (process, *process.children(recursive=True)))
+                )
+            with suppress(subprocess.TimeoutExpired):
+                output = process.communicate(timeout=0.1)[0]
+                break
+    if process.returncode:
+        raise SystemExit(process.returncode)
+    return json.loads(output), time.perf_counter() - started, peak
+
+
+def show(results, options):
+    if options.json:
+        print(json.dumps(results, indent=1))
+        return
+    for name, values in results.items():
+        parts = (f"{key} {value:,.{0 if value >= 1000 else 2}f}" for key, value in values.items())
+        print(f"{name}: {', '.join(parts)}")

@@ -1,0 +1,5 @@
+import sys
+
+from undercroft.cli import main
+
+sys.exit(main())

@@ -1,0 +1,70 @@
+"""The command line. Each command is a module with `main(arguments)`, imported only when it is run."""
+
+import importlib
+import signal
+import sys
+from collections.abc import Sequence
+from types import FrameType
+
+from undercroft.errors import UndercroftError, unknown
+from undercroft.version import __version__
+
+COMMANDS = {
+    "quickstart": "Record, train and evaluate, with nothing to download",
+    "data import": "Convert recordings to a store",
+    "data info": "Show what a store holds",
+    "data verify": "Check every checksum of a store",
+    "record": "Save a policy's games as a store",
+    "train": "Train an agent, or resume its training",
+    "eval": "Score an agent on seeded games",
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    previous = signal.signal(signal.SIGTERM, _terminate)
+    try:
+        _dispatch(words)
+    except UndercroftError as error:
+        return _fail(str(error))
+    except BrokenPipeError:
+        return 128 + signal.SIGPIPE
+    except OSError as error:
+        place = f": {error.filename}" if error.filename else ""
+        return _fail(f"{error.strerror or error}{place}. Check the path, its permissions and the free space.")
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+    return 0
+
+
+def _dispatch(words: list[str]) -> None:
+    if words == ["--version"]:
+        print(f"undercroft {__version__}")
+        return
+    depth = 2 if words[:1] == ["data"] else 1
+    if len(words) < depth or words[depth - 1] in ("-h", "--help"):
+        print(_overview("data " if depth == 2 else ""))
+        return
+    command = " ".join(words[:depth])
+    if command not in COMMANDS:
+        raise unknown("command", command, COMMANDS)
+    importlib.import_module(f"{__name__}.{command.replace(' ', '_')}").main(words[depth:])
+
+
+def _overview(prefix: str) -> str:
+    rows = "\n".join(f"  {name:<15}{job}" for name, job in COMMANDS.items() if name.startswith(prefix))
+    return (
+        "usage: undercroft COMMAND [OPTIONS]\n\nTrain game-playing agents from recorded play.\n\n"
+        f"{rows}\n\n`undercroft COMMAND --help` lists a command's options."
+    )
+
+
+def _fail(message: str) -> int:
+    print(f"error: {message}", file=sys.stderr)
+    return 2
+
+
+def _terminate(number: int, frame: FrameType | None) -> None:
+    raise SystemExit(128 + number)  # unwinds, so that workers and scratch folders are cleaned up

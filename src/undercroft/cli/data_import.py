@@ -1,0 +1,36 @@
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+from tyro.conf import Positional, arg
+
+from undercroft.cli.parsing import Printing, parse
+from undercroft.cli.printing import print_json
+from undercroft.sources.opening import import_data, notice_lines
+from undercroft.system.files import format_bytes
+
+
+@dataclass(frozen=True)
+class Import(Printing):
+    source: Annotated[Positional[Path], arg(metavar="SOURCE")]
+    """A Katakomba HDF5 file, or an NLD folder, zip or recording."""
+    out: Path
+    """The store to write."""
+    character: tuple[str, ...] = ()
+    """Keep only the games of these tasks."""
+    workers: int | None = None
+    """Processes to use; by default, one for each core."""
+
+
+def main(arguments: Sequence[str]) -> None:
+    command = parse(Import, "data import", arguments)
+    summary = import_data(command.source, command.out, character=command.character, workers=command.workers)
+    if command.json:
+        print_json(vars(summary) | {"notices": [notice._asdict() for notice in summary.notices]})
+        return
+    print(
+        f"Wrote {command.out}: {summary.episodes} games, {summary.steps:,} steps, {format_bytes(summary.bytes)}."
+    )
+    for line in notice_lines(summary.notices):
+        print(line)

@@ -1,0 +1,28 @@
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+from tyro.conf import Positional, arg
+
+from undercroft.cli.parsing import parse
+from undercroft.cli.playing import Playing
+from undercroft.cli.printing import print_evaluation, print_json
+from undercroft.evaluation.evaluate import evaluate
+
+
+@dataclass(frozen=True)
+class Eval(Playing):
+    run: Annotated[Positional[str], arg(metavar="RUN")]
+    """A run folder, `demonstrator` or `random`."""
+    out: Path | None = None
+    """Also keep the games, as a store here."""
+
+
+def main(arguments: Sequence[str]) -> None:
+    command = parse(Eval, "eval", arguments)
+    evaluation = evaluate(command.run, out=command.out, **command.options())
+    if command.json:
+        print_json(evaluation.to_json())
+    else:
+        print_evaluation(evaluation)

@@ -1,0 +1,30 @@
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from undercroft.cli.parsing import Printing, parse
+from undercroft.cli.printing import evaluation_facts, print_json, print_table
+from undercroft.game import DEFAULT_GAME
+from undercroft.quickstart import run_quickstart
+
+
+@dataclass(frozen=True)
+class Quickstart(Printing):
+    out: Path = Path("quickstart")
+    """The folder for the store and the run. The same command again goes on from what is there."""
+    game: str = DEFAULT_GAME
+    """The game to play."""
+    scale: float = 1.0
+    """Multiplies the number of games and the training time."""
+
+
+def main(arguments: Sequence[str]) -> None:
+    command = parse(Quickstart, "quickstart", arguments)
+    results = run_quickstart(command.out, game=command.game, scale=command.scale)
+    if command.json:
+        print_json({name: evaluation.to_json() for name, evaluation in results.items()})
+        return
+    columns = [evaluation_facts(evaluation) for evaluation in results.values()]
+    print_table(["", *results], [[fact, *(c.get(fact, "") for c in columns)] for fact in columns[1]])
+    clone = results["clone"]
+    print(f"\nMeans over the same {len(clone.episodes)} games, cut at {clone.protocol['max_steps']:,} steps.")

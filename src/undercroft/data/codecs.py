@@ -1,0 +1,41 @@
+"""How a field's steps become bytes and back. Each field names its codec."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from undercroft.data import rows
+from undercroft.data.schema import Column, Field, Piece
+
+
+class Codec(NamedTuple):
+    """`pack` and `unpack` take all the fields of a section; `gather` takes one."""
+
+    pack: Callable[[Sequence[np.ndarray]], bytes]
+    unpack: Callable[[bytes, Sequence[Field], int], Sequence[Column]]
+    gather: Callable[[Sequence[Piece], str, np.ndarray], None]
+
+
+def _pack_plain(arrays: Sequence[np.ndarray]) -> bytes:
+    return b"".join(array.tobytes() for array in arrays)
+
+
+def _unpack_plain(payload: bytes, fields: Sequence[Field], steps: int) -> list[np.ndarray]:
+    arrays, offset = [], 0
+    for field in fields:
+        arrays.append(np.ndarray((steps, *field.shape), field.dtype, payload, offset))
+        offset += steps * field.step_bytes
+    if offset != len(payload):
+        raise ValueError("it is not as long as its fields")
+    return arrays
+
+
+def _gather_plain(pieces: Sequence[Piece], name: str, out: np.ndarray) -> None:
+    np.concatenate([block.columns[name][start:stop] for block, start, stop in pieces], out=out)
+
+
+CODECS = {
+    "plain": Codec(_pack_plain, _unpack_plain, _gather_plain),
+    "rows": Codec(rows.pack, rows.unpack, rows.gather),
+}

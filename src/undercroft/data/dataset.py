@@ -1,0 +1,157 @@
+"""A store, opened for reading in one of three modes."""
+
+import copy
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, Self, get_args
+
+import numpy as np
+
+from undercroft.data.schema import Arrays, Block, Episode, Field, Piece
+from undercroft.data.store import Store, fingerprint
+from undercroft.data.unpacked import InMemory, Memmapped, Unpacked
+from undercroft.errors import unknown
+
+Mode = Literal["compressed", "in_memory", "memmap"]
+
+
+class Dataset:
+    """The episodes of a store. Get one from `undercroft.open_dataset`.
+
+    `dataset[i]` maps each field's name to its array `[steps, ...]`, decoded when it is looked up.
+    """
+
+    def __init__(
+        self, store: Store, mode: Mode = "compressed", episodes: Sequence[int] | None = None
+    ) -> None:
+        if mode not in get_args(Mode):
+            raise unknown("mode", mode, get_args(Mode))
+        self.mode = mode
+        self._store = store
+        self._numbers = list(range(len(store.episodes)) if episodes is None else episodes)
+        self._reader: Store | Unpacked = store
+        if mode != "compressed":
+            self._reader = (InMemory if mode == "in_memory" else Memmapped)(store, self._numbers)
+
+    @property
+    def path(self) -> Path:
+        return self._store.path
+
+    @property
+    def game(self) -> str:
+        return self._store.game
+
+    @property
+    def fields(self) -> Mapping[str, Field]:
+        return self._store.fields
+
+    @property
+    def episodes(self) -> list[Episode]:
+        """Each episode's `steps`, `metadata`, how it came to an `end`, and whether that was `terminal`."""
+        return [self._store.episodes[number] for number in self._numbers]
+
+    @property
+    def steps(self) -> int:
+        return sum(episode.steps for episode in self.episodes)
+
+    @property
+    def gameids(self) -> list[str]:
+        return [str(self._store.episodes[n].metadata.get("gameid", n)) for n in self._numbers]
+
+    @property
+    def fingerprint(self) -> str:
+        """Equal for datasets that hold the same episodes in the same order."""
+        return fingerprint(self.episodes)
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def __getitem__(self, index: int) -> Mapping[str, np.ndarray]:
+        return _LazyEpisode(self, range(len(self))[index])
+
+    def __iter__(self) -> Iterator[Mapping[str, np.ndarray]]:
+        return (self[index] for index in range(len(self)))
+
+    def metadata(self, index: int) -> dict[str, Any]:
+        return dict(self._store.episodes[self._numbers[index]].metadata)
+
+    def read(
+        self, index: int, start: int = 0, stop: int | None = None, fields: Iterable[str] | None = None
+    ) -> Arrays:
+        """Steps `start:stop` of an episode, decoding no more than it must."""
+        names = self._field_names(fields)
+        step, stop, _ = slice(start, stop).indices(self._store.episodes[self._numbers[index]].steps)
+        pieces = []
+        while step < stop:
+            block = self._block(index, step, names)
+            pieces.append((block, step - block.start, min(stop, block.stop) - block.start))
+            step = block.stop
+        arrays = {name: self.fields[name].empty(sum(high - low for _, low, high in pieces)) for name in names}
+        if pieces:
+            self._gather(pieces, arrays)
+        return arrays
+
+    def final_observation(self, index: int) -> Arrays | None:
+        """The observation after an episode's last action, if its source had one."""
+        return self._store.final_observation(self._numbers[index])
+
+    def select(self, indices: Iterable[int]) -> Self:
+        """A view of some episodes. It shares this dataset's memory, and closing either closes both."""
+        view = copy.copy(self)
+        view._numbers = [self._numbers[index] for index in indices]
+        return view
+
+    def close(self, clear_cache: bool = True) -> None:
+        """Release the data. A memmap cache is removed too, unless another dataset is using it."""
+        if isinstance(self._reader, Unpacked):
+            self._reader.release(clear_cache)
+        self._store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Dataset {self.path}: {len(self)} {self.game} episodes, {self.steps} steps, {self.mode}>"
+
+    # The samplers in this package read through these three.
+
+    def _field_names(self, fields: Iterable[str] | None) -> tuple[str, ...]:
+        names = tuple(self.fields if fields is None else fields)
+        for name in names:
+            if name not in self.fields:
+                raise unknown("field", name, self.fields)
+        return names
+
+    def _block(self, index: int, step: int, names: tuple[str, ...]) -> Block:
+        return self._reader.block(self._numbers[index], step, names)
+
+    def _gather(self, pieces: Sequence[Piece], out: Arrays) -> None:
+        self._reader.gather(pieces, out)
+
+
+class _LazyEpisode(Mapping[str, np.ndarray]):
+    def __init__(self, dataset: Dataset, index: int) -> None:
+        self._dataset, self._index = dataset, index
+        self._decoded: Arrays = {}
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        if name not in self._dataset.fields:
+            raise KeyError(name)
+        if name not in self._decoded:
+            self._decoded |= self._dataset.read(self._index, fields=[name])
+        return self._decoded[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._dataset.fields
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._dataset.fields)
+
+    def __len__(self) -> int:
+        return len(self._dataset.fields)
+
+    def __repr__(self) -> str:
+        return f"<episode {self._index}: {', '.join(self)}>"

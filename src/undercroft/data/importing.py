@@ -1,0 +1,82 @@
+"""Turning recordings into a store, on all cores. A game supplies the plan; this carries it out."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from undercroft.data.schema import Field
+from undercroft.data.writer import EncodedEpisode, EpisodeEncoder, write_store
+from undercroft.errors import UndercroftError
+from undercroft.system.machine import usable_cores
+from undercroft.system.progress import ProgressBar
+from undercroft.system.workers import WorkerDiedError, run_jobs
+
+
+class Notice(NamedTuple):
+    """Something that the user should know about one source file or game."""
+
+    source: str
+    message: str
+
+
+Converted = tuple[EncodedEpisode | None, list[str]]
+"""The episode, or None if it turned out not to be wanted, and any remarks on it."""
+
+
+@dataclass(frozen=True)
+class Recording:
+    name: str
+    size: int
+    """In any unit, for the progress bar."""
+    convert: Callable[[EpisodeEncoder], Converted]
+    """Runs in a worker. It raises `UndercroftError` for a recording that must be skipped."""
+
+
+@dataclass(frozen=True)
+class ImportPlan:
+    fields: tuple[Field, ...]
+    recordings: Sequence[Recording]
+    notices: Sequence[Notice] = ()
+
+
+@dataclass
+class ImportSummary:
+    episodes: int = 0
+    steps: int = 0
+    bytes: int = 0
+    notices: list[Notice] = field(default_factory=list)
+
+
+def run_import(plan: ImportPlan, game: str, out: Path, workers: int | None = None) -> ImportSummary:
+    """Episodes enter the store in the plan's order, however many workers there are."""
+    notices = list(plan.notices)
+    total = sum(recording.size for recording in plan.recordings)
+    with write_store(out, game, plan.fields) as store, ProgressBar("Importing", total) as bar:
+        jobs = [partial(_convert, recording, plan.fields, store.scratch) for recording in plan.recordings]
+        finished: dict[int, Converted] = {}
+        written = done = 0
+        for index, result in run_jobs(jobs, workers or usable_cores()):
+            crashed = isinstance(result, WorkerDiedError)
+            finished[index] = (None, [f"skipped: its decoder crashed ({result})"]) if crashed else result
+            while written in finished:
+                encoded, remarks = finished.pop(written)
+                notices += [Notice(plan.recordings[written].name, remark) for remark in remarks]
+                if encoded is not None:
+                    store.add(encoded)
+                written += 1
+            done += plan.recordings[index].size
+            bar.update(done, f"{written + len(finished)} of {len(jobs)} games")
+        if not store.episodes:
+            reasons = "".join(f"\n  {source}: {message}" for source, message in notices[:20])
+            raise UndercroftError(f"No game could be imported.{reasons or ' None is of that character.'}")
+    steps = sum(episode.steps for episode in store.episodes)
+    return ImportSummary(len(store.episodes), steps, out.stat().st_size, notices)
+
+
+def _convert(recording: Recording, fields: Sequence[Field], scratch: Path) -> Converted:
+    try:
+        return recording.convert(EpisodeEncoder(fields, scratch))
+    except UndercroftError as error:
+        return None, [f"skipped: {error}"]

@@ -1,0 +1,157 @@
+"""The bytes of a store file: header, chunks, index, trailer. docs/formats.md describes them."""
+
+import hashlib
+import json
+import os
+import struct
+import zlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+import zstandard
+
+from undercroft.data.schema import Chunk, Episode, Field, sections
+from undercroft.errors import DamagedError, UndercroftError
+
+VERSION = 1
+MAGIC = b"UNDRCRFT"
+HEADER = MAGIC + struct.pack("<I", VERSION)
+MAX_UNPACKED_BYTES = 1 << 30
+"""The most that the index, or one field of one chunk, may unpack to."""
+
+_INDEX_SIZE = struct.Struct("<Q")
+_TRAILER_BYTES = _INDEX_SIZE.size + hashlib.sha256().digest_size
+_SECTION = struct.Struct("<HI")
+_ZSTD_LEVEL = 9
+
+
+@dataclass(frozen=True)
+class Index:
+    game: str
+    fields: tuple[Field, ...]
+    episodes: tuple[Episode, ...]
+
+
+def is_store(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(MAGIC)) == MAGIC
+
+
+def compress(payload: bytes) -> bytes:
+    return zstandard.compress(payload, _ZSTD_LEVEL)
+
+
+def decompress(frame: bytes) -> bytes:
+    try:
+        if not 0 <= zstandard.frame_content_size(frame) <= MAX_UNPACKED_BYTES:
+            raise ValueError("it declares an impossible size")
+        return zstandard.decompress(frame)
+    except zstandard.ZstdError as error:
+        raise ValueError(str(error)) from error
+
+
+def join_sections(frames: Mapping[str, bytes]) -> bytes:
+    names = [name.encode() for name in frames]
+    return b"".join(
+        _SECTION.pack(len(name), len(frame)) + name + frame
+        for name, frame in zip(names, frames.values(), strict=True)
+    )
+
+
+def split_sections(chunk: bytes) -> dict[str, bytes]:
+    frames, position = {}, 0
+    while position + _SECTION.size <= len(chunk):
+        name_size, frame_size = _SECTION.unpack_from(chunk, position)
+        frame_start = position + _SECTION.size + name_size
+        position = frame_start + frame_size
+        frames[chunk[frame_start - name_size : frame_start].decode()] = chunk[frame_start:position]
+    return frames
+
+
+def read_chunk(descriptor: int, chunk: Chunk, path: Path) -> bytes:
+    data = os.pread(descriptor, chunk.size, chunk.offset)
+    if zlib.crc32(data) != chunk.crc32:
+        raise DamagedError(
+            f"{path} is damaged: the chunk at byte {chunk.offset} fails its checksum. Copy or import it again."
+        )
+    return data
+
+
+def write_index(file: BinaryIO, index: Index) -> None:
+    document = {
+        "game": index.game,
+        "fields": [vars(field) for field in index.fields],
+        "episodes": [vars(episode) for episode in index.episodes],
+    }
+    packed = compress(json.dumps(document).encode())
+    packed += _INDEX_SIZE.pack(len(packed))
+    file.write(packed + hashlib.sha256(HEADER + packed).digest())
+
+
+def read_index(file: BinaryIO, path: Path) -> Index:
+    header = file.read(len(HEADER))
+    if not header.startswith(MAGIC):
+        raise UndercroftError(f"{path} is not an Undercroft store. Make one with `undercroft data import`.")
+    version = int.from_bytes(header[len(MAGIC) :], "little")
+    if version > VERSION:
+        raise UndercroftError(
+            f"{path} has store format version {version}, and this Undercroft reads up to {VERSION}. "
+            "Upgrade Undercroft."
+        )
+    try:
+        trailer_start = file.seek(0, os.SEEK_END) - _TRAILER_BYTES
+        if trailer_start < len(HEADER):
+            raise ValueError("the file is cut short")
+        file.seek(trailer_start)
+        size_bytes, digest = file.read(_INDEX_SIZE.size), file.read()
+        (size,) = _INDEX_SIZE.unpack(size_bytes)
+        if size > min(trailer_start - len(HEADER), MAX_UNPACKED_BYTES):
+            raise ValueError("the file is cut short or its trailer is wrong")
+        file.seek(trailer_start - size)
+        packed = file.read(size)
+        if hashlib.sha256(header + packed + size_bytes).digest() != digest:
+            raise ValueError("its index fails its checksum")
+        index = _parse_index(json.loads(decompress(packed)))
+        _check_extents(index.episodes, trailer_start - size)
+    except (ValueError, KeyError, TypeError) as error:
+        raise DamagedError(f"{path} is damaged: {error}. Copy or import it again.") from error
+    return index
+
+
+def _parse_index(document: dict[str, Any]) -> Index:
+    fields = tuple(Field(**entry | {"shape": tuple(entry["shape"])}) for entry in document["fields"])
+    for field in fields:
+        if np.dtype(field.dtype).kind not in "biuf" or min(field.shape, default=1) < 1:
+            raise ValueError(f"field {field.name} has an impossible type or shape")
+    if any(len({field.codec for field in section}) > 1 for section in sections(fields).values()):
+        raise ValueError("the fields of a section differ in their codec")
+    episodes = tuple(
+        Episode(
+            **entry
+            | {
+                "chunks": tuple(Chunk(*chunk) for chunk in entry["chunks"]),
+                "final": entry["final"] and Chunk(*entry["final"]),
+            }
+        )
+        for entry in document["episodes"]
+    )
+    return Index(document["game"], fields, episodes)
+
+
+def _check_extents(episodes: Iterable[Episode], index_start: int) -> None:
+    """Chunks tile the file, so that every byte is under some checksum."""
+    position = len(HEADER)
+    for episode in episodes:
+        if not 0 < episode.steps == sum(chunk.steps for chunk in episode.chunks):
+            raise ValueError("an episode's length is not that of its chunks")
+        for chunk in episode.all_chunks:
+            if chunk.offset != position or min(chunk.size, chunk.steps) < 1:
+                raise ValueError("its chunks do not follow one another")
+            position += chunk.size
+    if position != index_start:
+        raise ValueError("bytes are missing from it, or have been added")

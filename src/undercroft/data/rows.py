@@ -1,0 +1,171 @@
+"""The `rows` codec, for arrays such as terminal screens whose rows repeat from step to step.
+
+A chunk holds each distinct row once. Decoding recovers only the row numbers; `gather` copies the rows
+themselves straight into the batch. docs/formats.md gives the layout.
+"""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numba import njit, types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from undercroft.data.schema import Field, Piece
+
+_USUAL_WIDTH = 80
+
+
+class RowTable:
+    __slots__ = ("numbers", "numbers_address", "rows", "rows_address")
+
+    def __init__(self, rows: np.ndarray, numbers: np.ndarray) -> None:
+        self.rows = rows  # [distinct rows, bytes a row]
+        self.numbers = numbers  # [steps, rows a step], each checked to be within `rows`
+        self.rows_address, self.numbers_address = rows.ctypes.data, numbers.ctypes.data
+
+
+def pack(arrays: Sequence[np.ndarray]) -> bytes:
+    steps, height = arrays[0].shape[:2]
+    frames = [np.ascontiguousarray(array).view(np.uint8).reshape(steps, height, -1) for array in arrays]
+    changed = np.zeros((steps, height), np.uint8)
+    for frame in frames:
+        _mark_changes(frame.view(np.uint64) if frame.shape[2] % 8 == 0 else frame, changed)
+    # Listing one screen row's changes together puts alike rows side by side, which zstd rewards.
+    heights, times = np.nonzero(changed.T)
+    candidates = np.concatenate(
+        [frame.reshape(steps * height, -1).take(times * height + heights, 0) for frame in frames], axis=1
+    )
+    words = np.pad(candidates, ((0, 0), (0, -candidates.shape[1] % 8))).view(np.uint64)
+    references = _refer_back(words).astype("<u4")
+    planes = references.view(np.uint8).reshape(-1, 4).T
+    return np.packbits(changed).tobytes() + planes.tobytes() + candidates[references == 0].tobytes()
+
+
+def unpack(payload: bytes, fields: Sequence[Field], steps: int) -> list[RowTable]:
+    height = fields[0].shape[0]
+    mask_bytes = -(-steps * height // 8)
+    if mask_bytes > len(payload) or any(field.shape[0] != height for field in fields):
+        raise ValueError("its rows do not match its fields")
+    data = np.frombuffer(payload, np.uint8)
+    changed = np.unpackbits(data[:mask_bytes], count=steps * height).reshape(steps, height)
+    table_start = mask_bytes + 4 * np.count_nonzero(changed)
+    planes = data[mask_bytes:table_start].reshape(4, np.count_nonzero(changed))
+    edges = [0, *itertools.accumulate(field.step_bytes // height for field in fields)]
+    rows = data[table_start:].reshape(-1, edges[-1])
+    numbers = np.empty((steps, height), np.int32)
+    if not _number_rows(changed, planes, len(rows), numbers):
+        raise ValueError("a row number points outside its table")
+    return [RowTable(rows[:, left:right], numbers) for left, right in itertools.pairwise(edges)]
+
+
+def gather(pieces: Sequence[Piece], name: str, out: np.ndarray) -> None:
+    first: RowTable = pieces[0][0].columns[name]
+    step_bytes = first.numbers.strides[0]
+    places: list[int] = []
+    for block, start, stop in pieces:
+        table = block.columns[name]
+        places += (table.rows_address, table.numbers_address + start * step_bytes, stop - start)
+    into = out.view(np.uint8).reshape(*out.shape[:2], -1)
+    _copy_rows(np.array(places, np.int64).reshape(-1, 3), first.rows.strides[0], into)
+
+
+@njit(cache=True, nogil=True)
+def _mark_changes(frames: np.ndarray, changed: np.ndarray) -> None:
+    steps, height, width = frames.shape
+    changed[0] = 1
+    for step in range(1, steps):
+        for row in range(height):
+            for column in range(width):
+                if frames[step, row, column] != frames[step - 1, row, column]:
+                    changed[step, row] = 1
+                    break
+
+
+@njit(cache=True, nogil=True)
+def _refer_back(rows: np.ndarray) -> np.ndarray:
+    """0 for a row not seen before; otherwise how many distinct rows ago it first appeared."""
+    references = np.zeros(len(rows), np.int64)
+    numbers = np.empty(len(rows), np.int64)
+    slots = np.full(2 * len(rows) + 1, -1)  # a hash table of the first copy of each row
+    seen = 0
+    for row in range(len(rows)):
+        mixed = np.uint64(0)
+        for word in range(rows.shape[1]):
+            mixed = (mixed ^ rows[row, word] ^ (mixed >> np.uint64(29))) * np.uint64(0x9E3779B97F4A7C15)
+        slot = np.int64(mixed >> np.uint64(16)) % len(slots)
+        while slots[slot] >= 0:
+            difference = np.uint64(0)
+            for word in range(rows.shape[1]):
+                difference |= rows[row, word] ^ rows[slots[slot], word]
+            if not difference:
+                references[row] = seen - numbers[slots[slot]]
+                break
+            slot = (slot + 1) % len(slots)
+        if slots[slot] < 0:
+            slots[slot], numbers[row] = row, seen
+            seen += 1
+    return references
+
+
+@njit(cache=True, nogil=True)
+def _number_rows(changed: np.ndarray, planes: np.ndarray, table_size: int, numbers: np.ndarray) -> bool:
+    """Fill `numbers`, or return False if the data would give one that is out of range."""
+    steps, height = changed.shape
+    resolved = np.empty(planes.shape[1], np.int32)
+    seen = 0
+    for change in range(planes.shape[1]):
+        back = 0
+        for plane in range(4):
+            back |= np.int64(planes[plane, change]) << (8 * plane)
+        if not 0 <= seen - back < table_size:
+            return False
+        resolved[change] = seen - back
+        seen += back == 0
+    counts = np.zeros(height, np.int32)
+    for step in range(steps):
+        for row in range(height):
+            counts[row] += changed[step, row]
+    latest = (np.cumsum(counts) - counts - 1).astype(np.int32)  # each row's place in `resolved`
+    if not changed[0].all():
+        return False
+    for step in range(steps):
+        for row in range(height):
+            latest[row] += changed[step, row]
+            numbers[step, row] = resolved[np.uint32(latest[row])]
+    return True
+
+
+@intrinsic
+def _memcpy(typing_context: Any, target: Any, source: Any, size: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointers = [builder.inttoptr(address, cgutils.voidptr_t) for address in arguments[:2]]
+        cgutils.raw_memcpy(builder, *pointers, arguments[2], 1)
+
+    return types.void(types.int64, types.int64, types.int64), generate
+
+
+@intrinsic
+def _int32_at(typing_context: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(builder.inttoptr(arguments[0], cgutils.int32_t.as_pointer()))
+
+    return types.int32(types.int64), generate
+
+
+@njit(cache=True, nogil=True)
+def _copy_rows(pieces: np.ndarray, stride: int, out: np.ndarray) -> None:
+    """pieces: [(address of the rows, address of the numbers, steps)], so that a batch is one call."""
+    height, width = out.shape[1:]
+    target = np.int64(out.ctypes.data)
+    for piece in range(len(pieces)):
+        rows, numbers, steps = pieces[piece, 0], pieces[piece, 1], pieces[piece, 2]
+        for place in range(steps * height):
+            source = rows + _int32_at(numbers + 4 * place) * stride
+            if width == _USUAL_WIDTH:  # a size known when compiling turns the call into a few moves
+                _memcpy(target, source, _USUAL_WIDTH)
+            else:
+                _memcpy(target, source, width)
+            target += width

@@ -1,0 +1,81 @@
+"""What a store says about its contents: fields, episodes and chunks."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+Arrays = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Field:
+    """One array that every step of a store has."""
+
+    name: str
+    dtype: str
+    shape: tuple[int, ...] = ()
+    codec: str = "plain"
+    section: str | None = None
+    """Fields that name the same section are packed together, which pays when they change together."""
+
+    @property
+    def step_bytes(self) -> int:
+        return np.dtype(self.dtype).itemsize * math.prod(self.shape)
+
+    def empty(self, steps: int) -> np.ndarray:
+        return np.empty((steps, *self.shape), self.dtype)
+
+
+def sections(fields: Iterable[Field]) -> dict[str, list[Field]]:
+    grouped: dict[str, list[Field]] = {}
+    for field in fields:
+        grouped.setdefault(field.section or field.name, []).append(field)
+    return grouped
+
+
+class Chunk(NamedTuple):
+    offset: int
+    size: int
+    steps: int
+    crc32: int
+
+
+@dataclass(frozen=True)
+class Episode:
+    """One game in a store."""
+
+    steps: int
+    terminal: bool
+    """True if the game really ended; false if it was aborted or its recording was cut."""
+    end: str
+    """How it ended, in the game's own words, or `cut`."""
+    metadata: dict[str, Any]
+    digest: str
+    """SHA-256 of the arrays before compression."""
+    chunks: tuple[Chunk, ...]
+    final: Chunk | None = None
+    """The observation after the last action, where the source had one."""
+
+    @property
+    def all_chunks(self) -> tuple[Chunk, ...]:
+        return self.chunks if self.final is None else (*self.chunks, self.final)
+
+
+Column = Any
+"""One field of one chunk, decoded as far as its codec finds worthwhile. Only that codec reads it."""
+
+
+@dataclass
+class Block:
+    """Some fields of steps `start` to `stop` of one episode."""
+
+    start: int
+    stop: int
+    columns: dict[str, Column]
+
+
+Piece = tuple[Block, int, int]
+"""A block, and a range of steps counted from the block's start."""

@@ -1,0 +1,141 @@
+"""Batches for recurrent networks: each row walks through games, step after step, with no padding."""
+
+import random
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal
+
+import numpy as np
+
+from undercroft.data.dataset import Dataset
+from undercroft.data.recycling import Recycler
+from undercroft.data.schema import Arrays, Block, Piece
+from undercroft.errors import require, unknown
+
+
+class SequentialBuffer:
+    """Each row walks one game to its end and then takes the next from a shuffled cycle.
+
+    With the defaults and the same seed, its batches are those of Katakomba's buffer. It adds two fields:
+    `is_first` is true where a row's memory must be cleared (a game's first step, or the first after a
+    random start), and `is_terminal` where a game really ended, rather than being cut or aborted.
+
+    Args:
+        add_next_step: Give batches `seq_len + 1` steps, the last of which is the next batch's first.
+        start: `random` starts each row at a step drawn uniformly from the dataset, so that rows do not
+            repeat each other when there are fewer games than rows.
+        jump_chance: The chance that a row moves to a new random start before each batch.
+        start_within: Draw random starts from only this many opening steps of each game.
+        fields: Read only these fields.
+    """
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        batch_size: int,
+        seq_len: int,
+        add_next_step: bool = False,
+        seed: int = 0,
+        *,
+        start: Literal["beginning", "random"] = "beginning",
+        jump_chance: float = 0.0,
+        start_within: int | None = None,
+        fields: Iterable[str] | None = None,
+    ) -> None:
+        require(len(dataset) > 0, "The dataset has no episodes.")
+        require(min(batch_size, seq_len) > 0, "batch_size and seq_len must be at least 1.")
+        require(start_within is None or start_within > 0, "start_within must be at least 1.")
+        require(0 <= jump_chance <= 1, "jump_chance must be between 0 and 1.")
+        if start not in ("beginning", "random"):
+            raise unknown("start", start, ("beginning", "random"))
+        self._dataset, self._names = dataset, dataset._field_names(fields)
+        self._shape = (batch_size, seq_len + add_next_step)
+        self._overlap, self._jump_chance = int(add_next_step), jump_chance
+        self._lengths = [episode.steps for episode in dataset.episodes]
+        self._terminal = [episode.terminal for episode in dataset.episodes]
+        self._start_bounds = np.cumsum([0, *(min(n, start_within or n) for n in self._lengths)])
+        self._cycle = list(range(len(dataset)))
+        random.Random(seed).shuffle(self._cycle)
+        self._rng = np.random.default_rng(seed)
+        self._recycler = Recycler()
+        self._taken = 0
+        self._episode = [self._next_episode() for _ in range(batch_size)]
+        self._step = [0] * batch_size
+        self._fresh = [True] * batch_size
+        self._blocks: list[Block | None] = [None] * batch_size
+        for row in range(batch_size if start == "random" else 0):
+            self._jump(row)
+
+    def sample(self) -> Arrays:
+        """The next batch: fresh arrays of shape `[batch, time, ...]`."""
+        is_first, is_terminal = np.zeros(self._shape, bool), np.zeros(self._shape, bool)
+        is_first[:, 0] = self._fresh
+        pieces: list[Piece] = []
+        length = self._shape[1]
+        for row, (block, step) in enumerate(zip(self._blocks, self._step, strict=True)):
+            if block is not None and block.start < step < block.stop - length:  # the usual case
+                pieces.append((block, step - block.start, step - block.start + length))
+                self._step[row] = step + length - self._overlap
+            else:
+                self._walk_over_edges(row, pieces, is_first[row], is_terminal[row])
+        flat = {name: self._recycler.empty(self._dataset.fields[name], is_first.size) for name in self._names}
+        self._dataset._gather(pieces, flat)
+        self._fresh = [False] * self._shape[0]
+        if self._jump_chance:
+            for row in np.flatnonzero(self._rng.random(self._shape[0]) < self._jump_chance).tolist():
+                self._jump(row)
+        batch = {name: array.reshape(self._shape + array.shape[1:]) for name, array in flat.items()}
+        return batch | {"is_first": is_first, "is_terminal": is_terminal}
+
+    def state_dict(self) -> dict[str, Any]:
+        """The position, as plain JSON values."""
+        return {
+            "episode": list(self._episode),
+            "step": list(self._step),
+            "fresh": list(self._fresh),
+            "taken": self._taken,
+            "rng": self._rng.bit_generator.state,
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Go on from a position saved by a buffer with the same dataset and arguments."""
+        fits = len(state["episode"]) == self._shape[0] and all(
+            0 <= episode < len(self._lengths) and 0 <= step <= self._lengths[episode]
+            for episode, step in zip(state["episode"], state["step"], strict=True)
+        )
+        require(fits, "That position was saved for another dataset or batch size.")
+        self._episode, self._step = list(state["episode"]), list(state["step"])
+        self._fresh, self._taken = list(state["fresh"]), state["taken"]
+        self._rng.bit_generator.state = state["rng"]
+        self._blocks = [None] * self._shape[0]
+
+    def close(self, clear_cache: bool = True) -> None:
+        self._blocks = [None] * self._shape[0]
+        self._dataset.close(clear_cache)
+
+    def _walk_over_edges(
+        self, row: int, pieces: list[Piece], is_first: np.ndarray, is_terminal: np.ndarray
+    ) -> None:
+        episode, step, block = self._episode[row], self._step[row], self._blocks[row]
+        filled = 0
+        while filled < len(is_first):
+            if step == self._lengths[episode]:
+                episode, step, block = self._next_episode(), 0, None
+            if block is None or not block.start <= step < block.stop:
+                block = self._dataset._block(episode, step, self._names)
+            count = min(len(is_first) - filled, block.stop - step)
+            pieces.append((block, step - block.start, step - block.start + count))
+            is_first[filled] |= step == 0
+            step += count
+            filled += count
+            is_terminal[filled - 1] = step == self._lengths[episode] and self._terminal[episode]
+        self._episode[row], self._step[row], self._blocks[row] = episode, step - self._overlap, block
+
+    def _next_episode(self) -> int:
+        self._taken += 1
+        return self._cycle[(self._taken - 1) % len(self._cycle)]
+
+    def _jump(self, row: int) -> None:
+        position = self._rng.integers(self._start_bounds[-1])
+        episode = int(np.searchsorted(self._start_bounds, position, side="right")) - 1
+        self._episode[row], self._step[row] = episode, int(position - self._start_bounds[episode])
+        self._fresh[row], self._blocks[row] = True, None

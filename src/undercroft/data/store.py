@@ -1,0 +1,92 @@
+"""Reading a store file. Opening reads the index; chunks are read, checked and decoded on demand."""
+
+import bisect
+import hashlib
+import itertools
+import json
+import weakref
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from undercroft.data import layout
+from undercroft.data.codecs import CODECS
+from undercroft.data.schema import Arrays, Block, Chunk, Column, Episode, Piece, sections
+from undercroft.errors import DamagedError, UndercroftError, require
+
+
+class Store:
+    def __init__(self, path: Path) -> None:
+        require(path.exists(), f"{path} does not exist.")
+        require(path.is_file(), f"{path} is a folder, not a store. Make one with `undercroft data import`.")
+        self.path = path
+        self._file = path.open("rb", buffering=0)
+        self.close = weakref.finalize(self, self._file.close)
+        index = layout.read_index(self._file, path)
+        self.game, self.episodes = index.game, index.episodes
+        self.fields = {field.name: field for field in index.fields}
+        for field in index.fields:
+            if field.codec not in CODECS:
+                raise UndercroftError(
+                    f"{path} uses the codec {field.codec!r}. Upgrade Undercroft to read it."
+                )
+        self._sections = sections(index.fields)
+        self._starts = [[0, *itertools.accumulate(c.steps for c in e.chunks)] for e in self.episodes]
+        # Batch rows that are in the same chunk share one decoded copy.
+        self._in_use: weakref.WeakValueDictionary[object, Block] = weakref.WeakValueDictionary()
+
+    def block(self, episode: int, step: int, names: tuple[str, ...]) -> Block:
+        starts = self._starts[episode]
+        number = bisect.bisect_right(starts, step) - 1
+        key = (episode, number, names)
+        if (block := self._in_use.get(key)) is None:
+            columns = self._decode(self.episodes[episode].chunks[number], names)
+            block = self._in_use[key] = Block(starts[number], starts[number + 1], columns)
+        return block
+
+    def gather(self, pieces: Sequence[Piece], out: Arrays) -> None:
+        """Fill each field's array with the pieces, one after another."""
+        for name, array in out.items():
+            CODECS[self.fields[name].codec].gather(pieces, name, array)
+
+    def chunk_arrays(self, episode: int) -> Iterator[Arrays]:
+        """Every field of an episode, a chunk at a time."""
+        return (self._unpack(chunk) for chunk in self.episodes[episode].chunks)
+
+    def final_observation(self, episode: int) -> Arrays | None:
+        chunk = self.episodes[episode].final
+        return None if chunk is None else {name: array[0] for name, array in self._unpack(chunk).items()}
+
+    def verify(self, episode: int) -> None:
+        entry = self.episodes[episode]
+        for chunk in entry.all_chunks:
+            self._decode(chunk, None if chunk is entry.final else tuple(self.fields))
+
+    def _unpack(self, chunk: Chunk) -> Arrays:
+        block = Block(0, chunk.steps, self._decode(chunk, None))
+        arrays = {name: self.fields[name].empty(chunk.steps) for name in block.columns}
+        self.gather([(block, 0, chunk.steps)], arrays)
+        return arrays
+
+    def _decode(self, chunk: Chunk, names: tuple[str, ...] | None) -> dict[str, Column]:
+        require(not self._file.closed, f"{self.path} has been closed.")
+        data = layout.read_chunk(self._file.fileno(), chunk, self.path)
+        try:
+            frames = layout.split_sections(data)
+            columns: dict[str, Column] = {}
+            for section, fields in self._sections.items():
+                if section in frames if names is None else any(field.name in names for field in fields):
+                    unpacked = CODECS[fields[0].codec].unpack(
+                        layout.decompress(frames[section]), fields, chunk.steps
+                    )
+                    columns.update(zip((field.name for field in fields), unpacked, strict=True))
+            return columns
+        except (ValueError, LookupError, TypeError) as error:
+            raise DamagedError(
+                f"{self.path} is damaged: the chunk at byte {chunk.offset} does not decode ({error})."
+            ) from error
+
+
+def fingerprint(episodes: Iterable[Episode]) -> str:
+    """Names the data itself: the same for the same episodes, wherever and however they are kept."""
+    contents = [(episode.digest, episode.terminal) for episode in episodes]
+    return hashlib.sha256(json.dumps(contents).encode()).hexdigest()

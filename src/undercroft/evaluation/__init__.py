@@ -1,0 +1,1 @@
+"""Playing seeded games in worker processes, to score a policy or to record it."""

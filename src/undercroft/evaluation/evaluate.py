@@ -1,0 +1,155 @@
+"""Scoring and recording a policy: a run's agent, a game's demonstrator, or random play."""
+
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from undercroft.data.writer import write_store
+from undercroft.errors import require
+from undercroft.evaluation.players import NETWORK_SEATS, SCRIPTS, NetworkPlayers, ScriptedPlayers
+from undercroft.evaluation.results import Evaluation
+from undercroft.evaluation.seeds import Purpose, game_seeds
+from undercroft.evaluation.supervisor import Supervisor
+from undercroft.evaluation.table import Assignment, Setup
+from undercroft.game import DEFAULT_GAME, load_game
+from undercroft.runs.checkpoints import find_checkpoint
+from undercroft.runs.config import TrainConfig
+from undercroft.runs.folder import RunFolder
+from undercroft.system.files import StrPath
+from undercroft.system.machine import usable_cores
+from undercroft.system.progress import say
+from undercroft.system.settings import fill
+
+_MAX_DEFAULT_WORKERS = 8  # each holds torch and a network, and on a GPU a context
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlayOptions:
+    episodes: int = 50
+    """How many games to play. With several tasks, the games take them in turn."""
+    seed: int = 0
+    """Chooses the games. Game i is the same whatever the number of games or workers."""
+    character: Sequence[str] = ()
+    """The tasks to play; by default, those that the run was trained on."""
+    game: str | None = None
+    """The game that the demonstrator or random play should play."""
+    checkpoint: int | None = None
+    """The update whose weights play; by default, the newest."""
+    greedy: bool | None = None
+    """Play the likeliest action, or sample; by default, as the run was configured."""
+    sample_temperature: float | None = None
+    """Sample, with the logits divided by this."""
+    max_steps: int | None = None
+    """Abort games after this many steps, rather than at the game's own limit."""
+    workers: int | None = None
+    """Worker processes; by default, one for each core, up to 8."""
+    device: str = "auto"
+    """Where the network runs: auto, cpu, cuda or cuda:N."""
+
+
+def evaluate(policy: StrPath, *, out: StrPath | None = None, **options: Any) -> Evaluation:
+    """Play seeded games, and add the result to the run folder.
+
+    Args:
+        policy: A run folder, `demonstrator` or `random`.
+        out: Also keep the games, as a store here.
+        options: The fields of `PlayOptions`, which are the flags of `undercroft eval`.
+    """
+    return play(policy, "eval", PlayOptions(**options), out)
+
+
+def record(policy: StrPath, out: StrPath, **options: Any) -> Evaluation:
+    """Save games, with their seeds, as a store. They are never the games that `evaluate` plays."""
+    return play(policy, "record", PlayOptions(**options), out)
+
+
+def play(policy: StrPath, purpose: Purpose, options: PlayOptions, out: StrPath | None = None) -> Evaluation:
+    seeds = game_seeds(purpose, options.seed, options.episodes)
+    require(options.workers is None or options.workers > 0, "workers must be at least 1.")
+    require(options.max_steps is None or options.max_steps > 0, "max_steps must be at least 1.")
+    entrant = (
+        _script(policy, options) if isinstance(policy, str) and policy in SCRIPTS else _agent(policy, options)
+    )
+    game, setup = load_game(entrant.setup.game), entrant.setup
+    tasks = game.tasks(options.character) or entrant.tasks
+    protocol = game.env_protocol(options.max_steps) | entrant.protocol
+    games = [Assignment(number, tasks[number % len(tasks)], seed) for number, seed in enumerate(seeds)]
+
+    started, results = time.monotonic(), []
+    with ExitStack() as stack:
+        store = None if out is None else stack.enter_context(write_store(Path(out), game.name, game.fields))
+        setup = replace(setup, recording_folder=store.scratch if store else None)
+        supervisor = Supervisor(setup, games, options.workers or min(usable_cores(), _MAX_DEFAULT_WORKERS))
+        for finished in stack.enter_context(closing(supervisor.play("Playing"))):
+            reference = game.reference_score(finished.result["task"])
+            normalized = 100 * finished.result["score"] / reference if reference else None
+            results.append(finished.result | {"normalized_score": normalized})
+            if store and finished.recording:
+                store.add(finished.recording)
+            elif store:
+                say(f"Game {finished.number + 1} crashed, so {out} does not have it.")
+    evaluation = Evaluation(
+        game=game.name,
+        policy=entrant.name,
+        purpose=purpose,
+        step=entrant.step,
+        seed=options.seed,
+        protocol=protocol,
+        episodes=results,
+        worker_failures=supervisor.failures,
+        seconds=time.monotonic() - started,
+    )
+    if entrant.step is not None and purpose != "record":
+        try:
+            RunFolder(Path(policy)).write_evaluation(evaluation.to_json())
+        except OSError as error:  # the games are played, and the caller still gets them
+            say(f"The result could not be added to {policy}: {error.strerror}.")
+    return evaluation
+
+
+@dataclass(frozen=True)
+class _Entrant:
+    name: str
+    setup: Setup
+    tasks: Sequence[str]
+    protocol: dict[str, Any]
+    step: int | None = None
+
+
+def _script(name: str, options: PlayOptions) -> _Entrant:
+    for option in ("checkpoint", "greedy", "sample_temperature"):
+        require(getattr(options, option) is None, f"{option} applies to a run's agent, not to {name}.")
+    game = load_game(options.game or DEFAULT_GAME)
+    setup = Setup(game.name, partial(ScriptedPlayers, game.name, name), 1, options.max_steps)
+    return _Entrant(name, setup, [game.default_task], {"play": "scripted"})
+
+
+def _agent(run: StrPath, options: PlayOptions) -> _Entrant:
+    folder = RunFolder(Path(run))
+    spec = folder.read_spec()
+    require(options.game in (None, spec.game), f"{run} plays {spec.game}, not {options.game}.")
+    greedy, temperature = fill(TrainConfig, spec.settings).way_of_playing(
+        options.greedy, options.sample_temperature
+    )
+    step = find_checkpoint(folder, options.checkpoint).step
+    players = partial(
+        NetworkPlayers,
+        spec.game,
+        run=folder.path,
+        checkpoint=step,
+        greedy=greedy,
+        sample_temperature=None if greedy else temperature,
+        device=options.device,
+    )
+    protocol = {"play": "greedy"} if greedy else {"play": "sampled", "temperature": temperature}
+    return _Entrant(
+        spec.algorithm,
+        Setup(spec.game, players, NETWORK_SEATS, options.max_steps),
+        spec.tasks,
+        protocol,
+        step,
+    )

@@ -1,0 +1,53 @@
+"""Scores, together with the protocol under which they were earned."""
+
+import math
+import statistics
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+from undercroft.game import load_game
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    game: str
+    policy: str
+    purpose: str
+    """`eval`, `training` or `record`. Each draws its games from its own range of seeds."""
+    step: int | None
+    """The checkpoint that played, if a network did."""
+    seed: int
+    protocol: dict[str, Any]
+    episodes: list[dict[str, Any]]
+    """For each game: `task`, `seed`, `score`, `normalized_score`, `steps`, `end`, and the game's metrics."""
+    worker_failures: int
+    seconds: float
+
+    @property
+    def mean_score(self) -> float:
+        return statistics.fmean(episode["score"] for episode in self.episodes)
+
+    @property
+    def standard_error(self) -> float | None:
+        scores = [episode["score"] for episode in self.episodes]
+        return statistics.stdev(scores) / math.sqrt(len(scores)) if len(scores) > 1 else None
+
+    def score_text(self) -> str:
+        """The mean score and its standard error."""
+        digits = 0 if abs(self.mean_score) >= 100 else 1
+        error = "" if self.standard_error is None else f" ± {self.standard_error:,.{digits}f}"
+        return f"{self.mean_score:,.{digits}f}{error}"
+
+    def means(self) -> dict[str, float | None]:
+        names = ("score", "normalized_score", *load_game(self.game).metrics, "steps")
+        columns = {name: [episode[name] for episode in self.episodes] for name in names}
+        return {f"mean_{n}": None if None in v else statistics.fmean(v) for n, v in columns.items()}
+
+    def to_json(self) -> dict[str, Any]:
+        summary = self.means() | {
+            "standard_error": self.standard_error,
+            "median_score": statistics.median(episode["score"] for episode in self.episodes),
+            "ends": dict(Counter(episode["end"] for episode in self.episodes).most_common()),
+        }
+        return summary | vars(self)

@@ -1,0 +1,109 @@
+"""Handing games to workers, and replacing the workers that die or hang."""
+
+import math
+import time
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from undercroft.errors import UndercroftError
+from undercroft.evaluation.table import Assignment, Finished, Setup, Standings, serve
+from undercroft.system.progress import ProgressBar, say
+from undercroft.system.workers import Worker, WorkerDiedError, ready
+
+HANG_SECONDS = 120.0
+_ATTEMPTS = 3
+
+
+@dataclass
+class _Table:
+    games: dict[int, Assignment] = field(default_factory=dict)
+    heard: float = field(default_factory=time.monotonic)
+
+
+class Supervisor:
+    """Every game is played to its end, so short games are not favoured.
+
+    The games of a failed worker are played again from their seeds. A game that was in two failures is then
+    played alone; if it fails that worker too, it counts with the score it had reached, and ends `crashed`.
+    """
+
+    def __init__(
+        self, setup: Setup, games: Sequence[Assignment], workers: int, hang_seconds: float = HANG_SECONDS
+    ) -> None:
+        self._setup, self._total, self._hang_seconds = setup, len(games), hang_seconds
+        self._workers = min(workers, len(games))
+        self._seats = min(setup.seats, math.ceil(len(games) / self._workers))
+        self._waiting = deque(games)
+        self._tables: dict[Worker, _Table] = {}
+        self._standings: dict[int, dict[str, Any]] = {}
+        self._strikes: Counter[int] = Counter()
+        self.failures = 0
+
+    def play(self, title: str) -> Iterator[Finished]:
+        """Yield the games in the order of their numbers."""
+        finished: dict[int, Finished] = {}
+        delivered = 0
+        try:
+            with ProgressBar(title, self._total) as bar:
+                while delivered < self._total:
+                    self._assign()
+                    finished |= {game.number: game for game in self._listen()}
+                    while delivered in finished:
+                        yield finished.pop(delivered)
+                        delivered += 1
+                    done = delivered + len(finished)
+                    steps = sum(result["steps"] for result in self._standings.values())
+                    bar.update(done, f"{done} of {self._total} games, {steps:,} steps")
+        finally:
+            for worker in self._tables:
+                worker.close()
+
+    def _assign(self) -> None:
+        while self._waiting and len(self._tables) < self._workers:
+            self._tables[Worker(serve, self._setup)] = _Table()
+        for worker, table in self._tables.items():
+            while self._waiting and len(table.games) < self._seats:
+                numbers = (*table.games, self._waiting[0].number)
+                if table.games and any(self._strikes[number] == _ATTEMPTS - 1 for number in numbers):
+                    break
+                if not table.games:
+                    table.heard = time.monotonic()
+                game = self._waiting.popleft()
+                table.games[game.number] = game
+                worker.send(game)
+
+    def _listen(self) -> Iterator[Finished]:
+        speaking = ready(self._tables, timeout=0.5)
+        for worker, table in list(self._tables.items()):
+            if worker not in speaking:
+                if table.games and time.monotonic() - table.heard > self._hang_seconds:
+                    yield from self._replace(worker, f"silent for {self._hang_seconds:g} s")
+                continue
+            try:
+                message = worker.receive()
+            except WorkerDiedError as death:
+                yield from self._replace(worker, str(death))
+                continue
+            table.heard = time.monotonic()
+            if isinstance(message, Standings):
+                self._standings |= message.results
+            else:
+                self._standings[message.number] = message.result
+                del table.games[message.number]
+                yield message
+
+    def _replace(self, worker: Worker, reason: str) -> Iterator[Finished]:
+        worker.close()
+        games = self._tables.pop(worker).games
+        self.failures += 1
+        say(f"A worker failed ({reason}) with {len(games)} games in play, and is being replaced.")
+        for number, game in games.items():
+            self._strikes[number] += 1
+            if self._strikes[number] < _ATTEMPTS:
+                self._waiting.appendleft(game)
+            elif number in self._standings:
+                yield Finished(number, self._standings[number] | {"end": "crashed"}, None)
+            else:
+                raise UndercroftError(f"Workers keep failing before their games begin ({reason}).")

@@ -1,0 +1,89 @@
+"""NetHack, as the pipeline sees it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from undercroft.errors import import_optional, unknown
+from undercroft.game import ActionHead, Game, ScriptedPlayer
+from undercroft.nethack import xlog
+from undercroft.nethack.fields import KATAKOMBA_FIELDS, OBSERVATIONS
+from undercroft.nethack.keys import KEYS, key_name
+from undercroft.nethack.presets import preset
+from undercroft.nethack.tasks import MAX_STEPS, NO_PROGRESS_STEPS, TASKS, task_name
+
+if TYPE_CHECKING:
+    import gymnasium
+    import numpy as np
+
+    from undercroft.data.importing import ImportPlan
+    from undercroft.nn.encoder import Encoder
+
+_XLOG_NAMES = {"score": "points", "depth": "deathlev", "turns": "turns", "experience_level": "xplevel"}
+
+
+class NetHack(Game):
+    name = "nethack"
+    fields = KATAKOMBA_FIELDS
+    observations = OBSERVATIONS
+    action_heads = (ActionHead("key", tuple(map(key_name, KEYS))),)
+    default_task = "mon-hum-neu"
+    metrics = ("depth", "experience_level", "turns")
+
+    def task(self, name: str) -> str:
+        return task_name(name)
+
+    def reference_score(self, task: str) -> float | None:
+        return TASKS[task].mean_score if task in TASKS else None
+
+    def category(self, task: str) -> str | None:
+        return TASKS[task].category if task in TASKS else None
+
+    def episode_task(self, metadata: Mapping[str, Any]) -> str | None:
+        return xlog.task_of(metadata)
+
+    def episode_results(self, metadata: Mapping[str, Any]) -> dict[str, float]:
+        return {name: metadata[key] for name, key in _XLOG_NAMES.items() if key in metadata}
+
+    def episode_metadata(self, task: str, result: Mapping[str, Any]) -> dict[str, Any]:
+        character = dict(zip(("role", "race", "align"), task.title().split("-"), strict=True))
+        return character | {key: result[name] for name, key in _XLOG_NAMES.items()}
+
+    def plan_import(self, source: Path, tasks: Sequence[str]) -> ImportPlan | None:
+        from undercroft.nethack.importers.detect import plan_import
+
+        return plan_import(source, lambda: self.tasks(tasks))
+
+    def preset(self, name: str, algorithm: str) -> dict[str, Any]:
+        return preset(name, algorithm)
+
+    def make_encoder(self, name: str, config: Any) -> Encoder:
+        from undercroft.nethack.encoders.cells import CellEncoder
+
+        encoders = {"cells": CellEncoder}
+        if name not in encoders:
+            raise unknown("encoder", name, encoders)
+        return encoders[name]()
+
+    def make_env(self, task: str, max_steps: int | None = None) -> gymnasium.Env[Any, Any]:
+        from undercroft.nethack.env import NetHackChallenge
+
+        return NetHackChallenge(
+            character=task, observation_keys=OBSERVATIONS, max_episode_steps=max_steps or MAX_STEPS
+        )
+
+    def env_protocol(self, max_steps: int | None = None) -> dict[str, Any]:
+        import_optional("nle", "Playing NetHack", "nle")
+        return {
+            "environment": f"NLE {version('nle')}",
+            "max_steps": max_steps or MAX_STEPS,
+            "no_progress_steps": NO_PROGRESS_STEPS,
+        }
+
+    def make_demonstrator(self, rng: np.random.Generator) -> ScriptedPlayer:
+        from undercroft.nethack.demonstrator import Demonstrator
+
+        return Demonstrator(rng)

@@ -1,0 +1,1 @@
+"""Readers for the formats in which NetHack games are published."""

@@ -1,0 +1,102 @@
+"""Katakomba's HDF5 files: a group for each game, with six arrays and the xlogfile line as attributes."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from undercroft.data.importing import Converted, ImportPlan, Notice, Recording
+from undercroft.data.writer import CHUNK_STEPS, EpisodeEncoder
+from undercroft.errors import DamagedError, UndercroftError, require
+from undercroft.nethack import xlog
+from undercroft.nethack.fields import KATAKOMBA_FIELDS
+from undercroft.nethack.keys import KEYS
+
+_MAX_SPAN_STEPS = 65_536  # 250 MB of screens
+
+
+def plan_hdf5(paths: Sequence[Path], tasks: Sequence[str]) -> ImportPlan:
+    recordings, notices = [], []
+    for path in paths:
+        with _opened(path) as file:
+            for key in file:
+                name = f"{path.name}/{key}"
+                try:
+                    steps = _checked_length(file, key)
+                except UndercroftError as error:
+                    notices.append(Notice(name, f"skipped: {error}"))
+                    continue
+                if not tasks or xlog.task_of(_metadata(file[key], key)) in tasks:
+                    recordings.append(Recording(name, steps, partial(_convert, path, key)))
+    return ImportPlan(KATAKOMBA_FIELDS, recordings, notices)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[h5py.File]:
+    try:
+        file = h5py.File(path, "r", locking=False)
+    except OSError as error:
+        raise DamagedError(f"{path} does not open as HDF5 ({error}). Download or copy it again.") from error
+    with file:
+        yield file
+
+
+def _member(group: h5py.Group, name: str) -> Any:
+    link = group.get(name, getlink=True)
+    require(link is not None, f"it has no {name}, so it is not in Katakomba's layout")
+    require(isinstance(link, h5py.HardLink), f"{name} is a link, and links are not followed")
+    return group[name]
+
+
+def _checked_length(file: h5py.File, key: str) -> int:
+    group = _member(file, key)
+    require(isinstance(group, h5py.Group), "it is not a group, so it is not in Katakomba's layout")
+    lengths = set()
+    for field in KATAKOMBA_FIELDS:
+        array = _member(group, field.name)
+        fits = isinstance(array, h5py.Dataset) and array.ndim > 0 and array.shape[1:] == field.shape
+        require(fits and array.dtype.kind in "biuf", f"{field.name} is not numbers of shape {field.shape}")
+        require(not (array.external or array.is_virtual), f"{field.name} is kept in another file")
+        lengths.add(len(array))
+    require(len(lengths) == 1, f"its arrays differ in length: {sorted(lengths)}")
+    require(0 not in lengths, "it has no steps")
+    return lengths.pop()
+
+
+def _metadata(group: h5py.Group, key: str) -> dict[str, Any]:
+    def plain(value: Any) -> Any:
+        if isinstance(value, np.generic | np.ndarray):
+            value = value.tolist()
+        if isinstance(value, list):
+            return [plain(item) for item in value]
+        if isinstance(value, bytes):
+            return value.decode("latin-1")
+        return value if isinstance(value, str | int | float) else str(value)
+
+    return {"gameid": int(key) if key.isdecimal() else key} | {k: plain(v) for k, v in group.attrs.items()}
+
+
+def _convert(path: Path, key: str, encoder: EpisodeEncoder) -> Converted:
+    with _opened(path) as file:
+        group = file[key]
+        steps = len(group["actions"])
+        # An HDF5 chunk is thousands of steps of a small patch; spans that follow them unpack each once.
+        chunk_steps = (group["tty_chars"].chunks or (1,))[0]
+        span = min(-(-CHUNK_STEPS // chunk_steps) * chunk_steps, _MAX_SPAN_STEPS)
+        for start in range(0, steps, span):
+            try:
+                arrays = {field.name: group[field.name][start : start + span] for field in KATAKOMBA_FIELDS}
+            except OSError as error:
+                raise DamagedError(f"it cannot be read from step {start} ({error})") from error
+            actions, dones = arrays["actions"], arrays["dones"]
+            require(actions.min() >= -1 and actions.max() < len(KEYS), "it has actions outside NLE's 121")
+            is_last = np.arange(start, start + len(dones)) == steps - 1
+            require(np.array_equal(dones, is_last), "its dones are not true at the last step alone")
+            encoder.extend(arrays)
+        metadata = _metadata(group, key)
+    end, terminal = xlog.ending(metadata)
+    return encoder.finish(metadata, end=end, terminal=terminal), []

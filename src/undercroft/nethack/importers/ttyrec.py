@@ -1,0 +1,137 @@
+"""One ttyrec file: its keys, scores and strategy labels, and the screen before each key."""
+
+import bz2
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+from numba import njit
+
+from undercroft.data.schema import Arrays
+from undercroft.errors import DamagedError, import_optional
+from undercroft.nethack.fields import COLUMNS, NO_STRATEGY, OBSERVATIONS, ROWS
+from undercroft.nethack.importers.terminal import Terminal
+
+_HEADER_BYTES = 13  # seconds, microseconds and length as int32, then the channel
+_MAX_RECORD_BYTES = 1 << 20  # real ones are under 5 kB
+_READ_BYTES = 1 << 22
+_OPENING_BYTES = 1 << 14
+_SCREENS_AT_ONCE = 256
+_OUTPUT, _KEY, _SCORE, _STRATEGY = range(4)
+_STEP_RECORDS = {2: (_KEY,), 3: (_SCORE, _KEY), 4: (_SCORE, _KEY, _STRATEGY)}
+VERSIONS = tuple(_STEP_RECORDS)
+
+
+class Ttyrec:
+    """The whole steps of a recording. `tape` is an empty file that will hold its terminal output."""
+
+    def __init__(self, path: Path, version: int, tape: IO[bytes]) -> None:
+        self._path, self._version, self._tape = path, version, tape
+        records, self.complete = _read_records(path, tape)
+        cycle = _STEP_RECORDS[version]
+        out_of_turn = np.flatnonzero(records[:, 0] != np.resize(cycle, len(records)))
+        if len(out_of_turn):
+            records, self.complete = records[: out_of_turn[0]], False
+        steps = len(records) // len(cycle)
+        by_channel = {channel: records[place :: len(cycle)][:steps] for place, channel in enumerate(cycle)}
+        self.keys, self._stops = by_channel[_KEY][:, 1], by_channel[_KEY][:, 2]
+        self.scores = by_channel[_SCORE][:, 1] if version >= 3 else np.zeros(steps, np.int64)
+        self.strategies = by_channel[_STRATEGY][:, 1] if version >= 4 else np.full(steps, NO_STRATEGY)
+        tape.seek(0)
+        self.opening = tape.read(_OPENING_BYTES).decode("latin-1")
+
+    def screens(self) -> Iterator[Arrays]:
+        """The screen before each key, in spans."""
+        terminal = Terminal()
+        self._tape.seek(0)
+        for start in range(0, len(self.keys), _SCREENS_AT_ONCE):
+            stops = self._stops[start : start + _SCREENS_AT_ONCE] - self._tape.tell()
+            screens = terminal.replay(self._tape.read(stops[-1]), stops)
+            if len(screens["tty_chars"]) < len(stops):
+                yield from self.screens_by_nle(start)
+                return
+            yield screens
+
+    def screens_by_nle(self, first_step: int = 0) -> Iterator[Arrays]:
+        """The same, by NLE's converter. It trusts its input, so it is asked only for the checked steps."""
+        module = import_optional("nle._pyconverter", "Replaying this recording", "nle")
+        converter = module.Converter(ROWS, COLUMNS, min(self._version, 3))
+        converter.load_ttyrec(str(self._path))
+        stride = 2 if self._version >= 4 else 1  # it makes a frame for each strategy label too
+        for start in range(0, len(self.keys), _SCREENS_AT_ONCE):
+            frames = min(_SCREENS_AT_ONCE, len(self.keys) - start) * stride
+            buffers = [
+                np.zeros((frames, ROWS, COLUMNS), np.uint8),
+                np.zeros((frames, ROWS, COLUMNS), np.int8),
+                np.zeros((frames, 2), np.int16),
+                *(np.zeros(frames, dtype) for dtype in (np.int64, np.uint8, np.int32)),
+            ]
+            try:
+                missing = converter.convert(*buffers)
+            except RuntimeError as error:
+                raise DamagedError(f"NLE cannot replay it from step {start} ({error})") from error
+            if missing >= stride:
+                raise DamagedError(f"NLE cannot replay it past step {start + (frames - missing) // stride}")
+            if start >= first_step:
+                yield {name: buffer[::stride] for name, buffer in zip(OBSERVATIONS, buffers, strict=False)}
+
+
+def _read_records(path: Path, tape: IO[bytes]) -> tuple[np.ndarray, bool]:
+    """Copy terminal output to `tape`, and list the other records as (channel, value, length of the tape).
+
+    Also says whether the file was whole; if it was not, the list goes as far as it was.
+    """
+    found = [np.empty((0, 3), np.int64)]
+    pending = b""
+    decompressor = bz2.BZ2Decompressor()
+    sound = True
+    with path.open("rb") as file:
+        while sound and not decompressor.eof:
+            packed = file.read(_READ_BYTES // 64) if decompressor.needs_input else b""
+            try:
+                unpacked = decompressor.decompress(packed, _READ_BYTES)
+            except OSError as error:
+                raise DamagedError(f"its bz2 stream is damaged ({error})") from error
+            if not packed and not unpacked:
+                break
+            pending += unpacked
+            records, output, used, sound = _scan(np.frombuffer(pending, np.uint8), tape.tell())
+            found.append(records.copy())
+            tape.write(output.tobytes())
+            pending = pending[used:]
+    return np.concatenate(found), sound and decompressor.eof and not pending
+
+
+@njit(cache=True)
+def _scan(data: np.ndarray, tape_length: int) -> tuple[np.ndarray, np.ndarray, int, bool]:
+    records = np.empty((len(data) // _HEADER_BYTES, 3), np.int64)
+    output = np.empty(len(data), np.uint8)
+    count = written = position = 0
+    sound = True
+    while position + _HEADER_BYTES <= len(data):
+        length, channel = _int32(data, position + 8), data[position + 12]
+        expected = length if channel == _OUTPUT else 1 if channel == _KEY else 4
+        sound = channel <= _STRATEGY and length == expected and 0 < length <= _MAX_RECORD_BYTES
+        payload = position + _HEADER_BYTES
+        if not sound or payload + length > len(data):
+            break
+        if channel == _OUTPUT:
+            for offset in range(length):
+                output[written + offset] = data[payload + offset]
+            written += length
+        else:
+            records[count, 0] = channel
+            records[count, 1] = data[payload] if channel == _KEY else _int32(data, payload)
+            records[count, 2] = tape_length + written
+            count += 1
+        position = payload + length
+    return records[:count], output[:written], position, sound
+
+
+@njit(cache=True)
+def _int32(data: np.ndarray, position: int) -> int:
+    value = 0
+    for byte in range(4):
+        value |= np.int64(data[position + byte]) << (8 * byte)
+    return value - (1 << 32) if value >> 31 else value

@@ -1,0 +1,56 @@
+"""What is known about one game: its xlogfile line or, failing that, its opening message."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+_INTEGERS = frozenset(
+    [
+        "points",
+        "deathdnum",
+        "deathlev",
+        "maxlvl",
+        "hp",
+        "maxhp",
+        "deaths",
+        "deathdate",
+        "birthdate",
+        "uid",
+        "turns",
+        "realtime",
+        "starttime",
+        "endtime",
+    ]
+)
+_WELCOME = re.compile(r"You are a (lawful|neutral|chaotic) (?:(male|female) )?(\w+) (\w+)")
+_RACES = {"human": "Hum", "elven": "Elf", "dwarven": "Dwa", "gnomish": "Gno", "orcish": "Orc"}
+
+
+def parse_line(line: str) -> dict[str, Any]:
+    """The line's fields, typed and with `while` folded into `death` as in NLE's database."""
+    entry: dict[str, Any] = dict(part.partition("=")[::2] for part in line.strip().split("\t"))
+    for key in _INTEGERS & entry.keys():
+        entry[key] = int(entry[key])
+    if "while" in entry:
+        entry["death"] = f"{entry.get('death', '')} while {entry.pop('while')}"
+    return entry
+
+
+def parse_welcome(text: str) -> dict[str, Any]:
+    if not (match := _WELCOME.search(text)) or match[3] not in _RACES:
+        return {}
+    known = {"role": match[4][:3], "race": _RACES[match[3]], "align": match[1][:3].title()}
+    return known | ({"gender": match[2][:3].title()} if match[2] else {})
+
+
+def task_of(metadata: Mapping[str, Any]) -> str | None:
+    parts = [metadata.get(key) for key in ("role", "race", "align")]
+    return "-".join(map(str, parts)).lower() if all(parts) else None
+
+
+def ending(metadata: Mapping[str, Any]) -> tuple[str, bool]:
+    """How the game ended, and whether that is terminal. NLE logs its own aborts as `quit`."""
+    first_word = str(metadata.get("death", "")).partition(" ")[0]
+    if first_word in ("quit", "panic", "trickery"):
+        return "quit", False
+    return (first_word if first_word in ("ascended", "escaped") else "death"), True

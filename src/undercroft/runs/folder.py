@@ -1,0 +1,112 @@
+"""A run is a folder of plain files. This reads and writes all of them but the checkpoints, without torch."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from undercroft.errors import DamagedError, UndercroftError, require
+from undercroft.system.files import publishing, read_json, write_json
+
+VERSION = 1
+_FORMAT = "undercroft-run"
+
+
+@dataclass(frozen=True)
+class RunSpec:
+    """What a run is: the contents of its config.json."""
+
+    game: str
+    algorithm: str
+    preset: str
+    tasks: list[str]
+    settings: dict[str, Any]
+    """The fields of `TrainConfig`, of the algorithm's config and of the game's."""
+    dataset: dict[str, Any]
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.checkpoints = path / "checkpoints"
+        self._config, self._metrics = path / "config.json", path / "metrics.jsonl"
+
+    def exists(self) -> bool:
+        return self._config.is_file()
+
+    def read_spec(self) -> RunSpec:
+        require(self.path.exists(), f"{self.path} does not exist.")
+        require(self.exists(), f"{self.path} is not a run folder: it has no config.json.")
+        document = read_json(self._config)
+        if not isinstance(document, dict) or document.pop("format", None) != _FORMAT:
+            raise UndercroftError(f"{self._config} was not written by Undercroft.")
+        try:
+            refuse_newer(document.pop("version"), self.path)
+            return RunSpec(**document)
+        except (TypeError, KeyError) as error:
+            raise DamagedError(f"{self._config} is damaged: {error}.") from error
+
+    def write_spec(self, spec: RunSpec) -> None:
+        write_json(self._config, {"format": _FORMAT, "version": VERSION} | vars(spec))
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Be the one process that trains here."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.path / ".lock")
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            raise UndercroftError(f"Another process is training in {self.path}. Stop it, or wait.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def require_run_or_empty(self) -> None:
+        if self.path.exists() and not self.exists():
+            empty = self.path.is_dir() and all(entry.name.startswith(".") for entry in self.path.iterdir())
+            require(empty, f"{self.path} exists already and is not a run folder. Choose another output.")
+
+    def append_metrics(self, record: Mapping[str, Any]) -> None:
+        with self._metrics.open("a", encoding="utf-8") as file:
+            file.write(json.dumps(record) + "\n")
+
+    def read_metrics(self) -> list[dict[str, Any]]:
+        text = self._metrics.read_text(encoding="utf-8") if self._metrics.exists() else ""
+        try:
+            return [json.loads(line) for line in text.split("\n")[:-1]]  # a kill can leave half a last line
+        except ValueError as error:
+            raise DamagedError(f"{self._metrics} has a line that is not JSON: {error}") from error
+
+    def rewind(self, step: int) -> None:
+        """Forget what was recorded after `step`, which is about to be done again."""
+        kept = [record for record in self.read_metrics() if record["step"] <= step]
+        with publishing(self._metrics, replace=True) as draft:
+            draft.write_text("".join(json.dumps(record) + "\n" for record in kept), encoding="utf-8")
+        for path in self.path.glob("evaluations/training-*.json"):
+            if read_json(path)["step"] > step:
+                path.unlink()
+
+    def write_evaluation(self, document: Mapping[str, Any]) -> None:
+        """Playing the same games in the same way again replaces the record rather than adding to it."""
+        games = [(episode["task"], episode["seed"]) for episode in document["episodes"]]
+        identity = hashlib.sha256(json.dumps([document["protocol"], games]).encode()).hexdigest()[:8]
+        name = f"{document['purpose']}-{document['step']:09d}-{identity}.json"
+        write_json(self.path / "evaluations" / name, document)
+
+    def read_evaluations(self) -> list[dict[str, Any]]:
+        return [read_json(path) for path in sorted(self.path.glob("evaluations/*.json"))]
+
+
+def refuse_newer(version: int, path: Path) -> None:
+    if version > VERSION:
+        raise UndercroftError(
+            f"{path} has run format version {version}, and this Undercroft reads up to {VERSION}. "
+            "Upgrade Undercroft."
+        )

@@ -1,0 +1,122 @@
+"""A trained agent, ready to play in anyone's loop."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from undercroft.nn.device import choose_device
+from undercroft.nn.network import Inputs
+from undercroft.runs.agent import Agent, build_agent
+from undercroft.runs.checkpoints import find_checkpoint
+from undercroft.runs.folder import RunFolder
+from undercroft.system.files import StrPath
+
+
+@dataclass(frozen=True)
+class PolicyState:
+    """What a policy carries from one step to the next, for each of a batch of games."""
+
+    memory: Tensor
+    previous_actions: np.ndarray
+    probabilities: np.ndarray | None = None
+    """[games, actions]: the distribution behind the last action."""
+
+    def reset(self, games: Sequence[int] | np.ndarray) -> "PolicyState":
+        """The state with those games (indices, or a mask) back at their beginning."""
+        mask = np.zeros(len(self.memory), bool)
+        mask[games] = True
+        previous = self.previous_actions.copy()
+        previous[mask] = -1
+        memory = self.memory.masked_fill(torch.from_numpy(mask).to(self.memory.device)[:, None], 0)
+        return PolicyState(memory, previous)
+
+
+class Policy:
+    """Get one from `undercroft.load_policy`. `network` is an ordinary torch module."""
+
+    def __init__(self, agent: Agent, step: int, greedy: bool, temperature: float, seed: int | None) -> None:
+        self.network = agent.network.eval()
+        self.step, self.greedy, self.temperature = step, greedy, temperature
+        self._agent, self._rng = agent, np.random.default_rng(seed)
+
+    def initial_state(self, games: int = 1) -> PolicyState:
+        heads = len(self.network.action_sizes)
+        previous = np.full((games,) if heads == 1 else (games, heads), -1)
+        return PolicyState(self.network.initial_state(games), previous)
+
+    def act(
+        self, observation: Mapping[str, Any], state: PolicyState | None = None
+    ) -> tuple[Any, PolicyState]:
+        """The action for one observation, and the state for the next. Pass no state at a game's start."""
+        batch = {name: np.asarray(observation[name])[None] for name in self._agent.game.observations}
+        actions, state = self.act_batch(batch, state or self.initial_state())
+        return actions[0] if actions.ndim > 1 else int(actions[0]), state
+
+    def act_batch(
+        self,
+        observations: Mapping[str, np.ndarray],
+        state: PolicyState,
+        generators: Sequence[np.random.Generator] | None = None,
+    ) -> tuple[np.ndarray, PolicyState]:
+        """The same for `[games, ...]` observations. `generators` gives each game its own random numbers."""
+        with torch.no_grad():
+            logits, memory = self.logits(observations, state)
+        sizes = self.network.action_sizes
+        heads = [
+            (head / self.temperature).softmax(-1).numpy() for head in logits.cpu().split(list(sizes), -1)
+        ]
+        if self.greedy:
+            choices = [head.argmax(-1) for head in heads]
+        else:
+            draws = np.array([rng.random(len(sizes)) for rng in generators or [self._rng] * len(logits)])
+            totals = [head.cumsum(-1, np.float64) for head in heads]
+            choices = [(t < draws[:, [i]] * t[:, -1:]).sum(-1) for i, t in enumerate(totals)]
+        actions = choices[0] if len(sizes) == 1 else np.stack(choices, -1)
+        return actions, PolicyState(memory, actions, np.concatenate(heads, -1))
+
+    def logits(self, observations: Mapping[str, np.ndarray], state: PolicyState) -> tuple[Tensor, Tensor]:
+        """One differentiable step: the logits `[games, actions]`, and the next state's `memory`."""
+        game, device = self._agent.game, state.memory.device
+        types = {field.name: field.dtype for field in game.fields}
+        features = self.network.encoder.prepare(
+            {name: np.ascontiguousarray(observations[name], types[name]) for name in game.observations}
+        )
+        inputs = Inputs(
+            {name: torch.from_numpy(array).to(device) for name, array in features.items()},
+            torch.from_numpy(state.previous_actions[:, None]).to(device),
+            torch.zeros(len(state.memory), 1, dtype=torch.bool),
+        )
+        outputs, memory = self.network(inputs, state.memory)
+        return self._agent.algorithm.play(outputs)[:, 0], memory
+
+
+def load_policy(
+    run: StrPath,
+    *,
+    checkpoint: int | None = None,
+    greedy: bool | None = None,
+    sample_temperature: float | None = None,
+    seed: int | None = None,
+    device: str = "cpu",
+) -> Policy:
+    """The agent of a run folder.
+
+    Args:
+        checkpoint: The update to load; by default, the newest.
+        greedy: Play the likeliest action, or sample; by default, as the run was configured.
+        seed: For sampling.
+    """
+    folder = RunFolder(Path(run))
+    spec = folder.read_spec()
+    found = find_checkpoint(folder, checkpoint)
+    with torch.random.fork_rng(devices=[]):  # building draws random weights, which is not the caller's affair
+        agent = build_agent(spec)
+    agent.network.load_state_dict(found.weights())
+    agent.network.to(choose_device(device))
+    greedy, temperature = agent.config.way_of_playing(greedy, sample_temperature)
+    return Policy(agent, found.step, greedy, temperature, seed)

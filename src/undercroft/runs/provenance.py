@@ -1,0 +1,34 @@
+"""The versions and hardware on which a run was trained."""
+
+import platform
+from datetime import UTC, datetime
+from importlib import metadata
+from typing import Any
+
+import psutil
+import torch
+
+from undercroft.runs.folder import RunFolder
+from undercroft.system.files import read_json, write_json
+from undercroft.system.machine import usable_cores
+from undercroft.version import __version__
+
+
+def record_provenance(run: RunFolder, step: int, device: torch.device) -> None:
+    """Add an entry to system.json, which has one for each time that training started or resumed."""
+    path = run.path / "system.json"
+    entry: dict[str, Any] = {
+        "from_step": step,
+        "time": datetime.now(UTC).isoformat(timespec="seconds"),
+        "undercroft": __version__,
+        "python": platform.python_version(),
+        "platform": platform.platform(),
+        "cores": usable_cores(),
+        "threads": torch.get_num_threads(),
+        "memory_bytes": psutil.virtual_memory().total,
+        "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
+        "packages": dict(
+            sorted((found.name, found.version) for found in metadata.distributions() if found.name)
+        ),
+    }
+    write_json(path, [*(read_json(path) if path.exists() else ()), entry])

@@ -1,0 +1,1 @@
+"""From what a user has (a store, raw recordings) to a dataset."""

@@ -1,0 +1,104 @@
+"""Importing recordings, and opening anything importable as a dataset."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+from filelock import FileLock
+
+from undercroft.data import layout
+from undercroft.data.dataset import Dataset, Mode
+from undercroft.data.importing import ImportPlan, ImportSummary, Notice, run_import
+from undercroft.data.store import Store
+from undercroft.errors import UndercroftError, require
+from undercroft.game import game_names, load_game
+from undercroft.system.files import StrPath, cache_folder, refuse_existing
+from undercroft.system.progress import say
+from undercroft.version import __version__
+
+Characters = str | Sequence[str] | None
+
+
+def import_data(
+    source: StrPath, out: StrPath, *, character: Characters = None, workers: int | None = None
+) -> ImportSummary:
+    """Convert recordings to a store at `out`, which must not exist.
+
+    Args:
+        source: A Katakomba HDF5 file, or an NLD folder, zip or recording.
+        character: Keep only the games of these tasks.
+        workers: Processes to use; by default, one for each core.
+    """
+    refuse_existing(Path(out))
+    require(workers is None or workers > 0, "workers must be at least 1.")
+    game, plan = _plan(Path(source), character)
+    return run_import(plan, game, Path(out), workers)
+
+
+def open_dataset(path: StrPath, mode: Mode = "compressed", *, character: Characters = None) -> Dataset:
+    """Open a store, or anything that `import_data` reads, which is then converted once into the cache.
+
+    Args:
+        mode: `compressed` decodes as it reads; `in_memory` unpacks into memory; `memmap` unpacks into a
+            cache on disk, which `close()` removes. All three give the same arrays.
+        character: Keep only the games of these tasks.
+    """
+    store = Store(prepare_store(Path(path), character))
+    if not character:
+        return Dataset(store, mode)
+    game = load_game(store.game)
+    found = [game.episode_task(episode.metadata) for episode in store.episodes]
+    tasks = game.tasks(character)
+    if missing := [task for task in tasks if task not in found]:
+        present = ", ".join(sorted({task or "unknown" for task in found}))
+        raise UndercroftError(f"{path} has no games of {', '.join(missing)}. It has: {present}.")
+    return Dataset(store, mode, [number for number, task in enumerate(found) if task in tasks])
+
+
+def prepare_store(source: Path, character: Characters = None) -> Path:
+    """The path of a store with `source`'s games: itself, or its conversion in the cache."""
+    if layout.is_store(source):
+        return source
+    game, plan = _plan(source, character)
+    files = sorted(path for path in (source, *source.rglob("*")) if path.is_file())
+    identity = [
+        __version__,
+        sorted(load_game(game).tasks(character)),
+        [recording.name for recording in plan.recordings],
+        [(str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in files],
+    ]
+    digest = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:16]
+    store = cache_folder() / "stores" / f"{source.resolve().stem}-{digest}.store"
+    store.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(store.with_suffix(".lock")):
+        if not store.exists():
+            say(f"Converting {source} once, to {store}")
+            for line in notice_lines(run_import(plan, game, store).notices):
+                say(line)
+    return store
+
+
+def game_of(source: Path) -> str:
+    if layout.is_store(source):
+        with closing(Store(source)) as store:
+            return store.game
+    return _plan(source, None)[0]
+
+
+def notice_lines(notices: Sequence[Notice]) -> list[str]:
+    return [f"  {source}: {message}" for source, message in notices]
+
+
+def _plan(source: Path, character: Characters) -> tuple[str, ImportPlan]:
+    require(source.exists(), f"{source} does not exist.")
+    require(not layout.is_store(source), f"{source} is a store already, and can be used as it is.")
+    named = [character] if isinstance(character, str) else list(character or ())
+    for name in game_names():
+        if (plan := load_game(name).plan_import(source, named)) is not None:
+            return name, plan
+    raise UndercroftError(
+        f"{source} is not a store, and holds no recordings in a known format "
+        "(Katakomba's HDF5, or NLD's ttyrec files in a folder or zip)."
+    )

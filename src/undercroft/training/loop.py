@@ -1,0 +1,147 @@
+"""The training loop: update, log, checkpoint, evaluate."""
+
+import math
+import time
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from typing import Any
+
+import torch
+
+from undercroft.data.dataset import Dataset
+from undercroft.errors import UndercroftError
+from undercroft.evaluation.evaluate import PlayOptions, play
+from undercroft.runs.agent import Agent
+from undercroft.runs.checkpoints import checkpoint_steps, find_checkpoint, prune_checkpoints, save_checkpoint
+from undercroft.runs.folder import RunFolder
+from undercroft.system.interrupts import deferred_interrupts
+from undercroft.system.machine import keep_freed_memory
+from undercroft.system.progress import ProgressBar, say
+from undercroft.training.budget import Budget
+from undercroft.training.feed import Feed, Prefetcher
+from undercroft.training.learner import Learner, Metrics, mean_metrics
+
+_HELD_OUT_STEPS = 32_768
+
+
+class Loop:
+    def __init__(
+        self, run: RunFolder, agent: Agent, data: Dataset, held_out: Dataset, device: torch.device
+    ) -> None:
+        self._run, self._agent, self._config, self._held_out = run, agent, agent.config, held_out
+        self._learner, self._feed = Learner(agent, device), Feed(agent, data, agent.config.train_seed)
+        self._budget = Budget(agent.config, data.steps)
+        self._latest: dict[str, float] = {}
+        self.step, self.seconds = 0, 0.0
+        if checkpoint_steps(run):
+            checkpoint = find_checkpoint(run)
+            state = checkpoint.state()
+            self._learner.restore(checkpoint.weights(), checkpoint.training_tensors())
+            self._feed.load_state_dict(state["feed"])
+            self.step, self.seconds = checkpoint.step, state["seconds"]
+            say(
+                f"{run.path} has finished training."
+                if self.finished
+                else f"Resuming from update {self.step}."
+            )
+        run.rewind(self.step)
+
+    @property
+    def finished(self) -> bool:
+        return self._budget.used(self.step, self.seconds) >= 1
+
+    def run(self) -> None:
+        keep_freed_memory()
+        with closing(Prefetcher(self._feed)) as samples:
+            while True:
+                if self._evaluation_is_due():
+                    self._evaluate()
+                if self.finished:
+                    return
+                with deferred_interrupts() as interrupted, ProgressBar("Training", 1) as bar:
+                    while True:
+                        self._train_to_checkpoint(samples, bar, interrupted)
+                        self._checkpoint(samples.position)
+                        if interrupted():
+                            say(f"Saved update {self.step}. The same command resumes from there.")
+                        if interrupted() or self.finished or self._every(self._config.eval_every):
+                            break
+
+    def _train_to_checkpoint(
+        self, samples: Prefetcher, bar: ProgressBar, interrupted: Callable[[], bool]
+    ) -> None:
+        config, stopping = self._config, False
+        window: list[Metrics] = []
+        origin, window_start, waited = time.monotonic() - self.seconds, self.seconds, 0.0
+        while not stopping:
+            asked = time.monotonic()
+            sample = samples.next()
+            waited += time.monotonic() - asked
+            learning_rate = self._budget.learning_rate(self.step, self.seconds)
+            window.append(self._learner.update(sample, learning_rate))
+            self.step, self.seconds = self.step + 1, time.monotonic() - origin
+            due = self._every(config.checkpoint_every) or self._every(config.eval_every)
+            stopping = due or self.finished or interrupted()
+            if stopping or self._every(config.log_every):
+                means, elapsed = mean_metrics(window), self.seconds - window_start
+                self._require_finite(all(map(math.isfinite, means.values())))
+                pace = len(window) * config.batch_size * config.seq_len / elapsed
+                timing = {"steps_per_second": pace, "data_wait": waited / elapsed}
+                self._log("train", means | {"learning_rate": learning_rate} | timing)
+                window, window_start, waited = [], self.seconds, 0.0
+            bar.update(self._budget.used(self.step, self.seconds), self._status())
+
+    def _checkpoint(self, position: dict[str, Any]) -> None:
+        weights = self._learner.network.state_dict()
+        self._require_finite(all(bool(tensor.isfinite().all()) for tensor in weights.values()))
+        if len(self._held_out):
+            feed = Feed(self._agent, self._held_out, seed=0)
+            steps = min(_HELD_OUT_STEPS, self._held_out.steps)
+            batches = math.ceil(steps / (self._config.batch_size * self._config.seq_len))
+            self._log("held_out", self._learner.measure(feed.next() for _ in range(batches)))
+        state = {"seconds": self.seconds, "feed": position}
+        save_checkpoint(self._run, self.step, weights, self._learner.training_state(), state)
+        prune_checkpoints(self._run, self.step, self._config.keep_checkpoints)
+
+    def _evaluation_is_due(self) -> bool:
+        config = self._config
+        if not (self.step and config.eval_every and config.eval_episodes):
+            return False
+        done = any(r["step"] == self.step and "eval/mean_score" in r for r in self._run.read_metrics())
+        return not done and (self.finished or self._every(config.eval_every))
+
+    def _evaluate(self) -> None:
+        config = self._config
+        options = PlayOptions(
+            episodes=config.eval_episodes,
+            seed=config.eval_seed,
+            checkpoint=self.step,
+            max_steps=config.eval_max_steps,
+            workers=config.eval_processes,
+            device=config.device,
+        )
+        result = play(self._run.path, "training", options)
+        self._log("eval", {name: value for name, value in result.means().items() if value is not None})
+        say(f"Update {self.step}: score {result.score_text()} in {config.eval_episodes} games")
+
+    def _every(self, period: int) -> bool:
+        return period > 0 and self.step % period == 0
+
+    def _require_finite(self, finite: bool) -> None:
+        if not finite:
+            saved = checkpoint_steps(self._run)
+            raise UndercroftError(
+                f"Training diverged (NaN or infinity) by update {self.step}. "
+                + (f"The checkpoint of update {saved[-1]} is kept. " if saved else "")
+                + "Try a lower learning_rate or clip_grad_norm, in a new run."
+            )
+
+    def _log(self, group: str, values: Mapping[str, float]) -> None:
+        record = {f"{group}/{name}": value for name, value in values.items()}
+        self._latest |= record
+        self._run.append_metrics({"step": self.step, "seconds": round(self.seconds, 3)} | record)
+
+    def _status(self) -> str:
+        shown = {"train/loss": "loss", "held_out/loss": "held-out", "held_out/accuracy": "accuracy"}
+        parts = [f"{label} {self._latest[name]:.3f}" for name, label in shown.items() if name in self._latest]
+        return ", ".join((f"update {self.step}", *parts))
