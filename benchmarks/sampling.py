@@ -10,6 +10,7 @@ from harness import Options, median_seconds, show
 
 import undercroft
 from undercroft.nethack.fields import KATAKOMBA_FIELDS
+from undercroft.system.machine import keep_freed_memory
 
 FIELDS = [field.name for field in KATAKOMBA_FIELDS]
 
@@ -20,6 +21,8 @@ class Sampling(Options):
     """A store, or anything importable."""
     games: int = 24
     """How many games to sample from. They are unpacked into memory for the baseline."""
+    keep_freed_memory: bool = True
+    """Stop the C library handing freed pages back. This helps the baseline, and steadies its timing."""
 
 
 class SliceAndStack:
@@ -44,6 +47,8 @@ class SliceAndStack:
 
 
 def main(options: Sampling) -> None:
+    if options.keep_freed_memory:
+        keep_freed_memory()
     whole = undercroft.open_dataset(options.data)
     dataset = whole.select(range(min(options.games, len(whole))))
     games = [dataset.read(index, fields=FIELDS) for index in range(len(dataset))]

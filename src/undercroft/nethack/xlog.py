@@ -4,24 +4,10 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-_INTEGERS = frozenset(
-    [
-        "points",
-        "deathdnum",
-        "deathlev",
-        "maxlvl",
-        "hp",
-        "maxhp",
-        "deaths",
-        "deathdate",
-        "birthdate",
-        "uid",
-        "turns",
-        "realtime",
-        "starttime",
-        "endtime",
-    ]
-)
+_INTEGERS = {
+    *("points", "deathdnum", "deathlev", "maxlvl", "hp", "maxhp", "deaths", "deathdate", "birthdate"),
+    *("uid", "turns", "realtime", "starttime", "endtime"),
+}
 _WELCOME = re.compile(r"You are a (lawful|neutral|chaotic) (?:(male|female) )?(\w+) (\w+)")
 _RACES = {"human": "Hum", "elven": "Elf", "dwarven": "Dwa", "gnomish": "Gno", "orcish": "Orc"}
 

@@ -1,0 +1,50 @@
+import os
+from pathlib import Path
+
+import pytest
+
+import undercroft
+
+os.environ["OMP_NUM_THREADS"] = "1"  # tests run side by side, and their networks are tiny
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("UNDERCROFT_CACHE_DIR", str(folder))
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent))  # the toy game, for subprocesses
+    return folder
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not os.environ.get("UNDERCROFT_TEST_DATA"):
+        pytest.skip("UNDERCROFT_TEST_DATA does not name the folder of real recordings")
+    return Path(os.environ["UNDERCROFT_TEST_DATA"])
+
+
+def recorded(factory, **options):
+    path = factory.mktemp("recorded") / "games.store"
+    undercroft.record("demonstrator", path, workers=1, **options)
+    return path
+
+
+@pytest.fixture(scope="session")
+def recall_store(tmp_path_factory):
+    return recorded(tmp_path_factory, game="toy", episodes=400)
+
+
+@pytest.fixture(scope="session")
+def nethack_store(tmp_path_factory):
+    return recorded(tmp_path_factory, episodes=4, max_steps=300)
+
+
+@pytest.fixture(scope="session")
+def recall_run(tmp_path_factory, recall_store):
+    return undercroft.train("bc", data=recall_store, out=tmp_path_factory.mktemp("recall")).run
+
+
+@pytest.fixture(scope="session")
+def nethack_run(tmp_path_factory, nethack_store):
+    out = tmp_path_factory.mktemp("nethack")
+    return undercroft.train("bc", data=nethack_store, out=out, update_steps=30, batch_size=8, eval_every=0).run

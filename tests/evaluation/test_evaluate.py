@@ -1,0 +1,99 @@
+import statistics
+from functools import partial
+
+import numpy as np
+import pytest
+
+import undercroft
+from undercroft import UndercroftError
+from undercroft.evaluation.players import ScriptedPlayers
+from undercroft.evaluation.seeds import game_seeds
+from undercroft.evaluation.supervisor import Supervisor
+from undercroft.evaluation.table import Assignment, Setup
+from undercroft.nethack import NetHackChallenge
+from undercroft.runs.folder import RunFolder
+
+
+def test_game_i_is_the_same_whatever_the_workers_and_the_number_of_games(nethack_run):
+    alone = undercroft.evaluate(nethack_run, episodes=18, workers=1, max_steps=80)
+    shared = undercroft.evaluate(nethack_run, episodes=5, workers=2, max_steps=80)
+    assert len(alone.episodes) == 18
+    assert shared.episodes == alone.episodes[:5]
+    assert len({episode["turns"] for episode in alone.episodes}) > 3
+    scores = [episode["score"] for episode in alone.episodes]
+    assert alone.standard_error == pytest.approx(statistics.stdev(scores) / 18**0.5)
+    assert alone.to_json()["mean_normalized_score"] == pytest.approx(100 * np.mean(scores) / 17456.05)
+    assert alone.protocol["play"] == "sampled"
+    assert alone.to_json() in RunFolder(nethack_run).read_evaluations()
+
+
+def test_memory_is_cleared_between_the_games_of_a_seat(recall_run):
+    result = undercroft.evaluate(recall_run, episodes=100, greedy=True, workers=1)
+    assert (result.mean_score, result.protocol["play"]) == (1, "greedy")
+
+
+def test_the_purposes_never_share_a_game():
+    lowest_and_highest = [(game_seeds(p, 0, 1)[0], game_seeds(p, 10**9 - 1, 10**6)[-1]) for p in ("eval", "training", "record")]
+    bounds = [seed for pair in lowest_and_highest for seed in pair]
+    assert bounds == sorted(set(bounds))
+    assert bounds[-1] < 2**53
+
+
+def test_a_recording_replays_from_its_seed(nethack_store):
+    dataset = undercroft.open_dataset(nethack_store)
+    game, env = dataset[1], NetHackChallenge(character="mon-hum-neu")
+    observation, info = env.reset(seed=dataset.metadata(1)["seed"])
+    for step, action in enumerate(game["actions"]):
+        np.testing.assert_array_equal(observation["tty_chars"], game["tty_chars"][step])
+        observation, reward, _, _, info = env.step(action)
+        assert reward == game["rewards"][step]
+    np.testing.assert_array_equal(observation["tty_chars"], dataset.final_observation(1)["tty_chars"])
+    assert dataset.metadata(1)["points"] == info["score"]
+    assert game["dones"].nonzero()[0].tolist() == [299]
+    assert (dataset.episodes[1].end, dataset.episodes[1].terminal) == ("step_limit", False)
+
+
+@pytest.fixture
+def supervise(tmp_path, monkeypatch):
+    monkeypatch.setenv("TOY_FAULTS", str(tmp_path))
+
+    def supervise(fault, hang_seconds=120):
+        (tmp_path / fault).touch()
+        setup = Setup("toy", partial(ScriptedPlayers, "toy", "demonstrator"), 3, None)
+        supervisor = Supervisor(setup, [Assignment(n, "recall", n) for n in range(6)], 1, hang_seconds)
+        return [game.result for game in supervisor.play("")], supervisor.failures
+
+    return supervise
+
+
+@pytest.mark.parametrize(("fault", "hang_seconds"), [("die-once-4", 120), ("hang-once-4", 10)])
+def test_a_failed_worker_is_replaced_and_counted(supervise, fault, hang_seconds):
+    results, failures = supervise(fault, hang_seconds)
+    assert [(result["seed"], result["score"]) for result in results] == [(seed, 1) for seed in range(6)]
+    assert failures == 1
+
+
+def test_a_game_that_always_crashes_is_reported_and_takes_no_other_with_it(supervise):
+    results, failures = supervise("die-1")
+    assert [result["end"] for result in results] == ["finished", "crashed", *["finished"] * 4]
+    assert failures == 3
+
+
+def test_a_bug_in_a_worker_is_raised_with_its_traceback(supervise):
+    with pytest.raises(RuntimeError, match="ZeroDivisionError: a bug in the game"):
+        supervise("raise-0")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"episodes": 0}, "episodes must be from 1"),
+        ({"checkpoint": 7}, "no checkpoint 7. It has: 200"),
+        ({"sample_temperature": 0}, "temperature must be more than 0"),
+        ({"greedy": True, "sample_temperature": 0.5}, "no temperature"),
+        ({"character": "recal"}, "Did you mean 'recall'"),
+    ],
+)
+def test_mistakes_are_named(recall_run, options, message):
+    with pytest.raises(UndercroftError, match=message):
+        undercroft.evaluate(recall_run, **options)

@@ -1,0 +1,131 @@
+import bz2
+import shutil
+
+import numpy as np
+import pytest
+from makers import assert_same_arrays, make_ttyrec, ttyrec_bytes
+
+import undercroft
+from undercroft.nethack import NetHackChallenge
+from undercroft.nethack.demonstrator import Demonstrator
+from undercroft.nethack.fields import OBSERVATIONS
+
+WELCOME = b"Hello Agent, welcome to NetHack!  You are a lawful dwarven Valkyrie."
+STEPS = [(WELCOME, 0, b"k"), (b"\r\nb", 7, b"$"), (b"c", 4, b"l"), (b"d", 9, b" ")]
+
+
+def log_line(name, role="Mon"):
+    return f"points=9\trole={role}\trace=Hum\talign=Neu\tdeath=killed by a newt\twhile=asleep\tttyrecname={name}\n"
+
+
+@pytest.fixture
+def untidy(tmp_path):
+    run = tmp_path / "nle data" / "run"
+    for name in ("whole", "unlogged"):
+        make_ttyrec(run / f"{name}.ttyrec3.bz2", STEPS)
+    make_ttyrec(run / "labelled.ttyrec4.bz2", STEPS, version=4)
+    make_ttyrec(run / "old.ttyrec2.bz2", STEPS, version=2)
+    make_ttyrec(run / "strange.ttyrec3.bz2", [(b"a", 0, b"\0"), (b"b", 0, b"k")])
+    make_ttyrec(run / "keyless.ttyrec3.bz2", [])
+    (run / "cut.ttyrec3.bz2").write_bytes(bz2.compress(ttyrec_bytes(STEPS)[:-25]))
+    (run / "empty.ttyrec3.bz2").touch()
+    (run / "garbage.ttyrec3.bz2").write_bytes(b"not bz2 at all")
+    (run / "human.ttyrec.bz2").write_bytes(bz2.compress(b"x"))
+    logged = ["whole.ttyrec3", "labelled.ttyrec4", "old.ttyrec2", "strange.ttyrec3", "cut.ttyrec3", "gone.ttyrec3"]
+    (run / "nle.1.xlogfile").write_text("".join(log_line(f"{name}.bz2") for name in logged) + "points=many\n")
+    return run.parent
+
+
+def test_an_untidy_folder_imports_what_it_can_and_names_the_rest(untidy, tmp_path):
+    summary = undercroft.import_data(untidy, tmp_path / "a.store")
+    notices = {source.removeprefix("run/").split(".")[0]: message for source, message in summary.notices}
+    expected = {
+        "gone": "the recording is missing",
+        "nle": "line 7 is unreadable",
+        "empty": "the file is empty",
+        "human": "no keys",
+        "keyless": "no keys",
+        "garbage": "bz2 stream is damaged",
+        "old": "no scores",
+        "strange": "codes [0]",
+        "cut": "first 3 steps",
+        "unlogged": "no xlogfile line",
+    }
+    assert notices.keys() == expected.keys()
+    assert all(words in notices[name] for name, words in expected.items())
+
+    dataset = undercroft.open_dataset(tmp_path / "a.store")
+    whole, labelled, old, strange, cut, _ = dataset
+    assert whole["actions"].tolist() == [0, 120, 1, 107]
+    assert whole["scores"].tolist() == [0, 7, 4, 9]
+    assert whole["rewards"].tolist() == [7, 0, 5, 5]
+    assert whole["tty_cursor"].tolist() == [[0, len(WELCOME)], [1, 1], [1, 2], [1, 3]]
+    assert (whole["strategies"].tolist(), labelled["strategies"].tolist()) == ([-1] * 4, [0, 1, 2, 3])
+    assert_same_arrays(labelled, {name: whole[name] for name in (*OBSERVATIONS, "actions", "rewards")})
+    assert_same_arrays(old, {name: whole[name] for name in (*OBSERVATIONS, "actions")})
+    assert strange["actions"].tolist() == [-1, 0]
+    assert cut["dones"].tolist() == [False, False, True]
+    assert [episode.end for episode in dataset.episodes] == ["death"] * 4 + ["cut"] * 2
+    assert [episode.terminal for episode in dataset.episodes] == [True] * 4 + [False] * 2
+    assert dataset.metadata(0)["death"] == "killed by a newt while asleep"
+    assert {key: dataset.metadata(5)[key] for key in ("role", "race", "points")} == {"role": "Val", "race": "Dwa", "points": 9}
+
+
+def test_a_zip_and_any_number_of_workers_give_the_same_store(untidy, tmp_path):
+    archive = shutil.make_archive(str(tmp_path / "games"), "zip", untidy)
+    undercroft.import_data(untidy, tmp_path / "folder.store", workers=1)
+    undercroft.import_data(archive, tmp_path / "zip.store", workers=2)
+    assert (tmp_path / "folder.store").read_bytes() == (tmp_path / "zip.store").read_bytes()
+
+
+def test_a_character_selects_games_even_without_their_log(untidy):
+    dataset = undercroft.open_dataset(untidy, character="VAL-DWA-LAW")
+    assert [episode.metadata["role"] for episode in dataset.episodes] == ["Val"]
+
+
+def test_a_conversion_is_cached_until_its_source_changes(tmp_path):
+    make_ttyrec(tmp_path / "a.ttyrec3.bz2", STEPS)
+    first = undercroft.open_dataset(tmp_path).path
+    written = first.stat().st_mtime_ns
+    assert undercroft.open_dataset(tmp_path).path.stat().st_mtime_ns == written
+    make_ttyrec(tmp_path / "a.ttyrec3.bz2", STEPS[:2])
+    assert undercroft.open_dataset(tmp_path).steps == 2
+
+
+def test_what_nle_records_imports_as_what_was_played(tmp_path):
+    env = NetHackChallenge(
+        character="mon-hum-neu",
+        observation_keys=OBSERVATIONS,
+        max_episode_steps=400,
+        savedir=str(tmp_path / "nld"),
+        save_ttyrec_every=1,
+    )
+    observation, info = env.reset(seed=2)
+    player, seen, actions = Demonstrator(np.random.default_rng(0)), [], []
+    while "end" not in info:
+        seen.append(observation)
+        actions.append(player.act(observation))
+        observation, _, _, _, info = env.step(actions[-1])
+    env.close()
+    dataset = undercroft.open_dataset(tmp_path / "nld")
+    recorded = dataset[0]
+    start = next(n for n in range(4) if recorded["actions"][n : n + 400].tolist() == actions)
+    for name in OBSERVATIONS:
+        np.testing.assert_array_equal(recorded[name][start : start + 400], [step[name] for step in seen])
+    assert (dataset.episodes[0].end, dataset.episodes[0].terminal) == ("quit", False)
+
+
+def test_hihacks_published_games(real_data, tmp_path):
+    summary = undercroft.import_data(real_data / "hihack", tmp_path / "a.store")
+    dataset = undercroft.open_dataset(tmp_path / "a.store")
+    assert [(e.steps, e.end) for e in dataset.episodes] == [(8993, "cut"), (712, "death"), (8048, "death"), (62990, "cut")]
+    assert "missing" in dict(summary.notices)["7/nle.349182.0.ttyrec4.bz2"]
+    assert len(np.unique(dataset[1]["strategies"])) == 5
+
+
+@pytest.mark.parametrize(("name", "frame"), [("nle.2734875.0.ttyrec2", 150), ("nle.2783801.0.ttyrec3", 44)])
+def test_nles_own_expected_frames(real_data, name, frame):
+    folder = real_data / "nle-tests"
+    screen = undercroft.open_dataset(folder / f"{name}.bz2")[0]["tty_chars"][frame - 1]
+    expected = (folder / f"{name.rpartition('.')[0]}.frame.{frame}.txt").read_text().splitlines()
+    assert [row.tobytes().decode().rstrip() for row in screen] == [line.rstrip() for line in expected]

@@ -1,0 +1,46 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from toy_game import BLANK, ToyEnv
+
+import undercroft
+from undercroft.evaluation.seeds import game_seeds
+
+
+def test_a_policy_plays_in_a_users_own_loop(recall_run):
+    policy, env = undercroft.load_policy(recall_run, greedy=True), ToyEnv("recall", None)
+    for seed in game_seeds("eval", 0, 10):
+        (observation, info), state = env.reset(seed=seed), None
+        while "end" not in info:
+            action, state = policy.act(observation, state)
+            observation, _, _, _, info = env.step(action)
+        assert info["score"] == 1
+
+
+@pytest.mark.parametrize("temperature", [1.0, 0.5])
+def test_actions_are_drawn_from_the_softmax(recall_run, temperature):
+    policy = undercroft.load_policy(recall_run, sample_temperature=temperature, seed=0)
+    head = policy.network.heads["policy"]
+    head.weight.data.zero_()
+    head.bias.data = torch.tensor([0.25, 0.75]).log()
+    actions, state = policy.act_batch({"sign": np.full((4000, 1), BLANK)}, policy.initial_state(4000))
+    expected = 0.75 if temperature == 1 else 0.9
+    assert state.probabilities[0, 1] == pytest.approx(expected)
+    assert actions.mean() == pytest.approx(expected, abs=0.02)
+
+
+def test_a_policy_can_be_trained_further(recall_run):
+    policy = undercroft.load_policy(recall_run)
+    logits, _ = policy.logits({"sign": np.zeros((2, 1))}, policy.initial_state(2))
+    logits.sum().backward()
+    assert policy.network.core.lstm.weight_ih_l0.grad.abs().sum() > 0
+
+
+def test_a_run_of_a_newer_format_is_refused_by_name(tmp_path, recall_run):
+    config = shutil.copytree(recall_run, tmp_path / "run") / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"version": 2}))
+    with pytest.raises(undercroft.UndercroftError, match="run format version 2"):
+        undercroft.load_policy(tmp_path / "run")
