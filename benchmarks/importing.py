@@ -19,7 +19,17 @@ def main(options: Importing) -> None:
     results = {}
     for source in options.sources:
         with tempfile.TemporaryDirectory() as folder:
-            command = [sys.executable, "-m", "undercroft", "data", "import", source, "--out", f"{folder}/s", "--json"]
+            command = [
+                sys.executable,
+                "-m",
+                "undercroft",
+                "data",
+                "import",
+                source,
+                "--out",
+                f"{folder}/s",
+                "--json",
+            ]
             summary, seconds, peak = run_watched(command)
         source_bytes = sum(path.stat().st_size for path in (source, *source.rglob("*")) if path.is_file())
         results[str(source)] = {

@@ -6,6 +6,15 @@ import pytest
 import undercroft
 
 os.environ["OMP_NUM_THREADS"] = "1"  # tests run side by side, and their networks are tiny
+# No test talks to anything but its own loopback servers.
+os.environ |= {
+    "HF_ENDPOINT": "http://127.0.0.1:0",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1",
+    "NO_PROXY": "127.0.0.1",
+    "WANDB_MODE": "offline",
+    "WANDB_ERROR_REPORTING": "false",
+}
 
 
 @pytest.fixture(autouse=True)
@@ -13,6 +22,9 @@ def cache(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("cache")
     monkeypatch.setenv("UNDERCROFT_CACHE_DIR", str(folder))
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent))  # the toy game, for subprocesses
+    monkeypatch.setenv("KATAKOMBA_DATA_DIR", str(folder / "katakomba"))
+    for name in ("WANDB_CACHE_DIR", "WANDB_CONFIG_DIR", "WANDB_DATA_DIR", "HF_HOME"):
+        monkeypatch.setenv(name, str(folder / name.lower()))
     return folder
 
 
@@ -47,4 +59,6 @@ def recall_run(tmp_path_factory, recall_store):
 @pytest.fixture(scope="session")
 def nethack_run(tmp_path_factory, nethack_store):
     out = tmp_path_factory.mktemp("nethack")
-    return undercroft.train("bc", data=nethack_store, out=out, update_steps=30, batch_size=8, eval_every=0).run
+    return undercroft.train(
+        "bc", data=nethack_store, out=out, update_steps=30, batch_size=8, eval_every=0
+    ).run

@@ -16,8 +16,11 @@ if TYPE_CHECKING:
     from undercroft.evaluation.results import Evaluation
     from undercroft.quickstart import run_quickstart
     from undercroft.runs.policy import Policy, PolicyState, load_policy
+    from undercroft.sources.exporting import export_data
     from undercroft.sources.inspection import store_info, verify_store
     from undercroft.sources.opening import import_data, open_dataset
+    from undercroft.sources.published import download_data, list_data
+    from undercroft.sources.subsets import subset_store
     from undercroft.training.train import train
 else:
     __getattr__ = lazy_exports(
@@ -31,6 +34,9 @@ else:
             "runs.policy": ["Policy", "PolicyState", "load_policy"],
             "sources.inspection": ["store_info", "verify_store"],
             "sources.opening": ["import_data", "open_dataset"],
+            "sources.exporting": ["export_data"],
+            "sources.published": ["download_data", "list_data"],
+            "sources.subsets": ["subset_store"],
             "training.train": ["train"],
         },
     )
@@ -44,13 +50,17 @@ __all__ = [
     "SequentialBuffer",
     "UndercroftError",
     "__version__",
+    "download_data",
     "evaluate",
+    "export_data",
     "import_data",
+    "list_data",
     "load_policy",
     "open_dataset",
     "record",
     "run_quickstart",
     "store_info",
+    "subset_store",
     "train",
     "verify_store",
 ]

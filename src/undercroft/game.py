@@ -7,7 +7,7 @@ light: the methods under "On demand" import torch, or the game itself, only when
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     import gymnasium
     import numpy as np
 
+    from undercroft.data.dataset import Dataset
     from undercroft.data.importing import ImportPlan
     from undercroft.data.schema import Field
     from undercroft.nn.encoder import Encoder
@@ -41,6 +42,17 @@ class QuickstartSizes(NamedTuple):
     minutes: float = 1.5
     episodes: int = 32
     max_steps: int = 4000
+
+
+class PublishedData(NamedTuple):
+    """A task's public dataset: one file in a dataset repository of the Hugging Face Hub."""
+
+    repository: str
+    filename: str
+    steps: int
+    bytes: int
+    local_copy: Path
+    """Where the user may have the file already. It is only ever read."""
 
 
 class ScriptedPlayer(Protocol):
@@ -85,11 +97,18 @@ class Game(ABC):
     def episode_metadata(self, task: str, result: Mapping[str, Any]) -> dict[str, Any]:
         """What to store with a game just played: the inverse of the two methods above."""
 
+    def published_data(self) -> dict[str, PublishedData]:
+        return {}
+
     # On demand
 
     def plan_import(self, source: Path, tasks: Sequence[str]) -> ImportPlan | None:
         """How to import the games of `tasks` (all, if none is named), or None for another game's files."""
         return None
+
+    def exporters(self) -> dict[str, Callable[[Dataset, Path], None]]:
+        """Writers for the game's own formats, by name. Each is given a path that does not exist yet."""
+        return {}
 
     @abstractmethod
     def preset(self, name: str, algorithm: str) -> dict[str, Any]:

@@ -36,7 +36,9 @@ def test_record_train_and_eval(run, tmp_path):
 
 def test_quickstart_prints_json_alone_and_can_be_run_again(run, tmp_path):
     words = ["quickstart", "--out", str(tmp_path), "--scale", "0.02"]
-    results = json.loads(subprocess.run([*COMMAND, *words, "--json"], stdout=subprocess.PIPE, check=True).stdout)
+    results = json.loads(
+        subprocess.run([*COMMAND, *words, "--json"], stdout=subprocess.PIPE, check=True).stdout
+    )
     assert results["demonstrator"]["mean_score"] > results["random"]["mean_score"]
     assert results["clone"]["episodes"][0].keys() >= {"score", "depth", "steps", "end", "seed"}
     assert run(*words).split()[:3] == ["random", "clone", "demonstrator"]

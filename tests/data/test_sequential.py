@@ -35,13 +35,17 @@ def expected_walks(batch_size, seq_len, overlap, seed):
 
 
 @pytest.mark.parametrize("mode", ["compressed", "in_memory", "memmap"])
-@pytest.mark.parametrize(("batch_size", "seq_len", "next_step"), [(3, 4, False), (8, 1, True), (2, 40, True), (4, 16, False)])
+@pytest.mark.parametrize(
+    ("batch_size", "seq_len", "next_step"), [(3, 4, False), (8, 1, True), (2, 40, True), (4, 16, False)]
+)
 def test_rows_walk_games_in_order_with_no_padding(path, mode, batch_size, seq_len, next_step):
     buffer = SequentialBuffer(open_dataset(path, mode), batch_size, seq_len, next_step, seed=7)
     games = [game_arrays(steps, number) for number, steps in enumerate(LENGTHS)]
     for places in itertools.islice(expected_walks(batch_size, seq_len, next_step, 7), 40):
         batch = buffer.sample()
-        assert_same_arrays(batch, {n: np.array([[games[g][n][s] for g, s in row] for row in places]) for n in games[0]})
+        assert_same_arrays(
+            batch, {n: np.array([[games[g][n][s] for g, s in row] for row in places]) for n in games[0]}
+        )
         np.testing.assert_array_equal(batch["is_first"], places[..., 1] == 0)
         np.testing.assert_array_equal(batch["is_terminal"], batch["dones"] & (places[..., 0] % 2 == 0))
     buffer.close()
@@ -86,7 +90,10 @@ def test_memory_is_not_reused_while_any_view_of_it_lives(path):
     import torch
 
     buffer = SequentialBuffer(open_dataset(path), 16, 16, start="random")
-    views = [buffer.sample()["tty_chars"][3, 2:].view(np.int8), torch.from_numpy(buffer.sample()["tty_chars"])]
+    views = [
+        buffer.sample()["tty_chars"][3, 2:].view(np.int8),
+        torch.from_numpy(buffer.sample()["tty_chars"]),
+    ]
     copies = [np.asarray(view).copy() for view in views]
     addresses = {buffer.sample()["tty_chars"].ctypes.data for _ in range(10)}
     assert len(addresses) <= 2

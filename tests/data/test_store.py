@@ -33,12 +33,19 @@ def test_every_mode_gives_back_what_was_written(tmp_path, mode):
 
 
 @settings(derandomize=True, deadline=None, max_examples=60)
-@given(st.integers(1, 40), st.integers(1, 5), st.lists(st.integers(1, 17), min_size=1, max_size=3), st.integers(1, 4))
+@given(
+    st.integers(1, 40),
+    st.integers(1, 5),
+    st.lists(st.integers(1, 17), min_size=1, max_size=3),
+    st.integers(1, 4),
+)
 def test_the_rows_codec_is_lossless_for_any_shape(steps, height, widths, values):
     rng = np.random.default_rng(steps)
     fields = [Field(str(n), "int16", (height, width), "rows") for n, width in enumerate(widths)]
     arrays = [rng.integers(-1, values, (steps, *field.shape), np.int16) for field in fields]
-    for field, array, table in zip(fields, arrays, rows.unpack(rows.pack(arrays), fields, steps), strict=True):
+    for field, array, table in zip(
+        fields, arrays, rows.unpack(rows.pack(arrays), fields, steps), strict=True
+    ):
         out = field.empty(steps)
         rows.gather([(Block(0, steps, {"x": table}), 0, steps)], "x", out)
         np.testing.assert_array_equal(out, array)

@@ -13,7 +13,9 @@ def caches(cache):
 
 def test_in_memory_is_refused_up_front_with_the_sizes(tmp_path, monkeypatch):
     monkeypatch.setattr("undercroft.data.unpacked.available_memory", lambda: 200_000)
-    with pytest.raises(undercroft.UndercroftError, match=r"unpacks to 385\.1 kB, and only 200\.0 kB of memory"):
+    with pytest.raises(
+        undercroft.UndercroftError, match=r"unpacks to 385\.1 kB, and only 200\.0 kB of memory"
+    ):
         undercroft.open_dataset(make_store(tmp_path / "a.store", (100,)), "in_memory")
 
 

@@ -33,7 +33,9 @@ def test_memory_is_cleared_between_the_games_of_a_seat(recall_run):
 
 
 def test_the_purposes_never_share_a_game():
-    lowest_and_highest = [(game_seeds(p, 0, 1)[0], game_seeds(p, 10**9 - 1, 10**6)[-1]) for p in ("eval", "training", "record")]
+    lowest_and_highest = [
+        (game_seeds(p, 0, 1)[0], game_seeds(p, 10**9 - 1, 10**6)[-1]) for p in ("eval", "training", "record")
+    ]
     bounds = [seed for pair in lowest_and_highest for seed in pair]
     assert bounds == sorted(set(bounds))
     assert bounds[-1] < 2**53

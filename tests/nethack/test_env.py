@@ -18,7 +18,9 @@ def make(character="mon-hum-neu", **options):
 
 
 def screens(env, seed):
-    return np.stack([env.reset(seed=seed)[0]["tty_chars"], *(env.step(n % 8)[0]["tty_chars"] for n in range(60))])
+    return np.stack(
+        [env.reset(seed=seed)[0]["tty_chars"], *(env.step(n % 8)[0]["tty_chars"] for n in range(60))]
+    )
 
 
 @pytest.mark.filterwarnings("ignore:.*WARN")
@@ -67,7 +69,7 @@ def test_quitting_is_told_apart_from_death():
 
 
 def test_a_death_reports_the_last_live_score_and_depth():
-    env = NetHackChallenge(character="tou-hum-neu", observation_keys=[*OBSERVATIONS, "blstats"])
+    env = NetHackChallenge(character="val-dwa-law", observation_keys=[*OBSERVATIONS, "blstats"])
     observation, info = env.reset(seed=3)
     player, total = Demonstrator(np.random.default_rng(0)), info["score"]
     while "end" not in info:

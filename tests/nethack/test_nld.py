@@ -31,7 +31,14 @@ def untidy(tmp_path):
     (run / "empty.ttyrec3.bz2").touch()
     (run / "garbage.ttyrec3.bz2").write_bytes(b"not bz2 at all")
     (run / "human.ttyrec.bz2").write_bytes(bz2.compress(b"x"))
-    logged = ["whole.ttyrec3", "labelled.ttyrec4", "old.ttyrec2", "strange.ttyrec3", "cut.ttyrec3", "gone.ttyrec3"]
+    logged = [
+        "whole.ttyrec3",
+        "labelled.ttyrec4",
+        "old.ttyrec2",
+        "strange.ttyrec3",
+        "cut.ttyrec3",
+        "gone.ttyrec3",
+    ]
     (run / "nle.1.xlogfile").write_text("".join(log_line(f"{name}.bz2") for name in logged) + "points=many\n")
     return run.parent
 
@@ -68,7 +75,11 @@ def test_an_untidy_folder_imports_what_it_can_and_names_the_rest(untidy, tmp_pat
     assert [episode.end for episode in dataset.episodes] == ["death"] * 4 + ["cut"] * 2
     assert [episode.terminal for episode in dataset.episodes] == [True] * 4 + [False] * 2
     assert dataset.metadata(0)["death"] == "killed by a newt while asleep"
-    assert {key: dataset.metadata(5)[key] for key in ("role", "race", "points")} == {"role": "Val", "race": "Dwa", "points": 9}
+    assert {key: dataset.metadata(5)[key] for key in ("role", "race", "points")} == {
+        "role": "Val",
+        "race": "Dwa",
+        "points": 9,
+    }
 
 
 def test_a_zip_and_any_number_of_workers_give_the_same_store(untidy, tmp_path):
@@ -118,7 +129,12 @@ def test_what_nle_records_imports_as_what_was_played(tmp_path):
 def test_hihacks_published_games(real_data, tmp_path):
     summary = undercroft.import_data(real_data / "hihack", tmp_path / "a.store")
     dataset = undercroft.open_dataset(tmp_path / "a.store")
-    assert [(e.steps, e.end) for e in dataset.episodes] == [(8993, "cut"), (712, "death"), (8048, "death"), (62990, "cut")]
+    assert [(e.steps, e.end) for e in dataset.episodes] == [
+        (8993, "cut"),
+        (712, "death"),
+        (8048, "death"),
+        (62990, "cut"),
+    ]
     assert "missing" in dict(summary.notices)["7/nle.349182.0.ttyrec4.bz2"]
     assert len(np.unique(dataset[1]["strategies"])) == 5
 

@@ -9,7 +9,9 @@ def read(message="", status=STATUS, cursor=(10, 40)):
     chars, colors = np.full((1, 24, 80), 32, np.uint8), np.zeros((1, 24, 80), np.int8)
     chars[0, 0, : len(message)], chars[0, 23, : len(status)] = list(message.encode()), list(status.encode())
     chars[0, 10, 40:42], colors[0, 10, 40:42] = list(b"@d"), (15, 3)
-    features = read_terminals({"tty_chars": chars, "tty_colors": colors, "tty_cursor": np.array([cursor], np.int16)})
+    features = read_terminals(
+        {"tty_chars": chars, "tty_colors": colors, "tty_cursor": np.array([cursor], np.int16)}
+    )
     return {name: array[0].tolist() for name, array in features.items()}
 
 
@@ -38,3 +40,8 @@ def test_any_bytes_give_ids_within_the_tables():
     )
     assert 0 <= features["cells"].min() <= features["cells"].max() < GLYPHS
     assert all(-1 <= features[name].min() <= features[name].max() < TOKENS for name in ("text", "status"))
+
+
+def test_more_is_read_the_same_whatever_it_is_glued_to():
+    first, second = (set(read(m, cursor=(0, len(m)))["text"]) for m in ("It hits!--More--", "Yum.--More--"))
+    assert len(first & second - set(read("Yum.", cursor=(0, 4))["text"])) >= 3

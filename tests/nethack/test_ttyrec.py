@@ -8,10 +8,39 @@ from makers import assert_same_arrays, make_ttyrec, ttyrec_bytes
 from undercroft.nethack.fields import OBSERVATIONS
 from undercroft.nethack.importers.ttyrec import Ttyrec
 
-USUAL = [b"word ", b"x" * 70, b"\r", b"\n", b"\b", b"\a", b"\x1b[K", b"\x1b[J", b"\x1b[2J", b"\x1b[H", b"\x1b[C"]
-USUAL += [b"\x1b[3B", b"\x1b[24;70H", b"\x1b[99;99H", b"\x1b[9;9H\x1b[A\x1b[2D", b"\x1b[m", b"\x1b[0m", b"\x1b[1m"]
+USUAL = [
+    b"word ",
+    b"x" * 70,
+    b"\r",
+    b"\n",
+    b"\b",
+    b"\a",
+    b"\x1b[K",
+    b"\x1b[J",
+    b"\x1b[2J",
+    b"\x1b[H",
+    b"\x1b[C",
+]
+USUAL += [
+    b"\x1b[3B",
+    b"\x1b[24;70H",
+    b"\x1b[99;99H",
+    b"\x1b[9;9H\x1b[A\x1b[2D",
+    b"\x1b[m",
+    b"\x1b[0m",
+    b"\x1b[1m",
+]
 USUAL += [b"\x1b[7m", b"\x1b[4m", b"\x1b[33m", b"\x1b[0;31m", b"\x1b[1;36m", b"\x1b[30m"]
-UNUSUAL = [b"\t", b"\x1b[2L", b"\x1b[27m", b"\x1b[31;1m", b"\x1b[H\x1b[A", b"\x1b[1K", b"\x0eq\x0f", b"\x1b[3"]
+UNUSUAL = [
+    b"\t",
+    b"\x1b[2L",
+    b"\x1b[27m",
+    b"\x1b[31;1m",
+    b"\x1b[H\x1b[A",
+    b"\x1b[1K",
+    b"\x0eq\x0f",
+    b"\x1b[3",
+]
 
 
 def joined(spans):

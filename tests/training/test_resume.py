@@ -25,9 +25,15 @@ def weights(path):
     return (find_checkpoint(RunFolder(path)).path / "network.safetensors").read_bytes()
 
 
+def heed_ctrl_c():
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a shell's background jobs inherit it ignored
+
+
 def start(store, out, **more):
     flags = [f"--{name}={value}" for name, value in (SETTINGS | more).items()]
-    return subprocess.Popen([*COMMAND, "train", "bc", "--data", store, "--out", out, *flags])
+    return subprocess.Popen(
+        [*COMMAND, "train", "bc", "--data", store, "--out", out, *flags], preexec_fn=heed_ctrl_c
+    )
 
 
 def wait_until(process, condition):
@@ -52,7 +58,10 @@ def test_a_run_killed_again_and_again_ends_with_the_same_weights(tmp_path, netha
     assert checkpoint_steps(run)[-1] < 120
     undercroft.train("bc", data=nethack_store, out=tmp_path, data_mode="in_memory", **SETTINGS)
     assert weights(tmp_path) == weights(unbroken)
-    losses = [[r["train/loss"] for r in RunFolder(p).read_metrics() if "train/loss" in r] for p in (tmp_path, unbroken)]
+    losses = [
+        [r["train/loss"] for r in RunFolder(p).read_metrics() if "train/loss" in r]
+        for p in (tmp_path, unbroken)
+    ]
     assert losses[0] == losses[1]
     assert not list(tmp_path.rglob(".undercroft-partial-*"))
 

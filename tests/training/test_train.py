@@ -18,7 +18,13 @@ from undercroft.training.learner import Learner
 
 
 def test_a_run_folder_holds_what_happened(tmp_path, recall_store):
-    settings = {"update_steps": 40, "log_every": 10, "checkpoint_every": 10, "keep_checkpoints": 2, "holdout": 0.1}
+    settings = {
+        "update_steps": 40,
+        "log_every": 10,
+        "checkpoint_every": 10,
+        "keep_checkpoints": 2,
+        "holdout": 0.1,
+    }
     result = undercroft.train(
         "bc", data=recall_store, out=tmp_path, eval_every=30, eval_episodes=3, eval_processes=1, **settings
     )
@@ -36,7 +42,9 @@ def test_a_run_folder_holds_what_happened(tmp_path, recall_store):
 def test_the_same_call_on_a_finished_run_changes_nothing(tmp_path, recall_run, recall_store):
     shutil.copytree(recall_run, tmp_path / "run")
     shutil.copy(recall_store, tmp_path / "moved.store")
-    again = undercroft.train("bc", data=tmp_path / "moved.store", out=tmp_path / "run", log_every=7, device="cpu")
+    again = undercroft.train(
+        "bc", data=tmp_path / "moved.store", out=tmp_path / "run", log_every=7, device="cpu"
+    )
     assert again.step == 200
     assert RunFolder(again.run).read_metrics() == RunFolder(recall_run).read_metrics()
 
@@ -79,7 +87,9 @@ def test_a_folder_of_other_things_and_a_busy_run_are_refused(tmp_path, recall_st
 
 def test_divergence_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path, recall_store):
     with pytest.raises(UndercroftError, match=r"diverged.*is kept"):
-        undercroft.train("bc", data=recall_store, out=tmp_path, learning_rate=1e9, weight_decay=1, checkpoint_every=1)
+        undercroft.train(
+            "bc", data=recall_store, out=tmp_path, learning_rate=1e9, weight_decay=1, checkpoint_every=1
+        )
     assert all(p.isfinite().all() for p in undercroft.load_policy(tmp_path).network.parameters())
 
 
@@ -87,7 +97,12 @@ def test_the_learning_rate_follows_whichever_limit_is_nearer():
     timed = Budget(TrainConfig(learning_rate=1.0, schedule="linear", max_minutes=2), dataset_steps=1)
     assert [timed.learning_rate(10**6, seconds) for seconds in (0, 30, 120)] == [1, 0.75, 0]
     both = Budget(TrainConfig(learning_rate=1.0, max_minutes=2, update_steps=10, warmup_steps=3), 1)
-    assert (both.used(5, 30), both.used(1, 30), both.learning_rate(0, 0), both.learning_rate(9, 0)) == (0.5, 0.25, 0.25, 1)
+    assert (both.used(5, 30), both.used(1, 30), both.learning_rate(0, 0), both.learning_rate(9, 0)) == (
+        0.5,
+        0.25,
+        0.25,
+        1,
+    )
     assert Budget(TrainConfig(epochs=2), dataset_steps=10 * 64 * 16).used(5, 1e9) == 0.25
 
 

@@ -1,8 +1,19 @@
 """The algorithms, one to a file, and what a file of your own needs."""
 
-from undercroft.algorithms.base import Algorithm, Batch, Losses
+from undercroft.algorithms.base import Algorithm, Batch, Losses, TDBatch, TDConfig
 from undercroft.nn.encoder import Encoder
 from undercroft.nn.heads import pick
 from undercroft.nn.network import Outputs
+from undercroft.system.settings import check_ranges
 
-__all__ = ["Algorithm", "Batch", "Encoder", "Losses", "Outputs", "pick"]
+__all__ = [
+    "Algorithm",
+    "Batch",
+    "Encoder",
+    "Losses",
+    "Outputs",
+    "TDBatch",
+    "TDConfig",
+    "check_ranges",
+    "pick",
+]

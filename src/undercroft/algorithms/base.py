@@ -7,8 +7,9 @@ from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
+from undercroft.errors import require
 from undercroft.nn.network import Outputs
-from undercroft.system.settings import NoSettings
+from undercroft.system.settings import NoSettings, check_ranges
 
 Losses = dict[str, Tensor]
 """`loss`, which is minimised, and anything else to log. Each is `[batch, time]`; the loop takes the means."""
@@ -20,6 +21,44 @@ class Batch:
 
     outputs: Outputs
     actions: Tensor
+    heads: nn.ModuleDict
+
+
+@dataclass(frozen=True)
+class TDBatch(Batch):
+    """The batch of an algorithm whose config is a `TDConfig`. Only `outputs` carries a gradient."""
+
+    next_outputs: Outputs
+    target_outputs: Outputs
+    next_target_outputs: Outputs
+    target_heads: nn.ModuleDict
+    rewards: Tensor
+    """Normalised and clipped."""
+    discounts: Tensor
+    """gamma, or 0 at a game's last step, where the next step belongs to another game."""
+    has_target: Tensor
+    """0 at the last step of a game that was cut or aborted, since what came next is not known; else 1."""
+
+    def td_error(self, values: Tensor, next_values: Tensor) -> Tensor:
+        """`values - (r + gamma * next_values)`, minding the ends of games. No gradient reaches the target."""
+        return (values - self.rewards - self.discounts * next_values.detach()) * self.has_target
+
+
+@dataclass(frozen=True)
+class TDConfig:
+    """Derive a config from this to get rewards, the next step and a target network."""
+
+    gamma: float = 0.999
+    """The discount."""
+    tau: float = 0.005
+    """How far the target network moves toward the trained one after each update."""
+    normalize_rewards: bool = True
+    """Divide rewards by the running root mean square of their discounted sums."""
+    clip_range: float = 10.0
+    """Then clip them to plus or minus this."""
+
+    def __post_init__(self) -> None:
+        check_ranges(self, positive="clip_range", fractions="gamma tau")
 
 
 class Algorithm(ABC):
@@ -27,6 +66,10 @@ class Algorithm(ABC):
     """A frozen dataclass. Its fields become flags of `train`, and their docstrings the help."""
 
     def __init__(self, config: Any, action_sizes: Sequence[int]) -> None:
+        require(
+            len(action_sizes) == 1 or not isinstance(config, TDConfig),
+            f"{type(self).__name__} needs one action head, and this game has {len(action_sizes)}. Use bc.",
+        )
         self.config = config
         self.action_sizes = tuple(action_sizes)
         self.num_actions = sum(action_sizes)
@@ -36,7 +79,8 @@ class Algorithm(ABC):
         """The modules that read the core's `width` features. Their names are the keys of `Outputs`."""
 
     @abstractmethod
-    def loss(self, batch: Batch) -> Losses: ...
+    def loss(self, batch: Any) -> Losses:
+        """`batch` is a `TDBatch` if the config is a `TDConfig`, and otherwise a `Batch`."""
 
     @abstractmethod
     def play(self, outputs: Outputs) -> Tensor:

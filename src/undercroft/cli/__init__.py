@@ -11,9 +11,13 @@ from undercroft.version import __version__
 
 COMMANDS = {
     "quickstart": "Record, train and evaluate, with nothing to download",
+    "data list": "List the published datasets, and which are here",
+    "data download": "Fetch published datasets and convert them",
     "data import": "Convert recordings to a store",
     "data info": "Show what a store holds",
     "data verify": "Check every checksum of a store",
+    "data subset": "Make a store of some of another's games",
+    "data export": "Write a store as Katakomba's HDF5 or as a Minari dataset",
     "record": "Save a policy's games as a store",
     "train": "Train an agent, or resume its training",
     "eval": "Score an agent on seeded games",

@@ -20,6 +20,9 @@ class Playing(Printing, PlayOptions):
     character: Annotated[tuple[str, ...], arg(metavar="TASK [TASK ...]")] = ()
     """The tasks to play; by default, those that the run was trained on."""
 
+    trust_code: Switch = False
+    """Allow running the custom algorithm or encoder kept in the run folder."""
+
     def options(self) -> dict[str, Any]:
         require(not (self.greedy and self.sample), "Choose one of --greedy and --sample.")
         options = {name: getattr(self, name) for name in field_names(PlayOptions)}

@@ -2,8 +2,9 @@
 
 import argparse
 import dataclasses
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,22 +14,35 @@ from undercroft.algorithms.loading import BUILT_IN
 from undercroft.cli.parsing import Printing, parse
 from undercroft.cli.printing import print_facts, print_json
 from undercroft.errors import require
+from undercroft.system.settings import field_names
 from undercroft.training.recipe import Recipe, make_recipe
-from undercroft.training.train import choose_game, train
+from undercroft.training.train import train
+
+_ALGORITHMS = f"ALGO is {', '.join(BUILT_IN)}, or a .py file with your own algorithm or encoder."
+_GROUPS = ("training", "algorithm", "game_specific")
+_SHOWN = ("train/loss", "train/accuracy", "held_out/loss", "held_out/accuracy", "eval/mean_score")
 
 
 @dataclass(frozen=True)
 class Train(Printing):
-    out: Path
-    """The run folder. The same command again resumes the run."""
-    data: Path
-    """A store, or anything that `data import` reads."""
+    out: Path | None = None
+    """The run folder; by default, one under runs/. The same command again resumes the run."""
+    data: Path | None = None
+    """A store, or anything that `data import` reads; by default, the tasks' published data is downloaded."""
     character: Annotated[tuple[str, ...], arg(metavar="TASK [TASK ...]")] = ()
     """Train on, and play, only these tasks."""
     game: str | None = None
     """By default, the data's."""
-    preset: str = "small"
-    """The source of the defaults below."""
+    preset: str | None = None
+    """The source of the defaults below: small, or paper. By default small, or paper with --config."""
+    config: Annotated[Path | None, arg(aliases=["--config-path"])] = None
+    """A YAML file of settings, such as Katakomba's config.yaml. Flags take precedence over it."""
+    init_from: Path | None = None
+    """A run folder whose weights to start from."""
+    checkpoints_path: Path | None = None
+    """Without --out, make the run folder here instead of under runs/."""
+    render_processes: int | None = None
+    """Katakomba's flag. It has no effect, since nothing is rendered."""
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -38,17 +52,11 @@ def main(arguments: Sequence[str]) -> None:
         f"Name the algorithm first: train ALGO. {_ALGORITHMS}",
     )
     algorithm, flags = (arguments[0], arguments[1:]) if named else ("bc", arguments)
-    command = parse(_with_settings(_early_recipe(algorithm, flags)), "train", flags, "ALGO", _ALGORITHMS)
+    recipe = _early_recipe(algorithm, flags)
+    command = parse(_with_settings(recipe), "train", _with_plain_switches(flags, recipe), "ALGO", _ALGORITHMS)
     settings = {name: value for group in _GROUPS for name, value in vars(getattr(command, group)).items()}
-    result = train(
-        algorithm,
-        out=command.out,
-        data=command.data,
-        character=command.character,
-        game=command.game,
-        preset=command.preset,
-        **settings,
-    )
+    choices = {name: getattr(command, name) for name in field_names(Train) if name != "json"}
+    result = train(algorithm, **choices, **settings)
     if command.json:
         print_json(vars(result))
         return
@@ -56,22 +64,36 @@ def main(arguments: Sequence[str]) -> None:
     print_facts(facts | {name: f"{value:,.3f}" for name, value in result.metrics.items() if name in _SHOWN})
 
 
-_ALGORITHMS = f"ALGO is {', '.join(BUILT_IN)}."
-_GROUPS = ("training", "algorithm_settings", "game_settings")
-_SHOWN = ("train/loss", "train/accuracy", "held_out/loss", "held_out/accuracy", "eval/mean_score")
-
-
 def _early_recipe(algorithm: str, arguments: Sequence[str]) -> Recipe:
     parser = argparse.ArgumentParser("undercroft train", add_help=False, allow_abbrev=False)
     for flag in ("--game", "--data", "--preset"):
         parser.add_argument(flag)
-    early = parser.parse_known_args(arguments)[0]
-    return make_recipe(choose_game(early.game, early.data), algorithm, early.preset or "small", {})
+    parser.add_argument("--config", "--config-path", "--config_path")
+    early = vars(parser.parse_known_args(arguments)[0])
+    return make_recipe(algorithm, early.pop("config"), early)
 
 
 def _with_settings(recipe: Recipe) -> type[Any]:
+    common, *others = recipe.configs
+    if "encoder" in recipe.code:
+        common = replace(common, encoder=str(recipe.code["encoder"]))
     groups = [
         (group, OmitArgPrefixes[type(config)], dataclasses.field(default=config))  # type: ignore[misc]
-        for group, config in zip(_GROUPS, recipe.configs, strict=True)
+        for group, config in zip(_GROUPS, (common, *others), strict=True)
     ]
     return dataclasses.make_dataclass("Train", groups, bases=(Train,), frozen=True)
+
+
+def _with_plain_switches(arguments: Sequence[str], recipe: Recipe) -> list[str]:
+    """Katakomba writes `--use_prev_action False` where the parser expects `--no-use-prev-action`."""
+    names = "|".join(
+        name.replace("_", "[-_]") for name, value in recipe.settings.items() if isinstance(value, bool)
+    )
+
+    def plain(match: re.Match[str]) -> str:
+        return f"--{'no-' if match[2].lower() == 'false' else ''}{match[1].replace('_', '-')}"
+
+    joined = re.sub(
+        rf"(?<![^\0])--({names})[=\0](true|false)(?![^\0])", plain, "\0".join(arguments), flags=re.I
+    )
+    return joined.split("\0") if arguments else []

@@ -91,6 +91,13 @@ class Dataset:
             self._gather(pieces, arrays)
         return arrays
 
+    def spans(self, index: int, fields: Iterable[str] | None = None) -> Iterator[Arrays]:
+        """An episode from start to end, a few thousand steps at a time, for work in bounded memory."""
+        names, start = self._field_names(fields), 0
+        for chunk in self._store.episodes[self._numbers[index]].chunks:
+            yield self.read(index, start, start + chunk.steps, names)
+            start += chunk.steps
+
     def final_observation(self, index: int) -> Arrays | None:
         """The observation after an episode's last action, if its source had one."""
         return self._store.final_observation(self._numbers[index])

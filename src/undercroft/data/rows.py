@@ -13,6 +13,7 @@ from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from undercroft.data.distinct import distinct_rows
 from undercroft.data.schema import Field, Piece
 
 _USUAL_WIDTH = 80
@@ -38,10 +39,10 @@ def pack(arrays: Sequence[np.ndarray]) -> bytes:
     candidates = np.concatenate(
         [frame.reshape(steps * height, -1).take(times * height + heights, 0) for frame in frames], axis=1
     )
-    words = np.pad(candidates, ((0, 0), (0, -candidates.shape[1] % 8))).view(np.uint64)
-    references = _refer_back(words).astype("<u4")
-    planes = references.view(np.uint8).reshape(-1, 4).T
-    return np.packbits(changed).tobytes() + planes.tobytes() + candidates[references == 0].tobytes()
+    rows, numbers = distinct_rows(candidates)
+    seen = np.maximum.accumulate(np.append(0, numbers[:-1] + 1))
+    planes = (seen - numbers).astype("<u4").view(np.uint8).reshape(-1, 4).T
+    return np.packbits(changed).tobytes() + planes.tobytes() + rows.tobytes()
 
 
 def unpack(payload: bytes, fields: Sequence[Field], steps: int) -> list[RowTable]:
@@ -85,39 +86,13 @@ def _mark_changes(frames: np.ndarray, changed: np.ndarray) -> None:
 
 
 @njit(cache=True, nogil=True)
-def _refer_back(rows: np.ndarray) -> np.ndarray:
-    """0 for a row not seen before; otherwise how many distinct rows ago it first appeared."""
-    references = np.zeros(len(rows), np.int64)
-    numbers = np.empty(len(rows), np.int64)
-    slots = np.full(2 * len(rows) + 1, -1)  # a hash table of the first copy of each row
-    seen = 0
-    for row in range(len(rows)):
-        mixed = np.uint64(0)
-        for word in range(rows.shape[1]):
-            mixed = (mixed ^ rows[row, word] ^ (mixed >> np.uint64(29))) * np.uint64(0x9E3779B97F4A7C15)
-        slot = np.int64(mixed >> np.uint64(16)) % len(slots)
-        while slots[slot] >= 0:
-            difference = np.uint64(0)
-            for word in range(rows.shape[1]):
-                difference |= rows[row, word] ^ rows[slots[slot], word]
-            if not difference:
-                references[row] = seen - numbers[slots[slot]]
-                break
-            slot = (slot + 1) % len(slots)
-        if slots[slot] < 0:
-            slots[slot], numbers[row] = row, seen
-            seen += 1
-    return references
-
-
-@njit(cache=True, nogil=True)
 def _number_rows(changed: np.ndarray, planes: np.ndarray, table_size: int, numbers: np.ndarray) -> bool:
     """Fill `numbers`, or return False if the data would give one that is out of range."""
     steps, height = changed.shape
     resolved = np.empty(planes.shape[1], np.int32)
     seen = 0
     for change in range(planes.shape[1]):
-        back = 0
+        back = np.int64(0)
         for plane in range(4):
             back |= np.int64(planes[plane, change]) << (8 * plane)
         if not 0 <= seen - back < table_size:

@@ -49,6 +49,8 @@ class PlayOptions:
     """Worker processes; by default, one for each core, up to 8."""
     device: str = "auto"
     """Where the network runs: auto, cpu, cuda or cuda:N."""
+    trust_code: bool = False
+    """Allow running the custom algorithm or encoder kept in the run folder."""
 
 
 def evaluate(policy: StrPath, *, out: StrPath | None = None, **options: Any) -> Evaluation:
@@ -135,6 +137,7 @@ def _agent(run: StrPath, options: PlayOptions) -> _Entrant:
     greedy, temperature = fill(TrainConfig, spec.settings).way_of_playing(
         options.greedy, options.sample_temperature
     )
+    folder.code(spec, options.trust_code)
     step = find_checkpoint(folder, options.checkpoint).step
     players = partial(
         NetworkPlayers,
@@ -144,6 +147,7 @@ def _agent(run: StrPath, options: PlayOptions) -> _Entrant:
         greedy=greedy,
         sample_temperature=None if greedy else temperature,
         device=options.device,
+        trust_code=options.trust_code,
     )
     protocol = {"play": "greedy"} if greedy else {"play": "sampled", "temperature": temperature}
     return _Entrant(

@@ -3,7 +3,7 @@
 import math
 import time
 from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -41,7 +41,7 @@ class Supervisor:
         self._strikes: Counter[int] = Counter()
         self.failures = 0
 
-    def play(self, title: str) -> Iterator[Finished]:
+    def play(self, title: str) -> Generator[Finished, None, None]:
         """Yield the games in the order of their numbers."""
         finished: dict[int, Finished] = {}
         delivered = 0

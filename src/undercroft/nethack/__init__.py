@@ -7,7 +7,22 @@ from undercroft.system.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from undercroft.nethack.env import NetHackChallenge
+    from undercroft.nethack.pictures import SCREEN_SHAPE, render_screen_image
+    from undercroft.nethack.wrapper import OfflineNetHackChallengeWrapper
 else:
-    __getattr__ = lazy_exports(__name__, {"env": ["NetHackChallenge"]})
+    __getattr__ = lazy_exports(
+        __name__,
+        {
+            "env": ["NetHackChallenge"],
+            "pictures": ["SCREEN_SHAPE", "render_screen_image"],
+            "wrapper": ["OfflineNetHackChallengeWrapper"],
+        },
+    )
 
-__all__ = ["TASKS", "NetHackChallenge"]
+__all__ = [
+    "SCREEN_SHAPE",
+    "TASKS",
+    "NetHackChallenge",
+    "OfflineNetHackChallengeWrapper",
+    "render_screen_image",
+]

@@ -44,6 +44,7 @@ class NetHackChallenge(NLE):  # type: ignore[misc]
     """
 
     metadata = {"render_modes": ["ansi"], "render_fps": 30}  # noqa: RUF012
+    np_random: np.random.Generator
 
     def __init__(
         self,

@@ -2,30 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from undercroft.errors import import_optional, unknown
-from undercroft.game import ActionHead, Game, ScriptedPlayer
+from undercroft.game import ActionHead, Game, PublishedData, ScriptedPlayer
 from undercroft.nethack import xlog
 from undercroft.nethack.fields import KATAKOMBA_FIELDS, OBSERVATIONS
 from undercroft.nethack.keys import KEYS, key_name
 from undercroft.nethack.presets import preset
 from undercroft.nethack.tasks import MAX_STEPS, NO_PROGRESS_STEPS, TASKS, task_name
+from undercroft.system.settings import adjustable
 
 if TYPE_CHECKING:
     import gymnasium
     import numpy as np
 
+    from undercroft.data.dataset import Dataset
     from undercroft.data.importing import ImportPlan
     from undercroft.nn.encoder import Encoder
 
 _XLOG_NAMES = {"score": "points", "depth": "deathlev", "turns": "turns", "experience_level": "xplevel"}
 
 
+@dataclass(frozen=True)
+class NetHackConfig:
+    font: str | None = adjustable(None)
+    """A font file, such as Hack, for the glyph pictures of a new chaotic_dwarf encoder. By default DejaVu Sans Mono."""
+
+
 class NetHack(Game):
+    Config = NetHackConfig
     name = "nethack"
     fields = KATAKOMBA_FIELDS
     observations = OBSERVATIONS
@@ -52,6 +63,26 @@ class NetHack(Game):
         character = dict(zip(("role", "race", "align"), task.title().split("-"), strict=True))
         return character | {key: result[name] for name, key in _XLOG_NAMES.items()}
 
+    def published_data(self) -> dict[str, PublishedData]:
+        folder = Path(os.environ.get("KATAKOMBA_DATA_DIR") or "~/.katakomba/datasets").expanduser()
+        repository = os.environ.get("KATAKOMBA_REPO_ID") or "Howuhh/katakomba"
+        files = {name: f"data-{name}-any.hdf5" for name in TASKS}
+        return {
+            name: PublishedData(
+                repository,
+                f"data/{files[name]}",
+                task.steps,
+                int(task.download_gigabytes * 1e9),
+                folder / files[name],
+            )
+            for name, task in TASKS.items()
+        }
+
+    def exporters(self) -> dict[str, Callable[[Dataset, Path], None]]:
+        from undercroft.nethack.hdf5_export import write_hdf5
+
+        return {"katakomba": write_hdf5}
+
     def plan_import(self, source: Path, tasks: Sequence[str]) -> ImportPlan | None:
         from undercroft.nethack.importers.detect import plan_import
 
@@ -62,11 +93,13 @@ class NetHack(Game):
 
     def make_encoder(self, name: str, config: Any) -> Encoder:
         from undercroft.nethack.encoders.cells import CellEncoder
+        from undercroft.nethack.encoders.chaotic_dwarf import ChaoticDwarf
 
-        encoders = {"cells": CellEncoder}
-        if name not in encoders:
-            raise unknown("encoder", name, encoders)
-        return encoders[name]()
+        if name == "cells":
+            return CellEncoder()
+        if name == "chaotic_dwarf":
+            return ChaoticDwarf(config.font)
+        raise unknown("encoder", name, ("cells", "chaotic_dwarf"))
 
     def make_env(self, task: str, max_steps: int | None = None) -> gymnasium.Env[Any, Any]:
         from undercroft.nethack.env import NetHackChallenge

@@ -1,15 +1,22 @@
 """Building the algorithm and the network that a run's spec describes."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
-from undercroft.algorithms import Algorithm
-from undercroft.algorithms.loading import load_algorithm
+from undercroft.algorithms import Algorithm, Encoder
+from undercroft.algorithms.loading import built_in_algorithm, defined_in
+from undercroft.errors import UndercroftError
 from undercroft.game import Game, load_game
 from undercroft.nn.cores import make_core
 from undercroft.nn.network import Network
 from undercroft.runs.config import TrainConfig
 from undercroft.runs.folder import RunSpec
 from undercroft.system.settings import fill
+
+Code = Mapping[str, Path]
+"""A researcher's own files, by what they supply: `algorithm` or `encoder`."""
 
 
 @dataclass(frozen=True)
@@ -20,12 +27,17 @@ class Agent:
     network: Network
 
 
-def build_agent(spec: RunSpec) -> Agent:
+def build_agent(spec: RunSpec, code: Code | None = None) -> Agent:
+    code = code or {}
     game, config = load_game(spec.game), fill(TrainConfig, spec.settings)
-    kind = load_algorithm(spec.algorithm)
+    kind = algorithm_class(spec.algorithm, code)
     algorithm = kind(fill(kind.Config, spec.settings), game.action_sizes)
+    if "encoder" in code:
+        encoder = _required(code["encoder"], Encoder)()
+    else:
+        encoder = game.make_encoder(config.encoder, fill(game.Config, spec.settings))
     network = Network(
-        game.make_encoder(config.encoder, fill(game.Config, spec.settings)),
+        encoder,
         lambda inputs: make_core(
             config.core, inputs, config.rnn_hidden_dim, config.rnn_layers, config.rnn_dropout
         ),
@@ -35,3 +47,13 @@ def build_agent(spec: RunSpec) -> Agent:
         trunk_dim=config.trunk_dim,
     )
     return Agent(game, config, algorithm, network)
+
+
+def algorithm_class(name: str, code: Code) -> type[Algorithm]:
+    return _required(code["algorithm"], Algorithm) if "algorithm" in code else built_in_algorithm(name)
+
+
+def _required(path: Path, base: type[Any]) -> type[Any]:
+    if (kind := defined_in(path, base)) is None:
+        raise UndercroftError(f"{path} defines no subclass of undercroft.algorithms.{base.__name__}.")
+    return kind

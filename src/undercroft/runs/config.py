@@ -11,7 +11,7 @@ from undercroft.system.settings import adjustable, check_ranges
 @dataclass(frozen=True)
 class TrainConfig:
     encoder: str = ""
-    """The game's encoder to use."""
+    """The name of one of the game's encoders, or a .py file with your own."""
     trunk_dim: int = 0
     """If not 0, a layer this wide comes before the core, and the heads read it as well as the core."""
     core: Literal["lstm", "none"] = "lstm"
@@ -72,7 +72,7 @@ class TrainConfig:
     eval_seed: int = adjustable(50)
     """Chooses those games. They never coincide with the games of `eval`."""
     eval_processes: int | None = adjustable(None)
-    """Worker processes for them; by default, one for each core, up to 8."""
+    """Worker processes for them, at most one a core; by default, up to 8."""
 
     device: str = adjustable("auto")
     """auto, cpu, cuda or cuda:N."""
@@ -82,6 +82,16 @@ class TrainConfig:
     """Updates between checkpoints. Held-out games are measured at each."""
     keep_checkpoints: int = adjustable(3)
     """Keep only this many of the newest checkpoints. 0 keeps all."""
+    log: tuple[Literal["wandb", "tensorboard"], ...] = adjustable(())
+    """Mirror the config, metrics and raw scores there."""
+    project: str = adjustable("undercroft")
+    """W&B's project."""
+    group: str | None = adjustable(None)
+    """W&B's group, to which -v and the version are added."""
+    version: int = adjustable(0)
+    """The version of that group."""
+    name: str | None = adjustable(None)
+    """W&B's name for the run; by default, its folder's."""
 
     def __post_init__(self) -> None:
         check_ranges(

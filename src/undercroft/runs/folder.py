@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,9 @@ class RunSpec:
     settings: dict[str, Any]
     """The fields of `TrainConfig`, of the algorithm's config and of the game's."""
     dataset: dict[str, Any]
+    code: dict[str, str] = field(default_factory=dict)
+    """The names of a researcher's own files, by what they supply. Copies lie under code/."""
+    init_from: dict[str, Any] | None = None
 
 
 class RunFolder:
@@ -51,8 +54,22 @@ class RunFolder:
         except (TypeError, KeyError) as error:
             raise DamagedError(f"{self._config} is damaged: {error}.") from error
 
-    def write_spec(self, spec: RunSpec) -> None:
+    def write_spec(self, spec: RunSpec, code: Mapping[str, Path]) -> None:
+        for role, path in code.items():
+            with publishing(self.path / "code" / f"{role}.py", replace=True) as draft:
+                draft.write_bytes(path.read_bytes())
         write_json(self._config, {"format": _FORMAT, "version": VERSION} | vars(spec))
+
+    def code(self, spec: RunSpec, trust_code: bool) -> dict[str, Path]:
+        paths: dict[str, Path] = {
+            role: self.path / "code" / f"{role}.py" for role in ("algorithm", "encoder") if role in spec.code
+        }
+        if paths and not trust_code:
+            raise UndercroftError(
+                f"{self.path} was trained with custom code, which must be run to play. "
+                f"Read {' and '.join(map(str, paths.values()))}, then add --trust-code (trust_code=True)."
+            )
+        return paths
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
@@ -70,7 +87,10 @@ class RunFolder:
 
     def require_run_or_empty(self) -> None:
         if self.path.exists() and not self.exists():
-            empty = self.path.is_dir() and all(entry.name.startswith(".") for entry in self.path.iterdir())
+            begun = (self.path / ".lock").exists()  # and killed before its config was written
+            empty = self.path.is_dir() and (
+                begun or all(entry.name[0] == "." for entry in self.path.iterdir())
+            )
             require(empty, f"{self.path} exists already and is not a run folder. Choose another output.")
 
     def append_metrics(self, record: Mapping[str, Any]) -> None:
@@ -100,8 +120,8 @@ class RunFolder:
         name = f"{document['purpose']}-{document['step']:09d}-{identity}.json"
         write_json(self.path / "evaluations" / name, document)
 
-    def read_evaluations(self) -> list[dict[str, Any]]:
-        return [read_json(path) for path in sorted(self.path.glob("evaluations/*.json"))]
+    def read_evaluations(self, prefix: str = "") -> list[dict[str, Any]]:
+        return [read_json(path) for path in sorted(self.path.glob(f"evaluations/{prefix}*.json"))]
 
 
 def refuse_newer(version: int, path: Path) -> None:

@@ -103,6 +103,7 @@ def load_policy(
     sample_temperature: float | None = None,
     seed: int | None = None,
     device: str = "cpu",
+    trust_code: bool = False,
 ) -> Policy:
     """The agent of a run folder.
 
@@ -110,12 +111,13 @@ def load_policy(
         checkpoint: The update to load; by default, the newest.
         greedy: Play the likeliest action, or sample; by default, as the run was configured.
         seed: For sampling.
+        trust_code: Allow running the custom algorithm or encoder kept in the run folder.
     """
     folder = RunFolder(Path(run))
     spec = folder.read_spec()
     found = find_checkpoint(folder, checkpoint)
     with torch.random.fork_rng(devices=[]):  # building draws random weights, which is not the caller's affair
-        agent = build_agent(spec)
+        agent = build_agent(spec, folder.code(spec, trust_code))
     agent.network.load_state_dict(found.weights())
     agent.network.to(choose_device(device))
     greedy, temperature = agent.config.way_of_playing(greedy, sample_temperature)

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
+from typing import Any
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
@@ -16,7 +17,7 @@ def deferred_interrupts() -> Iterator[Callable[[], bool]]:
     A second signal is delivered at once.
     """
     received: list[int] = []
-    previous = {}
+    previous: dict[signal.Signals, Any] = {}
 
     def restore() -> None:
         for number, handler in previous.items():
@@ -27,7 +28,11 @@ def deferred_interrupts() -> Iterator[Callable[[], bool]]:
         restore()
 
     if threading.current_thread() is threading.main_thread():
-        previous = {number: signal.signal(number, defer) for number in _SIGNALS}
+        previous = {
+            number: signal.signal(number, defer)
+            for number in _SIGNALS
+            if signal.getsignal(number) is not signal.SIG_IGN
+        }
     try:
         yield lambda: bool(received)
     finally:

@@ -9,10 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from undercroft.algorithms import TDConfig
 from undercroft.data.dataset import Dataset
 from undercroft.data.sequential import SequentialBuffer
 from undercroft.nn.network import Inputs
 from undercroft.runs.agent import Agent
+from undercroft.training.rewards import RewardScaler
 
 _BATCHES_AHEAD = 3
 
@@ -20,7 +22,7 @@ _BATCHES_AHEAD = 3
 class Sample(NamedTuple):
     inputs: Inputs
     steps: dict[str, Tensor]
-    """[batch, seq_len] each: the `actions`, and whether each is `known`."""
+    """[batch, seq_len] each: the `actions`, whether each is `known`, and what a `TDBatch` adds."""
 
     def to(self, device: torch.device) -> "Sample":
         def moved(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -35,15 +37,18 @@ class Feed:
         config = agent.config
         self._observations, self._encoder = agent.game.observations, agent.network.encoder
         self._seq_len = config.seq_len
+        self._td = agent.algorithm.config if isinstance(agent.algorithm.config, TDConfig) else None
+        self._scaler = RewardScaler(self._td, config.batch_size) if self._td else None
         self._buffer = SequentialBuffer(
             dataset,
             config.batch_size,
             config.seq_len,
+            add_next_step=self._td is not None,
             seed=seed,
             start=config.start,
             jump_chance=config.jump_chance,
             start_within=config.start_within,
-            fields=(*self._observations, "actions"),
+            fields=(*self._observations, "actions", *(("rewards", "dones") if self._td else ())),
         )
         self._last_actions = np.full((config.batch_size, 1, *dataset.fields["actions"].shape), -1)
 
@@ -54,7 +59,18 @@ class Feed:
         previous[batch["is_first"]] = -1
         actions = every_action[:, : self._seq_len]
         self._last_actions = actions[:, -1:]
-        steps = {"actions": actions.clip(0), "known": (actions >= 0).reshape(*actions.shape[:2], -1).all(-1)}
+        steps: dict[str, Any] = {
+            "actions": actions.clip(0),
+            "known": (actions >= 0).reshape(*actions.shape[:2], -1).all(-1),
+        }
+        if self._td and self._scaler:
+            now = {
+                name: batch[name][:, : self._seq_len]
+                for name in ("rewards", "is_first", "dones", "is_terminal")
+            }
+            steps["rewards"] = self._scaler(now["rewards"], now["is_first"])
+            steps["discounts"] = np.float32(self._td.gamma) * ~now["dones"]
+            steps["has_target"] = (now["is_terminal"] | ~now["dones"]).astype(np.float32)
         features = self._encoder.prepare(
             {name: batch[name].reshape(-1, *batch[name].shape[2:]) for name in self._observations}
         )
@@ -62,11 +78,18 @@ class Feed:
         return Sample(inputs, _tensors(steps))
 
     def state_dict(self) -> dict[str, Any]:
-        return {"buffer": self._buffer.state_dict(), "last_actions": self._last_actions.tolist()}
+        state = {"buffer": self._buffer.state_dict(), "last_actions": self._last_actions.tolist()}
+        return state | ({"rewards": self._scaler.state_dict()} if self._scaler else {})
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self._buffer.load_state_dict(state["buffer"])
         self._last_actions = np.array(state["last_actions"])
+        self.scale_rewards_as(state)
+
+    def scale_rewards_as(self, state: Mapping[str, Any]) -> None:
+        """Take over the reward statistics of another feed's `state_dict`."""
+        if self._scaler:
+            self._scaler.load_state_dict(state["rewards"])
 
 
 class Prefetcher:

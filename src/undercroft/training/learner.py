@@ -1,12 +1,16 @@
 """One update: the networks, the optimiser, and the memory carried from batch to batch."""
 
+import copy
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from undercroft.algorithms import Batch
+from undercroft.algorithms import Batch, Losses, TDBatch, TDConfig
+from undercroft.errors import UndercroftError
 from undercroft.nn.heads import accuracy
+from undercroft.nn.network import Outputs
 from undercroft.runs.agent import Agent
 from undercroft.training.feed import Sample
 
@@ -19,14 +23,15 @@ class Learner:
         self._config, self._algorithm, self._device = agent.config, agent.algorithm, device
         self.network = agent.network.to(device).train()
         self._parameters = {name: p for name, p in self.network.named_parameters() if p.requires_grad}
-        self._optimizer = torch.optim.AdamW(
-            [
-                {"params": [p for p in self._parameters.values() if p.ndim > 1]},
-                {"params": [p for p in self._parameters.values() if p.ndim <= 1], "weight_decay": 0.0},
-            ],
-            weight_decay=self._config.weight_decay,
-            fused=True,
-        )
+        groups: list[dict[str, Any]] = [
+            {"params": [p for p in self._parameters.values() if p.ndim > 1]},
+            {"params": [p for p in self._parameters.values() if p.ndim <= 1], "weight_decay": 0.0},
+        ]
+        self._optimizer = torch.optim.AdamW(groups, weight_decay=self._config.weight_decay, fused=True)
+        self.target = None
+        if isinstance(self._algorithm.config, TDConfig):
+            # `to` packs the copied LSTM's weights for cuDNN again.
+            self.target = copy.deepcopy(self.network).requires_grad_(False).to(device).eval()
         self._memories = self._blank_memories()
 
     def update(self, sample: Sample, learning_rate: float) -> Metrics:
@@ -41,6 +46,12 @@ class Learner:
         for group in self._optimizer.param_groups:
             group["lr"] = learning_rate
         self._optimizer.step()
+        if self.target is not None:
+            with torch.no_grad():
+                followers, leaders = list(self.target.parameters()), list(self.network.parameters())
+                torch._foreach_lerp_(followers, leaders, self._algorithm.config.tau)  # type: ignore[arg-type]
+                for follower, leader in zip(self.target.buffers(), self.network.buffers(), strict=True):
+                    follower.copy_(leader)
         return metrics | {"loss": metrics["loss"].detach(), "grad_norm": norm}
 
     @torch.no_grad()
@@ -61,6 +72,8 @@ class Learner:
         for name, parameter in self._parameters.items():
             moments = self._optimizer.state.get(parameter, {})
             state |= {f"optimizer/{name}/{key}": value for key, value in moments.items()}
+        if self.target is not None:
+            state |= {f"target/{name}": tensor for name, tensor in self.target.state_dict().items()}
         state["rng/cpu"] = torch.get_rng_state()
         if self._device.type == "cuda":
             state["rng/cuda"] = torch.cuda.get_rng_state(self._device)
@@ -75,6 +88,8 @@ class Learner:
             }
 
         self.network.load_state_dict(weights)
+        if self.target is not None:
+            self.target.load_state_dict(under("target/"))
         self._memories = under("memory/")
         for name, parameter in self._parameters.items():
             self._optimizer.state[parameter] = under(f"optimizer/{name}/")
@@ -83,19 +98,63 @@ class Learner:
             torch.cuda.set_rng_state(state["rng/cuda"], self._device)
 
     def _blank_memories(self) -> Memories:
-        return {"network": self.network.initial_state(self._config.batch_size)}
+        names = ("network",) if self.target is None else ("network", "target")
+        return {name: self.network.initial_state(self._config.batch_size) for name in names}
 
     def _losses(self, sample: Sample, memories: Memories) -> tuple[Metrics, Memories]:
-        inputs, steps = sample.to(self._device)
-        outputs, memory = self.network(inputs, memories["network"])
-        batch = Batch(outputs, steps["actions"])
+        sample = sample.to(self._device)
+        batch, memories = self._batch(sample, memories)
         losses = self._algorithm.loss(batch)
+        known = sample.steps["known"]
+        _require_per_step(losses, known.shape)
+        weights = known / known.sum().clamp(min=1)
+        metrics = {"loss": (losses["loss"] * weights).sum()}
         with torch.no_grad():
             hits = accuracy(self._algorithm.play(batch.outputs), batch.actions, self.network.action_sizes)
-        weights = steps["known"] / steps["known"].sum().clamp(min=1)
-        metrics = {name: (values * weights).sum() for name, values in (losses | {"accuracy": hits}).items()}
-        loss = metrics.pop("loss")
-        return {"loss": loss} | {n: v.detach() for n, v in metrics.items()}, {"network": memory.detach()}
+            logged = {
+                name: (values * weights).sum() for name, values in (losses | {"accuracy": hits}).items()
+            }
+        return logged | metrics, {name: memory.detach() for name, memory in memories.items()}
+
+    def _batch(self, sample: Sample, memories: Memories) -> tuple[Batch, Memories]:
+        inputs, steps = sample
+        outputs, memory = self.network(inputs, memories["network"], lookahead=self.target is not None)
+        if self.target is None:
+            return Batch(outputs, steps["actions"], self.network.heads), {"network": memory}
+        with torch.no_grad():
+            targets, target_memory = self.target(inputs, memories["target"], lookahead=True)
+        batch = TDBatch(
+            outputs=_now(outputs),
+            actions=steps["actions"],
+            heads=self.network.heads,
+            next_outputs=_next(outputs),
+            target_outputs=_now(targets),
+            next_target_outputs=_next(targets),
+            target_heads=self.target.heads,
+            rewards=steps["rewards"],
+            discounts=steps["discounts"],
+            has_target=steps["has_target"],
+        )
+        return batch, {"network": memory, "target": target_memory}
+
+
+def _now(outputs: Outputs) -> Outputs:
+    return {name: tensor[:, :-1] for name, tensor in outputs.items()}
+
+
+def _next(outputs: Outputs) -> Outputs:
+    return {name: tensor[:, 1:].detach() for name, tensor in outputs.items()}
+
+
+def _require_per_step(losses: Losses, shape: torch.Size) -> None:
+    if not isinstance(losses, dict) or "loss" not in losses:
+        raise UndercroftError("An algorithm's loss must return a dict with the key 'loss'.")
+    for name, values in losses.items():
+        if values.shape != shape:
+            raise UndercroftError(
+                f"The algorithm's {name!r} has shape {list(values.shape)}. It must have a value for each step, "
+                f"{list(shape)}; the loop takes the mean."
+            )
 
 
 def mean_metrics(measured: list[Metrics]) -> dict[str, float]:

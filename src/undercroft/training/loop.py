@@ -15,11 +15,12 @@ from undercroft.runs.agent import Agent
 from undercroft.runs.checkpoints import checkpoint_steps, find_checkpoint, prune_checkpoints, save_checkpoint
 from undercroft.runs.folder import RunFolder
 from undercroft.system.interrupts import deferred_interrupts
-from undercroft.system.machine import keep_freed_memory
+from undercroft.system.machine import keep_freed_memory, usable_cores
 from undercroft.system.progress import ProgressBar, say
 from undercroft.training.budget import Budget
 from undercroft.training.feed import Feed, Prefetcher
 from undercroft.training.learner import Learner, Metrics, mean_metrics
+from undercroft.training.mirrors import Mirrors
 
 _HELD_OUT_STEPS = 32_768
 
@@ -45,6 +46,7 @@ class Loop:
                 else f"Resuming from update {self.step}."
             )
         run.rewind(self.step)
+        self._mirrors = Mirrors(self._config.log, run)
 
     @property
     def finished(self) -> bool:
@@ -52,7 +54,7 @@ class Loop:
 
     def run(self) -> None:
         keep_freed_memory()
-        with closing(Prefetcher(self._feed)) as samples:
+        with closing(self._mirrors), closing(Prefetcher(self._feed)) as samples:
             while True:
                 if self._evaluation_is_due():
                     self._evaluate()
@@ -96,6 +98,7 @@ class Loop:
         self._require_finite(all(bool(tensor.isfinite().all()) for tensor in weights.values()))
         if len(self._held_out):
             feed = Feed(self._agent, self._held_out, seed=0)
+            feed.scale_rewards_as(position)
             steps = min(_HELD_OUT_STEPS, self._held_out.steps)
             batches = math.ceil(steps / (self._config.batch_size * self._config.seq_len))
             self._log("held_out", self._learner.measure(feed.next() for _ in range(batches)))
@@ -117,8 +120,9 @@ class Loop:
             seed=config.eval_seed,
             checkpoint=self.step,
             max_steps=config.eval_max_steps,
-            workers=config.eval_processes,
+            workers=config.eval_processes and min(config.eval_processes, usable_cores()),
             device=config.device,
+            trust_code=True,  # it is a copy of the files that this training was given
         )
         result = play(self._run.path, "training", options)
         self._log("eval", {name: value for name, value in result.means().items() if value is not None})
@@ -137,9 +141,11 @@ class Loop:
             )
 
     def _log(self, group: str, values: Mapping[str, float]) -> None:
-        record = {f"{group}/{name}": value for name, value in values.items()}
+        record = {"step": self.step, "seconds": round(self.seconds, 3)}
+        record |= {f"{group}/{name}": value for name, value in values.items()}
         self._latest |= record
-        self._run.append_metrics({"step": self.step, "seconds": round(self.seconds, 3)} | record)
+        self._run.append_metrics(record)
+        self._mirrors.log(record)
 
     def _status(self) -> str:
         shown = {"train/loss": "loss", "held_out/loss": "held-out", "held_out/accuracy": "accuracy"}

@@ -1,22 +1,36 @@
-"""Settling a run's settings: defaults, then the preset, then what the user gave."""
+"""Settling what to train: defaults, then the preset, then a config file, then what the user gave."""
 
 import dataclasses
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
-from undercroft.algorithms.loading import load_algorithm
-from undercroft.errors import UndercroftError, require, unknown
-from undercroft.game import Game
+from undercroft.algorithms import Algorithm, Encoder
+from undercroft.algorithms.loading import defined_in
+from undercroft.errors import require, unknown
+from undercroft.game import DEFAULT_GAME, Game, load_game
+from undercroft.runs.agent import Code, algorithm_class
 from undercroft.runs.config import TrainConfig
-from undercroft.runs.folder import RunSpec
+from undercroft.sources.opening import game_of
+from undercroft.system.config_files import read_config_file
+from undercroft.system.files import StrPath
 from undercroft.system.settings import field_names, fill
+
+_CHOICES = ("game", "preset", "character", "data", "out", "init_from", "checkpoints_path")
+_IGNORED = ("render_processes",)  # Katakomba's; nothing is rendered here
 
 
 @dataclass(frozen=True)
 class Recipe:
+    game: Game
     algorithm: str
     preset: str
+    tasks: tuple[str, ...]
+    data: Path | None
+    out: Path
+    init_from: Path | None
+    code: Code
     configs: tuple[Any, ...]
     """The `TrainConfig`, the algorithm's config and the game's."""
 
@@ -24,37 +38,73 @@ class Recipe:
     def settings(self) -> dict[str, Any]:
         return {name: value for config in self.configs for name, value in vars(config).items()}
 
-    def require_same_result(self, saved: RunSpec, wanted: RunSpec, where: object) -> None:
-        """Refuse to resume `saved` as `wanted` if the weights would come out differently."""
+    @property
+    def fixed_fields(self) -> list[dataclasses.Field[Any]]:
+        """The settings that bear on the weights."""
         fields = [field for config in self.configs for field in dataclasses.fields(config)]
-        pairs = {"game": (saved.game, wanted.game), "algorithm": (saved.algorithm, wanted.algorithm)}
-        for field in fields:
-            if not field.metadata.get("adjustable"):
-                was = saved.settings.get(field.name, field.default)
-                pairs[field.name] = (
-                    tuple(was) if isinstance(was, list) else was,
-                    wanted.settings[field.name],
-                )
-        changes = [f"{name} was {was} and is now {now}" for name, (was, now) in pairs.items() if was != now]
-        if saved.dataset["fingerprint"] != wanted.dataset["fingerprint"]:
-            changes.append(
-                f"the data was {saved.dataset['episodes']} games of {', '.join(saved.tasks)} from "
-                f"{saved.dataset['path']} and is now other games"
-            )
-        if changes:
-            raise UndercroftError(
-                f"{where} cannot be resumed, because {'; '.join(changes)}. "
-                "Use the original settings, or another output folder."
-            )
+        return [field for field in fields if not field.metadata.get("adjustable")]
 
 
-def make_recipe(game: Game, algorithm: str, preset: str, settings: Mapping[str, Any]) -> Recipe:
-    kinds = (TrainConfig, load_algorithm(algorithm).Config, game.Config)
+def make_recipe(algorithm: StrPath, config: StrPath | None, given: Mapping[str, Any]) -> Recipe:
+    """`given` holds settings and the other arguments of `train`; of the latter, None means "not given"."""
+    values = {} if config is None else {"preset": "paper"} | read_config_file(Path(config))
+    values |= {
+        name: value for name, value in given.items() if name not in _CHOICES or value not in (None, ())
+    }
+    choices = {name: values.pop(name, None) for name in (*_CHOICES, *_IGNORED)}
+    paths = {
+        n: Path(str(choices[n])).expanduser() if choices[n] else None
+        for n in ("data", "out", "init_from", "checkpoints_path")
+    }
+
+    game = _choose_game(choices["game"], paths["data"])
+    name, code = _find_code(str(algorithm), values)
+    preset = str(choices["preset"] or "small").lower()
+    configs = _fill_configs(
+        (TrainConfig, algorithm_class(name, code).Config, game.Config),
+        name,
+        values,
+        game.preset(preset, name),
+    )
+    if "encoder" in code:  # the file is copied into the run, so where it lies now is of no account
+        configs = (replace(configs[0], encoder=code["encoder"].name), *configs[1:])
+    tasks = game.tasks(choices["character"])
+    about = "+".join(tasks) if 0 < len(tasks) <= 3 else paths["data"].stem if paths["data"] else game.name
+    label = f"{name}-{about}-{preset}-seed{configs[0].train_seed}"
+    out = paths["out"] or (paths["checkpoints_path"] or Path("runs")) / label
+    return Recipe(game, name, preset, tasks, paths["data"], out, paths["init_from"], code, configs)
+
+
+def _choose_game(name: str | None, data: Path | None) -> Game:
+    found = None if data is None else game_of(data)
+    require(None in (name, found) or name == found, f"{data} holds games of {found}, not of {name}.")
+    return load_game(name or found or DEFAULT_GAME)
+
+
+def _find_code(algorithm: str, values: Mapping[str, Any]) -> tuple[str, Code]:
+    code = {}
+    if algorithm.endswith(".py"):
+        path = Path(algorithm)
+        roles: dict[str, type[Any]] = {"algorithm": Algorithm, "encoder": Encoder}
+        code = {role: path for role, base in roles.items() if defined_in(path, base)}
+        require(bool(code), f"{path} defines no subclass of undercroft.algorithms.Algorithm or Encoder.")
+        algorithm = path.stem if "algorithm" in code else "bc"
+    else:
+        algorithm = algorithm.lower()
+    if (encoder := str(values.get("encoder", ""))).endswith(".py"):
+        code["encoder"] = Path(encoder)
+    elif encoder:
+        code.pop("encoder", None)
+    return algorithm, code
+
+
+def _fill_configs(
+    kinds: tuple[type[Any], ...], algorithm: str, values: Mapping[str, Any], preset: Mapping[str, Any]
+) -> tuple[Any, ...]:
     names = [name for kind in kinds for name in field_names(kind)]
-    repeated = sorted({name for name in names if names.count(name) > 1})
+    repeated = sorted({name for name in names if names.count(name) > 1 or name in _CHOICES})
     require(not repeated, f"The algorithm's settings {', '.join(repeated)} are taken already. Rename them.")
-    for name in settings:
+    for name in values:
         if name not in names:
-            raise unknown(f"setting for {algorithm}:", name, names)
-    values = game.preset(preset, algorithm) | dict(settings)
-    return Recipe(algorithm, preset, tuple(fill(kind, values) for kind in kinds))
+            raise unknown(f"{algorithm} setting", name, (*names, *_CHOICES))
+    return tuple(fill(kind, {**preset, **values}) for kind in kinds)

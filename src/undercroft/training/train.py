@@ -1,7 +1,6 @@
 """Starting, or resuming, a run."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,19 +8,22 @@ import numpy as np
 import torch
 
 from undercroft.data.dataset import Dataset
-from undercroft.errors import UndercroftError, require
-from undercroft.game import DEFAULT_GAME, Game, load_game
+from undercroft.errors import UndercroftError
+from undercroft.game import Game
 from undercroft.nn.device import choose_device
-from undercroft.runs.agent import build_agent
+from undercroft.runs.agent import Agent, build_agent
 from undercroft.runs.checkpoints import checkpoint_steps
 from undercroft.runs.config import TrainConfig
 from undercroft.runs.folder import RunFolder, RunSpec
 from undercroft.runs.provenance import record_provenance
-from undercroft.sources.opening import Characters, game_of, open_dataset
+from undercroft.sources.opening import Characters, open_dataset
+from undercroft.sources.published import published_store
 from undercroft.system.files import StrPath
 from undercroft.system.progress import say
+from undercroft.training import mirrors
 from undercroft.training.loop import Loop
-from undercroft.training.recipe import make_recipe
+from undercroft.training.recipe import Recipe, make_recipe
+from undercroft.training.starting import require_same_result, start_from
 
 
 @dataclass(frozen=True)
@@ -35,73 +37,95 @@ class TrainResult:
 
 
 def train(
-    algorithm: str,
+    algorithm: StrPath,
     *,
-    out: StrPath,
-    data: StrPath,
+    out: StrPath | None = None,
+    data: StrPath | None = None,
     character: Characters = None,
     game: str | None = None,
-    preset: str = "small",
+    preset: str | None = None,
+    config: StrPath | None = None,
+    init_from: StrPath | None = None,
     **settings: Any,
 ) -> TrainResult:
-    """Train an agent into the run folder `out`. The same call again resumes it.
+    """Train an agent into a run folder. The same call again resumes it.
 
     Args:
-        data: A store, or anything that `import_data` reads.
+        algorithm: `bc`, `cql`, `iql`, `awac`, `rem`, or a .py file with an algorithm, an encoder or both.
+        out: The run folder; by default, one under `runs/` named for the run.
+        data: A store, or anything that `import_data` reads; by default, the published data of the tasks.
         character: Train on, and play, only these tasks.
         game: By default, the data's.
-        settings: Changes to the preset, named as the flags of `undercroft train` are.
+        preset: `small`, which is the default, or `paper`, which is the default with a `config`.
+        config: A YAML file of settings, such as Katakomba's config.yaml.
+        init_from: A run folder whose weights to start from.
+        settings: Changes to the preset and the config, named as the flags of `undercroft train` are.
     """
-    run = RunFolder(Path(out))
+    choices = {"out": out, "data": data, "character": character, "game": game, "preset": preset}
+    recipe = make_recipe(algorithm, config, settings | choices | {"init_from": init_from})
+    run, common = RunFolder(recipe.out), recipe.configs[0]
     run.require_run_or_empty()
-    rules = choose_game(game, data)
-    recipe = make_recipe(rules, algorithm, preset, settings)
-    config: TrainConfig = recipe.configs[0]
-    device = choose_device(config.device)
-    if config.eval_every and config.eval_episodes:
-        _require_playable(rules)
-    with open_dataset(data, config.data_mode, character=character) as dataset:
-        _require_fields(dataset, rules)
-        training, held_out = _split(dataset, config.holdout)
-        summary = {
-            "path": str(data),
-            "fingerprint": dataset.fingerprint,
-            "episodes": len(dataset),
-            "steps": dataset.steps,
-            "held_out": held_out.gameids,
-        }
-        spec = RunSpec(rules.name, recipe.algorithm, preset, _tasks(dataset, rules), recipe.settings, summary)
-        torch.manual_seed(config.train_seed)
-        agent = build_agent(spec)
+    device = choose_device(common.device)
+    _require_tools(recipe.game, common)
+    source = recipe.data or published_store(recipe.game, recipe.tasks or (recipe.game.default_task,))
+    with open_dataset(source, common.data_mode, character=recipe.tasks) as dataset:
+        _require_fields(dataset, recipe.game)
+        training, held_out = _split(dataset, common.holdout)
+        spec, agent = _prepare(run, recipe, _describe(recipe, source, dataset, held_out))
         with run.claimed():
-            if run.exists():
-                recipe.require_same_result(run.read_spec(), spec, out)
-            if not checkpoint_steps(run):
-                agent.network.encoder.initialize()
-            run.write_spec(spec)
+            if checkpoint_steps(run):  # without one there is nothing to resume, so anything may change
+                require_same_result(run, spec, recipe)
+            run.write_spec(spec, recipe.code)
             loop = Loop(run, agent, training, held_out, device)
             if not loop.finished:
                 record_provenance(run, loop.step, device)
                 size = sum(parameter.numel() for parameter in agent.network.parameters())
                 say(
-                    f"Training {recipe.algorithm} ({size:,} parameters, {device}) on {len(training)} games, "
-                    f"{training.steps:,} steps; {len(held_out)} held out."
+                    f"Training {recipe.algorithm} ({size:,} parameters, {device}) into {run.path}, on "
+                    f"{len(training)} games of {training.steps:,} steps in all; {len(held_out)} held out."
                 )
             loop.run()
     metrics = {name: value for record in run.read_metrics() for name, value in record.items() if "/" in name}
     return TrainResult(run.path, loop.step, loop.seconds, metrics)
 
 
-def choose_game(name: str | None, data: StrPath | None) -> Game:
-    found = None if data is None else game_of(Path(data))
-    require(None in (name, found) or name == found, f"{data} holds games of {found}, not of {name}.")
-    return load_game(name or found or DEFAULT_GAME)
+def _describe(recipe: Recipe, source: Path, dataset: Dataset, held_out: Dataset) -> RunSpec:
+    found = {recipe.game.episode_task(episode.metadata) for episode in dataset.episodes}
+    return RunSpec(
+        game=recipe.game.name,
+        algorithm=recipe.algorithm,
+        preset=recipe.preset,
+        tasks=sorted(task for task in found if task) or [recipe.game.default_task],
+        settings=recipe.settings,
+        dataset={
+            "path": str(source),
+            "fingerprint": dataset.fingerprint,
+            "episodes": len(dataset),
+            "steps": dataset.steps,
+            "held_out": held_out.gameids,
+        },
+        code={role: path.name for role, path in recipe.code.items()},
+    )
 
 
-def _require_playable(game: Game) -> None:
+def _prepare(run: RunFolder, recipe: Recipe, spec: RunSpec) -> tuple[RunSpec, Agent]:
+    torch.manual_seed(spec.settings["train_seed"])
+    agent = build_agent(spec, recipe.code)
+    if run.exists() and checkpoint_steps(run):
+        return replace(spec, init_from=run.read_spec().init_from), agent
+    if recipe.init_from:
+        return replace(spec, init_from=start_from(recipe.init_from, spec, agent.network)), agent
+    agent.network.encoder.initialize()
+    return spec, agent
+
+
+def _require_tools(game: Game, config: TrainConfig) -> None:
+    """Better now than at the first evaluation."""
+    mirrors.require_installed(config.log)
     try:
-        game.env_protocol()
-    except UndercroftError as error:  # better now than at the first evaluation
+        if config.eval_every and config.eval_episodes:
+            game.env_protocol()
+    except UndercroftError as error:
         raise UndercroftError(f"{error}; or train without evaluation, by eval_every 0.") from error
 
 
@@ -119,8 +143,3 @@ def _split(dataset: Dataset, share: float) -> tuple[Dataset, Dataset]:
         count = max(count, 1)
     order = np.random.default_rng(0).permutation(len(dataset)).tolist()
     return dataset.select(sorted(order[count:])), dataset.select(sorted(order[:count]))
-
-
-def _tasks(dataset: Dataset, game: Game) -> list[str]:
-    found: Sequence[str | None] = [game.episode_task(episode.metadata) for episode in dataset.episodes]
-    return sorted({task for task in found if task}) or [game.default_task]

@@ -9,6 +9,7 @@ from undercroft.nn.encoder import Encoder
 from undercroft.nn.lookup import sum_rows
 
 _GLYPH_WIDTH, _MAP_WIDTH, _TOKEN_WIDTH = 8, 256, 64
+_DROPOUT = 0.1
 
 
 class CellEncoder(Encoder):
@@ -23,7 +24,10 @@ class CellEncoder(Encoder):
         self.glyphs = nn.Parameter(0.2 * torch.randn(GLYPHS, _GLYPH_WIDTH))
         self.tokens = nn.Parameter(0.05 * torch.randn(TOKENS, _TOKEN_WIDTH))
         self.map = nn.Sequential(
-            nn.Linear(CELLS * _GLYPH_WIDTH, _MAP_WIDTH), nn.LayerNorm(_MAP_WIDTH), nn.ReLU()
+            nn.Linear(CELLS * _GLYPH_WIDTH, _MAP_WIDTH),
+            nn.LayerNorm(_MAP_WIDTH),
+            nn.ReLU(),
+            nn.Dropout(_DROPOUT),
         )
 
     def prepare(self, observations: Arrays) -> Arrays:
@@ -32,5 +36,8 @@ class CellEncoder(Encoder):
     def forward(self, features: dict[str, Tensor]) -> Tensor:
         glyphs = self.glyphs + self.characters.repeat_interleave(16, 0)[:GLYPHS]
         cells = sum_rows(glyphs, features["cells"][..., None])  # [steps, cells, width]
-        bags = [sum_rows(self.tokens, features[name]) for name in ("text", "status")]
+        text = features["text"]
+        if self.training:  # so that a message never seen is still read by the words that it shares
+            text = text.masked_fill(torch.rand(text.shape, device=text.device) < _DROPOUT, -1)
+        bags = [sum_rows(self.tokens, tokens) for tokens in (text, features["status"])]
         return torch.cat((self.map(cells.flatten(1)), *bags), -1)

@@ -10,10 +10,11 @@ RADIUS = 5
 CELLS = (2 * RADIUS + 1) ** 2
 GLYPHS = 128 * 16 + 1  # character x colour, and "off the map"
 TOKENS = 4096
-_TEXT_TOKENS, _STATUS_TOKENS = 48, 24
+_TEXT_TOKENS, _STATUS_TOKENS = 56, 24
 
 _SPACE, _HERO, _ZERO, _NINE, _COLON, _OPEN, _CLOSE, _ROUND = b" @09:[]("
 _HIT_POINTS, _POWER, _ARMOUR, _LEVEL, _DEPTH, _TURN = b"PwCplT"  # the letter before each field's colon
+_A, _Z = b"az"
 _WHITE = 15
 _MAP_TOP, _MAP_BOTTOM = 1, ROWS - 3
 
@@ -48,8 +49,10 @@ def _read(
         _crop(screen, colors[step], centre[0], centre[1], cells[step])
 
         count = _add(text[step], 0, 1, 0 if on_hero else 1 + min(row, 1))
-        if row > 0 and not on_hero:  # a menu's or a long message's last line says how to go on
-            count = _add_words(text[step], count, 2, screen[row, max(column - 10, 0) : column])
+        if not on_hero:  # what stands before the cursor says how to go on: --More--, (end), a question
+            count = _add(text[step], count, 17, screen[row, max(column - 1, 0)])
+            count = _add(text[step], count, 18, screen[row, max(column - 2, 0)])
+            count = _add_words(text[step], count, 2, screen[row, max(column - 8, 0) : column])
         count = _add_choices(text[step], count, screen[0])
         _add_words(text[step], count, 3, screen[0])
         _read_status(screen[ROWS - 1], status[step])
@@ -88,11 +91,11 @@ def _add(bag: np.ndarray, count: int, kind: int, value: int) -> int:
 
 @njit(cache=True, nogil=True)
 def _add_words(bag: np.ndarray, count: int, kind: int, line: np.ndarray) -> int:
-    """Each word, and each pair of words. All digits count as one."""
+    """Each word, and each pair of words. All digits count as one, and punctuation parts words."""
     word = previous = 0
     for place in range(len(line) + 1):
         char = line[place] if place < len(line) else _SPACE
-        if char != _SPACE:
+        if _ZERO <= char <= _NINE or _A <= char | 32 <= _Z:
             word = (word * 131 + (_ZERO if _ZERO <= char <= _NINE else char)) % 16777213
         elif word:
             count = _add(bag, count, kind, word)

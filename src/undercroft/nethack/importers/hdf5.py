@@ -16,6 +16,9 @@ from undercroft.nethack import xlog
 from undercroft.nethack.fields import KATAKOMBA_FIELDS
 from undercroft.nethack.keys import KEYS
 
+END_ATTRIBUTE, TERMINAL_ATTRIBUTE = "undercroft_end", "undercroft_terminal"
+"""Written by our export where the xlogfile line does not tell how a game ended."""
+
 _MAX_SPAN_STEPS = 65_536  # 250 MB of screens
 
 
@@ -99,4 +102,5 @@ def _convert(path: Path, key: str, encoder: EpisodeEncoder) -> Converted:
             encoder.extend(arrays)
         metadata = _metadata(group, key)
     end, terminal = xlog.ending(metadata)
+    end, terminal = str(metadata.pop(END_ATTRIBUTE, end)), bool(metadata.pop(TERMINAL_ATTRIBUTE, terminal))
     return encoder.finish(metadata, end=end, terminal=terminal), []

@@ -61,7 +61,7 @@ class Ttyrec:
         stride = 2 if self._version >= 4 else 1  # it makes a frame for each strategy label too
         for start in range(0, len(self.keys), _SCREENS_AT_ONCE):
             frames = min(_SCREENS_AT_ONCE, len(self.keys) - start) * stride
-            buffers = [
+            buffers: list[np.ndarray] = [
                 np.zeros((frames, ROWS, COLUMNS), np.uint8),
                 np.zeros((frames, ROWS, COLUMNS), np.int8),
                 np.zeros((frames, 2), np.int16),
@@ -131,7 +131,7 @@ def _scan(data: np.ndarray, tape_length: int) -> tuple[np.ndarray, np.ndarray, i
 
 @njit(cache=True)
 def _int32(data: np.ndarray, position: int) -> int:
-    value = 0
+    value = np.int64(0)
     for byte in range(4):
         value |= np.int64(data[position + byte]) << (8 * byte)
-    return value - (1 << 32) if value >> 31 else value
+    return int(value - (1 << 32) if value >> 31 else value)

@@ -1,0 +1,33 @@
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from undercroft.cli.parsing import Printing, parse
+from undercroft.cli.printing import print_json, print_table
+from undercroft.game import DEFAULT_GAME
+from undercroft.sources.published import list_data
+from undercroft.system.files import format_bytes
+
+
+@dataclass(frozen=True)
+class List(Printing):
+    game: str = DEFAULT_GAME
+
+
+def main(arguments: Sequence[str]) -> None:
+    command = parse(List, "data list", arguments)
+    datasets = list_data(command.game)
+    if command.json:
+        print_json(datasets)
+        return
+    rows = [
+        [
+            data["task"],
+            data["category"] or "",
+            f"{data['steps'] / 1e6:.1f}M",
+            format_bytes(data["download_bytes"]),
+            f"{data['reference_score']:,.0f}" if data["reference_score"] else "",
+            data["path"] or "no",
+        ]
+        for data in datasets
+    ]
+    print_table(["task", "category", "steps", "download", "teacher's score", "here"], rows)

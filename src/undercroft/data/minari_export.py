@@ -1,0 +1,64 @@
+"""Writing a Minari dataset. Minari describes it; the arrays are written here, compressed and streamed."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import gymnasium
+import h5py
+import numpy as np
+
+from undercroft.data.dataset import Dataset
+from undercroft.data.hdf5 import write_arrays
+from undercroft.data.schema import Field
+from undercroft.errors import import_optional
+from undercroft.system.progress import ProgressBar
+
+
+def write_minari(
+    dataset: Dataset, path: Path, observations: Sequence[str], action_sizes: Sequence[int]
+) -> None:
+    minari = import_optional("minari", "Exporting to Minari", "undercroft[minari]")
+    spaces = gymnasium.spaces
+    path.mkdir()
+    storage = minari.dataset.minari_storage.MinariStorage.new(
+        path / "data",
+        spaces.Dict({name: _box(dataset.fields[name]) for name in observations}),
+        spaces.Discrete(action_sizes[0])
+        if len(action_sizes) == 1
+        else spaces.MultiDiscrete(list(action_sizes)),
+        data_format="hdf5",
+        jpeg_encoding=False,
+    )
+    extras = dataset.fields.keys() - {*observations, "actions", "rewards", "dones"}
+    with (
+        h5py.File(path / "data/main_data.hdf5", "a", track_order=True) as file,
+        ProgressBar("Exporting", len(dataset)) as bar,
+    ):
+        for index, episode in enumerate(dataset.episodes):
+            group = file.create_group(f"episode_{index}")
+            groups = dict.fromkeys(observations, group.create_group("observations"))
+            groups |= dict.fromkeys(sorted(extras), group.create_group("infos"))
+            write_arrays(dataset, index, groups | {"actions": group, "rewards": group}, observations)
+            is_last = np.arange(episode.steps) == episode.steps - 1
+            for name, flag in (("terminations", episode.terminal), ("truncations", not episode.terminal)):
+                group.create_dataset(name, data=is_last & flag, compression="gzip")
+            group.attrs.update(episode.metadata | {"id": index, "total_steps": episode.steps})
+            bar.update(index + 1)
+    name = re.sub(r"[^-\w]", "-", path.name)
+    storage.update_metadata(
+        {
+            "dataset_id": name if re.search(r"-v\d+$", name) else f"{name}-v0",
+            "minari_version": minari.__version__,
+            "total_episodes": len(dataset),
+            "total_steps": dataset.steps,
+            "dataset_size": storage.get_size(),
+            "description": f"Recorded games of {dataset.game}, exported by Undercroft.",
+        }
+    )
+
+
+def _box(field: Field) -> gymnasium.spaces.Box:
+    dtype = np.dtype(field.dtype)
+    low, high = (-np.inf, np.inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return gymnasium.spaces.Box(low, high, field.shape, dtype.type)

@@ -1,0 +1,62 @@
+"""Katakomba's wrapper: normalised scores, depth, and the task's dataset."""
+
+from typing import Any, SupportsFloat, TypeVar
+
+import gymnasium
+import numpy as np
+
+from undercroft.errors import require, unknown
+from undercroft.game import load_game
+from undercroft.nethack.big_dataset import open_big_dataset
+from undercroft.nethack.tasks import TASKS, task_name
+from undercroft.sources.opening import open_dataset
+from undercroft.sources.published import published_store
+
+Score = TypeVar("Score", float, np.ndarray)
+
+
+class OfflineNetHackChallengeWrapper(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """Wraps a `NetHackChallenge`. It also adds `current_depth` to `info`."""
+
+    @property
+    def character(self) -> str:
+        return self._challenge.character
+
+    def seed(
+        self, core: int | None = None, disp: int | None = None, reseed: bool = False
+    ) -> tuple[int, int, bool]:
+        """Choose the seeds of the next game."""
+        return self._challenge.seed(core, disp, reseed)
+
+    def get_normalized_score(self, score: Score) -> Score:
+        """The score as a fraction of AutoAscend's mean on this task. Reports multiply it by 100."""
+        return score / TASKS[self._task()].mean_score
+
+    def get_current_depth(self) -> int:
+        """The hero's depth; once the game is over, the depth at which it ended."""
+        return self._challenge.depth
+
+    def get_dataset(self, scale: str = "small", **kwargs: Any) -> Any:
+        """The task's games.
+
+        `small` is Katakomba's dataset, downloaded if need be, as a `Dataset`; it takes `mode`.
+        `big` is NLE's `TtyrecDataset` over a local copy of NLD-AA; it takes `data_path`, `db_path`,
+        `seq_len`, `batch_size`, `num_workers`, `genders`, `game_versions` and `game_ids`.
+        """
+        if scale == "small":
+            return open_dataset(published_store(load_game("nethack"), [self._task()]), **kwargs)
+        if scale == "big":
+            return open_big_dataset(self._task(), **kwargs)
+        raise unknown("scale", scale, ("small", "big"))
+
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        return observation, reward, terminated, truncated, info | {"current_depth": self.get_current_depth()}
+
+    @property
+    def _challenge(self) -> Any:
+        return self.unwrapped
+
+    def _task(self) -> str:
+        require(self.character != "@", "A random character has no dataset or reference score. Name a task.")
+        return task_name(self.character)

@@ -1,0 +1,104 @@
+"""The published datasets: listing them, and fetching and converting each once."""
+
+import hashlib
+import shutil
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from undercroft.data.store import Store, fingerprint
+from undercroft.data.writer import write_store
+from undercroft.errors import UndercroftError, require
+from undercroft.game import DEFAULT_GAME, Game, PublishedData, load_game
+from undercroft.sources.opening import import_data, notice_lines, prepare_store
+from undercroft.system.files import cache_folder, format_bytes
+from undercroft.system.progress import say
+
+
+def list_data(game: str = DEFAULT_GAME) -> list[dict[str, Any]]:
+    """Each task's published dataset. `path` is where it lies on this machine, or None."""
+    rules = load_game(game)
+    return [
+        {
+            "task": task,
+            "category": rules.category(task),
+            "steps": data.steps,
+            "download_bytes": data.bytes,
+            "reference_score": rules.reference_score(task),
+            "path": next(
+                (str(path) for path in (data.local_copy, _store_path(data)) if path.is_file()), None
+            ),
+        }
+        for task, data in rules.published_data().items()
+    ]
+
+
+def download_data(tasks: str | Sequence[str], game: str = DEFAULT_GAME) -> dict[str, Path]:
+    """Each task's store, downloaded and converted unless it is here already."""
+    rules = load_game(game)
+    return {task: _task_store(rules, task) for task in rules.tasks(tasks)}
+
+
+def published_store(game: Game, tasks: Sequence[str]) -> Path:
+    """One store with the published games of all the tasks."""
+    paths = [_task_store(game, task) for task in sorted(tasks)]
+    if len(paths) == 1:
+        return paths[0]
+    with ExitStack() as stack:
+        stores = [stack.enter_context(closing(Store(path))) for path in paths]
+        name = fingerprint(episode for store in stores for episode in store.episodes)[:16]
+        joined = _folder() / f"{len(tasks)}-tasks-{name}.store"
+        with FileLock(joined.with_suffix(".lock")):
+            if not joined.exists():
+                with write_store(joined, game.name, tuple(stores[0].fields.values())) as writer:
+                    for store in stores:
+                        for episode in store.episodes:
+                            writer.copy(store.path, episode)
+    return joined
+
+
+def _task_store(game: Game, task: str) -> Path:
+    published = game.published_data()
+    require(task in published, f"There is no published dataset of {task}. Name your own by --data.")
+    data = published[task]
+    if data.local_copy.is_file():
+        return prepare_store(data.local_copy)
+    store = _store_path(data)
+    if store.exists():
+        return store
+    from undercroft.sources import hub  # the Hub's client takes a while to import
+
+    with FileLock(_folder() / f"{store.stem}.lock"):  # whoever comes second waits here, then finds the store
+        if not store.exists():
+            say(
+                f"Fetching {task} (about {format_bytes(data.bytes)}) from {data.repository}, once, to {store}"
+            )
+            try:
+                file = hub.download(data.repository, data.filename, store.with_suffix(".download"))
+            except hub.TransferError as error:
+                raise UndercroftError(
+                    f"{error} To do without it, name a local file by --data PATH or put it at {data.local_copy}; "
+                    f"or make your own data: undercroft record --character {task} --out {task}.store"
+                ) from error
+            try:
+                for line in notice_lines(import_data(file, store).notices):
+                    say(line)
+            except UndercroftError:
+                file.unlink()  # or every later try would meet the same file
+                raise
+        shutil.rmtree(store.with_suffix(".download"), ignore_errors=True)
+    return store
+
+
+def _store_path(data: PublishedData) -> Path:
+    source = hashlib.sha256(data.repository.encode()).hexdigest()[:8]
+    return cache_folder() / "published" / f"{Path(data.filename).stem}-{source}.store"
+
+
+def _folder() -> Path:
+    folder = cache_folder() / "published"
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder

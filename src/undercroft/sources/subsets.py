@@ -1,0 +1,113 @@
+"""Making a store of some of another's games."""
+
+import operator
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from undercroft.data.schema import Episode
+from undercroft.data.writer import write_store
+from undercroft.errors import UndercroftError, require, unknown
+from undercroft.game import load_game
+from undercroft.sources.inspection import store_info
+from undercroft.sources.opening import Characters, open_dataset
+from undercroft.system.files import StrPath, refuse_existing
+
+_SCORE_BINS = 50
+_COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
+    "<=": operator.le,
+    ">=": operator.ge,
+    "!=": operator.ne,
+    "==": operator.eq,
+    "=": operator.eq,
+    "<": operator.lt,
+    ">": operator.gt,
+    "~": operator.contains,
+}
+_CONDITION = re.compile(rf"\s*(\w+)\s*({'|'.join(_COMPARISONS)})\s*(.*?)\s*")
+
+
+def subset_store(
+    store: StrPath,
+    out: StrPath,
+    *,
+    character: Characters = None,
+    where: str | Sequence[str] = (),
+    episodes: int | None = None,
+    sampling: Literal["stratified", "top"] = "stratified",
+    seed: int = 0,
+) -> dict[str, Any]:
+    """Copy some games, in their order, to a new store. Returns its `store_info`.
+
+    Args:
+        character: Keep only these tasks.
+        where: Conditions on metadata, `steps` or `end`, such as `points>=1000` or `death~newt` (contains).
+        episodes: Then keep exactly this many.
+        sampling: `stratified` keeps the shape of the score histogram; `top` keeps the best scores.
+    """
+    refuse_existing(Path(out))
+    if sampling not in ("stratified", "top"):
+        raise unknown("sampling", sampling, ("stratified", "top"))
+    with open_dataset(store, character=character) as dataset:
+        kept = dataset.episodes
+        for test in [_parse(text, kept) for text in ([where] if isinstance(where, str) else where)]:
+            kept = list(filter(test, kept))
+        require(bool(kept), f"No game of {store} meets those conditions.")
+        if episodes is not None:
+            require(
+                0 < episodes <= len(kept),
+                f"episodes must be from 1 to {len(kept)}, the games to choose from.",
+            )
+            require(seed >= 0, "seed must be 0 or more.")
+            results = [load_game(dataset.game).episode_results(episode.metadata) for episode in kept]
+            require(
+                all("score" in r for r in results),
+                "Some games have no score. Leave them out: --where 'end!=cut'.",
+            )
+            scores = np.array([result["score"] for result in results])
+            best = np.argsort(-scores, kind="stable")[:episodes]
+            kept = [
+                kept[n] for n in sorted(best if sampling == "top" else stratified(scores, episodes, seed))
+            ]
+        with write_store(Path(out), dataset.game, tuple(dataset.fields.values())) as writer:
+            for episode in kept:
+                writer.copy(dataset.path, episode)
+    return store_info(out)
+
+
+def stratified(scores: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """Exactly `count` indices, from each of 50 equal-width score bins in proportion to its size.
+
+    Evenly spaced picks from a random start give each bin its share, rounded up or down, and give every game
+    the same chance: the lone best game too, which rounding down would always drop.
+    """
+    rng = np.random.default_rng(seed)
+    bins = np.digitize(scores, np.histogram_bin_edges(scores, _SCORE_BINS)[1:-1])
+    by_bin = np.lexsort((rng.random(len(scores)), bins))
+    return by_bin[(rng.integers(len(scores)) + len(scores) * np.arange(count)) // count]
+
+
+def _parse(text: str, episodes: Sequence[Episode]) -> Callable[[Episode], bool]:
+    def facts(episode: Episode) -> dict[str, Any]:
+        return episode.metadata | {"steps": episode.steps, "end": episode.end}
+
+    if not (match := _CONDITION.fullmatch(text)):
+        raise UndercroftError(f"{text!r} is not a condition. Write one like 'points>=1000' or 'death~newt'.")
+    key, symbol, wanted = match[1].lower(), match[2], match[3]
+    if key not in (known := {name for episode in episodes for name in facts(episode)}):
+        raise unknown("metadata key", key, known)
+
+    def test(episode: Episode) -> bool:
+        if (value := facts(episode).get(key)) is None:
+            return False
+        if isinstance(value, str) or symbol == "~":
+            return _COMPARISONS[symbol](str(value).lower(), wanted.lower())
+        try:
+            return _COMPARISONS[symbol](value, float(wanted))
+        except ValueError:
+            raise UndercroftError(f"In {text!r}, {key} is a number and {wanted!r} is not.") from None
+
+    return test

@@ -1,0 +1,145 @@
+"""Mirroring a run folder to W&B or TensorBoard. The folder is the record; a mirror may fail or hang."""
+
+import json
+import queue
+import shutil
+import threading
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from importlib.util import find_spec
+from typing import Any, Protocol
+
+import numpy as np
+
+from undercroft.errors import require
+from undercroft.runs.folder import RunFolder
+from undercroft.system.progress import say
+
+_CLOSING_SECONDS = 120.0
+
+Record = Mapping[str, Any]
+
+
+class Mirror(Protocol):
+    has_history: bool
+    """Whether it already holds what was logged before this start."""
+
+    def log(self, record: Record, games: Sequence[Record]) -> None:
+        """A line of metrics.jsonl and, if it reports an evaluation, that evaluation's games."""
+
+    def close(self) -> None: ...
+
+
+class _Wandb:
+    def __init__(self, run: RunFolder) -> None:
+        import wandb
+
+        spec, id_file = run.read_spec(), run.path / "wandb" / "run-id"
+        settings = spec.settings
+        self.has_history = id_file.exists()
+        identity = id_file.read_text() if self.has_history else uuid.uuid4().hex
+        self._run = wandb.init(
+            project=settings["project"],
+            group=settings["group"] and f"{settings['group']}-v{settings['version']}",
+            name=settings["name"] or run.path.resolve().name,
+            id=identity,
+            resume="allow",
+            dir=run.path,
+            config=_flat_config(run),
+            allow_val_change=True,
+            settings=wandb.Settings(console="off", quiet=True, login_timeout=30),
+        )
+        id_file.parent.mkdir(exist_ok=True)
+        id_file.write_text(identity)
+        self._run.define_metric("*", step_metric="step")  # its own counter cannot go back on a resume
+
+    def log(self, record: Record, games: Sequence[Record]) -> None:
+        self._run.log({**record} | ({"eval/scores": [game["score"] for game in games]} if games else {}))
+
+    def close(self) -> None:
+        self._run.finish()
+
+
+class _TensorBoard:
+    has_history = False
+
+    def __init__(self, run: RunFolder) -> None:
+        from torch.utils.tensorboard import SummaryWriter
+
+        shutil.rmtree(run.path / "tensorboard", ignore_errors=True)  # written afresh from metrics.jsonl
+        self._writer = SummaryWriter(str(run.path / "tensorboard"), flush_secs=10)
+        self._writer.add_text("config", f"    {json.dumps(_flat_config(run))}", 0)
+
+    def log(self, record: Record, games: Sequence[Record]) -> None:
+        for name, value in record.items():
+            if "/" in name:
+                self._writer.add_scalar(name, value, record["step"])
+        if scores := [game["score"] for game in games]:
+            self._writer.add_histogram("eval/scores", np.array(scores, float), record["step"])
+            self._writer.add_text("eval/raw_scores", json.dumps(scores), record["step"])
+
+    def close(self) -> None:
+        self._writer.close()
+
+
+KINDS: dict[str, Callable[[RunFolder], Mirror]] = {"wandb": _Wandb, "tensorboard": _TensorBoard}
+
+
+def require_installed(names: Sequence[str]) -> None:
+    for name in names:
+        require(
+            find_spec(name) is not None, f"--log {name} needs {name}. Run: pip install 'undercroft[{name}]'"
+        )
+
+
+class Mirrors:
+    """Feeds each mirror in a thread of its own, and drops it at its first error."""
+
+    def __init__(self, names: Sequence[str], run: RunFolder) -> None:
+        self._run = run
+        self._queues: dict[str, queue.SimpleQueue[Any]] = {name: queue.SimpleQueue() for name in names}
+        history = [self._with_games(record) for record in run.read_metrics()] if names else []
+        self._threads = [
+            threading.Thread(target=self._feed, args=(name, history), name=name, daemon=True)
+            for name in self._queues
+        ]
+        for thread in self._threads:
+            thread.start()
+
+    def log(self, record: Record) -> None:
+        for waiting in self._queues.values():
+            waiting.put(self._with_games(record))
+
+    def close(self) -> None:
+        for waiting in self._queues.values():
+            waiting.put(None)
+        for thread in self._threads:
+            thread.join(_CLOSING_SECONDS)
+            if thread.is_alive():
+                say(f"Gave up waiting for {thread.name}. {self._run.path} has everything.")
+
+    def _with_games(self, record: Record) -> tuple[Record, Sequence[Record]]:
+        found = (
+            self._run.read_evaluations(f"training-{record['step']:09d}")
+            if "eval/mean_score" in record
+            else []
+        )
+        return record, found[-1]["episodes"] if found else []
+
+    def _feed(self, name: str, history: Sequence[tuple[Record, Sequence[Record]]]) -> None:
+        try:
+            mirror = KINDS[name](self._run)
+            for entry in () if mirror.has_history else history:
+                mirror.log(*entry)
+            while (entry := self._queues[name].get()) is not None:
+                mirror.log(*entry)
+            mirror.close()
+        except Exception as error:
+            say(
+                f"Logging to {name} has stopped ({error}). Training goes on, and {self._run.path} has everything."
+            )
+
+
+def _flat_config(run: RunFolder) -> dict[str, Any]:
+    spec = dict(vars(run.read_spec()))
+    return spec.pop("settings") | spec

@@ -1,0 +1,84 @@
+"""What a run may start from: its own earlier self, or another run's weights."""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+from undercroft.errors import UndercroftError
+from undercroft.nn.network import Network
+from undercroft.runs.checkpoints import find_checkpoint
+from undercroft.runs.folder import RunFolder, RunSpec
+from undercroft.system.progress import say
+from undercroft.training.recipe import Recipe
+
+_SHAPING = ("encoder", "trunk_dim", "core", "rnn_hidden_dim", "rnn_layers", "use_prev_action")
+
+
+def require_same_result(run: RunFolder, wanted: RunSpec, recipe: Recipe) -> None:
+    """Refuse to resume `run` as `wanted` if the weights would come out differently."""
+    saved = run.read_spec()
+    pairs: dict[str, tuple[Any, Any]] = {
+        "game": (saved.game, wanted.game),
+        "algorithm": (saved.algorithm, wanted.algorithm),
+    }
+    for field in recipe.fixed_fields:
+        was = saved.settings.get(field.name, field.default)
+        pairs[field.name] = (tuple(was) if isinstance(was, list) else was, wanted.settings[field.name])
+    changes = [f"{name} was {was} and is now {now}" for name, (was, now) in pairs.items() if was != now]
+    if saved.dataset["fingerprint"] != wanted.dataset["fingerprint"]:
+        changes.append(
+            f"the data was {saved.dataset['episodes']} games of {', '.join(saved.tasks)} from "
+            f"{saved.dataset['path']} and is now other games"
+        )
+    kept = run.code(saved, trust_code=True)
+    for role in sorted(kept.keys() | recipe.code.keys()):
+        if (
+            role not in kept
+            or role not in recipe.code
+            or kept[role].read_bytes() != recipe.code[role].read_bytes()
+        ):
+            changes.append(f"the code of the {role} has changed")
+    if not _same_origin(saved.init_from, recipe.init_from):
+        changes.append(
+            f"init_from was {saved.init_from and saved.init_from['path']} and is now {recipe.init_from}"
+        )
+    if changes:
+        raise UndercroftError(
+            f"{run.path} cannot be resumed, because {'; '.join(changes)}. "
+            "Use the original settings, or another output folder."
+        )
+
+
+def start_from(source: Path, spec: RunSpec, network: Network) -> dict[str, Any]:
+    """Load another run's weights. Heads that it lacks stay new. Returns a record of where they came from."""
+    run = RunFolder(source)
+    theirs, checkpoint = run.read_spec(), find_checkpoint(run)
+    weights, ours = checkpoint.weights(), network.state_dict()
+    fitting = {
+        name: tensor for name, tensor in weights.items() if name in ours and ours[name].shape == tensor.shape
+    }
+    unfilled = {name for name in ours if name not in fitting}
+    unused = {name for name in weights if name not in fitting}
+    if any(not name.startswith("heads.") for name in unfilled | unused):
+        differing = [f"{n} {theirs.settings[n]}" for n in _SHAPING if theirs.settings[n] != spec.settings[n]]
+        raise UndercroftError(
+            f"The network of {source} does not fit this one: it has {', '.join(differing) or 'other layers'}. "
+            f"Use its preset ({theirs.preset}) and those settings."
+        )
+    network.load_state_dict(fitting, strict=False)
+    new_heads = ", ".join(sorted({name.split(".")[1] for name in unfilled}))
+    say(
+        f"Starting from {source} at update {checkpoint.step}"
+        + (f", with new heads: {new_heads}." if new_heads else ".")
+    )
+    return {"path": str(source), "step": checkpoint.step, "digest": _digest(source)}
+
+
+def _same_origin(saved: dict[str, Any] | None, source: Path | None) -> bool:
+    if saved is None or source is None:
+        return saved is None and source is None
+    return saved["path"] == str(source) or saved["digest"] == _digest(source)
+
+
+def _digest(source: Path) -> str:
+    return hashlib.sha256((find_checkpoint(RunFolder(source)).path / "SHA256SUMS").read_bytes()).hexdigest()

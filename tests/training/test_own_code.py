@@ -1,0 +1,83 @@
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+
+import undercroft
+from undercroft import UndercroftError
+from undercroft.algorithms import cql
+from undercroft.cli import main
+from undercroft.runs.folder import RunFolder
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+BRIEF = ["--update-steps", "2", "--batch-size", "2", "--eval-every", "0"]
+
+
+def test_an_own_algorithm_gets_flags_is_kept_and_runs_only_when_trusted(tmp_path, recall_store):
+    mine, out = Path(shutil.copy(EXAMPLES / "focal_bc.py", tmp_path)), tmp_path / "run"
+    command = ["train", str(mine), "--data", str(recall_store), "--out", str(out), "--focus", "2"]
+    assert main([*command, "--eval-every", "200", "--eval-episodes", "2", "--eval-processes", "1"]) == 0
+    spec = RunFolder(out).read_spec()
+    assert (spec.algorithm, spec.settings["focus"]) == ("focal_bc", 2)
+
+    mine.write_text(mine.read_text().replace("-weight *", "-2 * weight *"))
+    with pytest.raises(UndercroftError, match="the code of the algorithm has changed"):
+        undercroft.train(mine, data=recall_store, out=out, focus=2)
+    mine.unlink()
+    for use in (undercroft.load_policy, undercroft.evaluate):
+        with pytest.raises(UndercroftError, match="--trust-code"):
+            use(out)
+    assert undercroft.evaluate(out, episodes=8, workers=1, greedy=True, trust_code=True).mean_score == 1
+
+
+@pytest.mark.parametrize(("words", "algorithm"), [([], "bc"), (["iql", "--encoder"], "iql")])
+def test_an_own_encoder_goes_with_any_algorithm(tmp_path, nethack_store, words, algorithm):
+    encoder = str(EXAMPLES / "cursor_encoder.py")
+    assert main(["train", *words, encoder, "--data", str(nethack_store), "--out", str(tmp_path), *BRIEF]) == 0
+    assert RunFolder(tmp_path).read_spec().algorithm == algorithm
+    assert type(undercroft.load_policy(tmp_path, trust_code=True).network.encoder).__name__ == "CursorEncoder"
+
+
+def test_a_copy_of_a_built_in_file_trains_as_the_original_does(tmp_path, recall_store):
+    shutil.copy(cql.__file__, tmp_path / "mine.py")
+    ours, theirs = (
+        undercroft.train(algorithm, data=recall_store, out=tmp_path / name, update_steps=5).metrics[
+            "train/loss"
+        ]
+        for name, algorithm in (("a", tmp_path / "mine.py"), ("b", "cql"))
+    )
+    assert ours == theirs
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("(Algorithm):", ":", "defines no subclass"),
+        ("def play", "def other", "has yet to define: play"),
+        ("-weight * log_likelihood", "-log_likelihood.mean()", "a value for each step"),
+        ("focus", "batch_size", "batch_size are taken already"),
+    ],
+)
+def test_mistakes_in_an_own_file_are_named(tmp_path, recall_store, old, new, message):
+    (tmp_path / "mine.py").write_text((EXAMPLES / "focal_bc.py").read_text().replace(old, new))
+    with pytest.raises(UndercroftError, match=message):
+        undercroft.train(tmp_path / "mine.py", data=recall_store, out=tmp_path / "run")
+
+
+def test_init_from_starts_from_trained_weights(tmp_path, recall_run, recall_store):
+    arguments = {"data": recall_store, "out": tmp_path / "run", "update_steps": 1, "learning_rate": 1e-9}
+    undercroft.train("iql", init_from=recall_run, **arguments)
+    ours = undercroft.load_policy(tmp_path / "run").network.state_dict()
+    for name, tensor in undercroft.load_policy(recall_run).network.state_dict().items():
+        torch.testing.assert_close(ours[name], tensor)
+    assert (
+        undercroft.train("iql", init_from=shutil.copytree(recall_run, tmp_path / "moved"), **arguments).step
+        == 1
+    )
+    with pytest.raises(UndercroftError, match="init_from was"):
+        undercroft.train("iql", **arguments)
+    with pytest.raises(UndercroftError, match="it has rnn_hidden_dim 32"):
+        undercroft.train(
+            "bc", data=recall_store, out=tmp_path / "other", init_from=recall_run, rnn_hidden_dim=8
+        )
