@@ -1,6 +1,6 @@
 """Train game-playing agents from recorded play, and say honestly how good they are.
 
-The names in `__all__` here, and in `undercroft.nethack` and `undercroft.algorithms`, are the public API.
+The names in `__all__` here, and in `undercroft.nethack`, `.algorithms` and `.stats`, are the public API.
 """
 
 from typing import TYPE_CHECKING
@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from undercroft.evaluation.evaluate import evaluate, record
     from undercroft.evaluation.results import Evaluation
     from undercroft.quickstart import run_quickstart
+    from undercroft.replay.watch import watch
+    from undercroft.report.build import make_report
+    from undercroft.report.metrics import read_results
     from undercroft.runs.policy import Policy, PolicyState, load_policy
     from undercroft.sources.exporting import export_data
     from undercroft.sources.inspection import store_info, verify_store
@@ -31,6 +34,9 @@ else:
             "evaluation.evaluate": ["evaluate", "record"],
             "evaluation.results": ["Evaluation"],
             "quickstart": ["run_quickstart"],
+            "replay.watch": ["watch"],
+            "report.build": ["make_report"],
+            "report.metrics": ["read_results"],
             "runs.policy": ["Policy", "PolicyState", "load_policy"],
             "sources.inspection": ["store_info", "verify_store"],
             "sources.opening": ["import_data", "open_dataset"],
@@ -56,11 +62,14 @@ __all__ = [
     "import_data",
     "list_data",
     "load_policy",
+    "make_report",
     "open_dataset",
+    "read_results",
     "record",
     "run_quickstart",
     "store_info",
     "subset_store",
     "train",
     "verify_store",
+    "watch",
 ]

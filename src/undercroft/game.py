@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -69,6 +70,8 @@ class Game(ABC):
     action_heads: tuple[ActionHead, ...]
     """With one head an action is an integer; with several, a vector. Negative means "not known"."""
     default_task: str
+    categories: tuple[str, ...] = ()
+    """The groups of tasks that a report also shows apart, in order."""
     Config: type[Any] = NoSettings
     """A frozen dataclass of training settings that only this game has."""
     metrics: tuple[str, ...] = ()
@@ -128,6 +131,14 @@ class Game(ABC):
     def make_demonstrator(self, rng: np.random.Generator) -> ScriptedPlayer:
         raise UndercroftError(f"The game {self.name} has no scripted demonstrator.")
 
+    def draw(self, observation: Mapping[str, np.ndarray]) -> np.ndarray:
+        """An RGB picture `[height, width, 3]`, for films."""
+        raise UndercroftError(f"The game {self.name} cannot be drawn as a picture.")
+
+    def draw_text(self, observation: Mapping[str, np.ndarray]) -> list[str]:
+        """Lines with ANSI colours, for the terminal."""
+        raise UndercroftError(f"The game {self.name} cannot be drawn in a terminal.")
+
     def quickstart_sizes(self) -> QuickstartSizes:
         return QuickstartSizes()
 
@@ -150,3 +161,12 @@ def load_game(name: str) -> Game:
     for entry in entry_points(group="undercroft.games", name=name):
         return entry.load()()
     raise unknown("game", name, game_names())
+
+
+@cache
+def game_of_task(task: str) -> Game | None:
+    for game in map(load_game, game_names()):
+        with suppress(UndercroftError):
+            game.task(task)
+            return game
+    return None

@@ -41,6 +41,7 @@ def test_quickstart_prints_json_alone_and_can_be_run_again(run, tmp_path):
     )
     assert results["demonstrator"]["mean_score"] > results["random"]["mean_score"]
     assert results["clone"]["episodes"][0].keys() >= {"score", "depth", "steps", "end", "seed"}
+    assert "data:image/gif" in (tmp_path / "report/index.html").read_text()
     assert run(*words).split()[:3] == ["random", "clone", "demonstrator"]
 
 

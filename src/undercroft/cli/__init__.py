@@ -10,7 +10,7 @@ from undercroft.errors import UndercroftError, unknown
 from undercroft.version import __version__
 
 COMMANDS = {
-    "quickstart": "Record, train and evaluate, with nothing to download",
+    "quickstart": "Record, train, evaluate and report, with nothing to download",
     "data list": "List the published datasets, and which are here",
     "data download": "Fetch published datasets and convert them",
     "data import": "Convert recordings to a store",
@@ -21,6 +21,8 @@ COMMANDS = {
     "record": "Save a policy's games as a store",
     "train": "Train an agent, or resume its training",
     "eval": "Score an agent on seeded games",
+    "report": "Compare results: statistics, figures, tables and one HTML page",
+    "watch": "Replay a stored game or an agent's, in the terminal or as a film",
 }
 
 

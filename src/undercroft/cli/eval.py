@@ -16,7 +16,7 @@ class Eval(Playing):
     run: Annotated[Positional[str], arg(metavar="RUN")]
     """A run folder, `demonstrator` or `random`."""
     out: Path | None = None
-    """Also keep the games, as a store here."""
+    """Also keep the games, as a store here. A report then shows a replay of the median game."""
 
 
 def main(arguments: Sequence[str]) -> None:

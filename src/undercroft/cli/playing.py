@@ -24,6 +24,10 @@ class Playing(Printing, PlayOptions):
     """Allow running the custom algorithm or encoder kept in the run folder."""
 
     def options(self) -> dict[str, Any]:
-        require(not (self.greedy and self.sample), "Choose one of --greedy and --sample.")
         options = {name: getattr(self, name) for name in field_names(PlayOptions)}
-        return options | {"greedy": self.greedy if self.greedy or self.sample else None}
+        return options | {"greedy": greedy_or_sampled(self.greedy, self.sample)}
+
+
+def greedy_or_sampled(greedy: bool, sample: bool) -> bool | None:
+    require(not (greedy and sample), "Choose one of --greedy and --sample.")
+    return greedy if greedy or sample else None

@@ -1,3 +1,4 @@
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +12,7 @@ from undercroft.quickstart import run_quickstart
 @dataclass(frozen=True)
 class Quickstart(Printing):
     out: Path = Path("quickstart")
-    """The folder for the store and the run. The same command again goes on from what is there."""
+    """The folder for the store, the run and the report. The same command again goes on from what is there."""
     game: str = DEFAULT_GAME
     """The game to play."""
     scale: float = 1.0
@@ -20,11 +21,17 @@ class Quickstart(Printing):
 
 def main(arguments: Sequence[str]) -> None:
     command = parse(Quickstart, "quickstart", arguments)
-    results = run_quickstart(command.out, game=command.game, scale=command.scale)
+    outcome = run_quickstart(command.out, game=command.game, scale=command.scale)
+    results = outcome.evaluations
     if command.json:
-        print_json({name: evaluation.to_json() for name, evaluation in results.items()})
+        print_json(
+            {name: evaluation.to_json() for name, evaluation in results.items()} | {"report": outcome.report}
+        )
         return
     columns = [evaluation_facts(evaluation) for evaluation in results.values()]
     print_table(["", *results], [[fact, *(c.get(fact, "") for c in columns)] for fact in columns[1]])
     clone = results["clone"]
     print(f"\nMeans over the same {len(clone.episodes)} games, cut at {clone.protocol['max_steps']:,} steps.")
+    print(
+        f"Open {outcome.report}, or see the clone play: undercroft watch {shlex.quote(str(command.out / 'run'))}"
+    )

@@ -1,5 +1,6 @@
 """Scoring and recording a policy: a run's agent, a game's demonstrator, or random play."""
 
+import os
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
@@ -104,6 +105,7 @@ def play(policy: StrPath, purpose: Purpose, options: PlayOptions, out: StrPath |
         episodes=results,
         worker_failures=supervisor.failures,
         seconds=time.monotonic() - started,
+        store=None if out is None else os.path.abspath(out),
     )
     if entrant.step is not None and purpose != "record":
         try:

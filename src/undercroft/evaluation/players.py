@@ -13,6 +13,10 @@ NETWORK_SEATS = 16
 """The batch is always this wide, so a game's arithmetic does not depend on what is played beside it."""
 
 
+def player_rng(game_seed: int) -> np.random.Generator:
+    return np.random.default_rng([game_seed, 1])
+
+
 class Players(Protocol):
     def begin(self, seat: int, rng: np.random.Generator) -> None: ...
 
@@ -44,6 +48,10 @@ class NetworkPlayers:
                 array[seat] = observation[name]
         actions, self._state = self._policy.act_batch(self._batch, self._state, self._generators)
         return actions
+
+    def probabilities(self, seat: int) -> np.ndarray | None:
+        """Those behind that seat's last action."""
+        return None if self._state.probabilities is None else self._state.probabilities[seat].copy()
 
 
 class ScriptedPlayers:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from undercroft.game import load_game
+from undercroft.runs.folder import EVALUATION_FORMAT, VERSION
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ class Evaluation:
     """For each game: `task`, `seed`, `score`, `normalized_score`, `steps`, `end`, and the game's metrics."""
     worker_failures: int
     seconds: float
+    store: str | None = None
+    """Where the games were kept, if they were."""
 
     @property
     def mean_score(self) -> float:
@@ -50,4 +53,4 @@ class Evaluation:
             "median_score": statistics.median(episode["score"] for episode in self.episodes),
             "ends": dict(Counter(episode["end"] for episode in self.episodes).most_common()),
         }
-        return summary | vars(self)
+        return {"format": EVALUATION_FORMAT, "version": VERSION} | summary | vars(self)

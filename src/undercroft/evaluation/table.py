@@ -7,10 +7,8 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from undercroft.data.writer import EncodedEpisode, EpisodeEncoder
-from undercroft.evaluation.players import Players
+from undercroft.evaluation.players import Players, player_rng
 from undercroft.game import Game, load_game
 
 _REPORT_SECONDS = 0.5
@@ -91,7 +89,7 @@ def serve(connection: Connection, setup: Setup) -> None:
             if seat not in envs:
                 envs[seat] = assignment.task, game.make_env(assignment.task, setup.max_steps)
             playing[seat] = _GameInPlay(game, envs[seat][1], assignment, setup.recording_folder)
-            players.begin(seat, np.random.default_rng([assignment.seed, 1]))
+            players.begin(seat, player_rng(assignment.seed))
             last_report = 0.0
         if time.monotonic() - last_report > _REPORT_SECONDS:
             connection.send(Standings({one.assignment.number: one.result() for one in playing.values()}))

@@ -42,6 +42,7 @@ class NetHack(Game):
     observations = OBSERVATIONS
     action_heads = (ActionHead("key", tuple(map(key_name, KEYS))),)
     default_task = "mon-hum-neu"
+    categories = ("base", "extended", "complete")
     metrics = ("depth", "experience_level", "turns")
 
     def task(self, name: str) -> str:
@@ -120,3 +121,13 @@ class NetHack(Game):
         from undercroft.nethack.demonstrator import Demonstrator
 
         return Demonstrator(rng)
+
+    def draw(self, observation: Mapping[str, np.ndarray]) -> np.ndarray:
+        from undercroft.nethack.display import draw_terminal
+
+        return draw_terminal(observation)
+
+    def draw_text(self, observation: Mapping[str, np.ndarray]) -> list[str]:
+        from undercroft.nethack.display import terminal_lines
+
+        return terminal_lines(observation)

@@ -2,16 +2,14 @@
 
 import math
 from functools import cache
-from importlib.util import find_spec
-from pathlib import Path
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
-from undercroft.errors import UndercroftError
 from undercroft.nethack.fields import COLUMNS, ROWS
 from undercroft.system.files import StrPath
+from undercroft.system.fonts import load_font
 
 CROP_CELLS, CELL_PIXELS = 18, 6
 SCREEN_SHAPE = (3, CROP_CELLS * CELL_PIXELS, CROP_CELLS * CELL_PIXELS)
@@ -70,26 +68,13 @@ def glyph_pictures(font: str | None = None) -> np.ndarray:
 
 def character_ink(font: str | None, size: int) -> np.ndarray:
     """`[256, height, width]`: how much of each pixel of its cell each character covers, from 0 to 1."""
-    path = font or _default_font()
-    try:
-        face = ImageFont.truetype(path, size, layout_engine=ImageFont.Layout.BASIC)
-    except OSError as error:
-        raise UndercroftError(
-            f"{path} does not open as a font ({error}). Name a .ttf or .otf file."
-        ) from error
+    face = load_font(font, size)
     characters = [chr(code) if chr(code).isprintable() else " " for code in range(256)]
     cell = math.ceil(face.getlength("M")), math.ceil(face.getbbox("".join(characters))[3])
     images = [Image.new("L", cell) for _ in characters]
     for image, character in zip(images, characters, strict=True):
         ImageDraw.Draw(image).text((0, 0), character, fill=255, font=face)
     return np.stack([np.asarray(image) for image in images]) / 255
-
-
-def _default_font() -> str:
-    spec = find_spec("matplotlib")  # found without the second that importing it takes
-    if spec is None or spec.origin is None:
-        raise UndercroftError("The default font comes with matplotlib. Run: pip install matplotlib")
-    return str(Path(spec.origin).parent / "mpl-data/fonts/ttf/DejaVuSansMono.ttf")
 
 
 def _area_weights(pixels: int) -> np.ndarray:

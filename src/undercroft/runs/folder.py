@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -14,7 +15,7 @@ from undercroft.errors import DamagedError, UndercroftError, require
 from undercroft.system.files import publishing, read_json, write_json
 
 VERSION = 1
-_FORMAT = "undercroft-run"
+RUN_FORMAT, EVALUATION_FORMAT = "undercroft-run", "undercroft-evaluation"
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class RunFolder:
         require(self.path.exists(), f"{self.path} does not exist.")
         require(self.exists(), f"{self.path} is not a run folder: it has no config.json.")
         document = read_json(self._config)
-        if not isinstance(document, dict) or document.pop("format", None) != _FORMAT:
+        if not isinstance(document, dict) or document.pop("format", None) != RUN_FORMAT:
             raise UndercroftError(f"{self._config} was not written by Undercroft.")
         try:
             refuse_newer(document.pop("version"), self.path)
@@ -58,7 +59,7 @@ class RunFolder:
         for role, path in code.items():
             with publishing(self.path / "code" / f"{role}.py", replace=True) as draft:
                 draft.write_bytes(path.read_bytes())
-        write_json(self._config, {"format": _FORMAT, "version": VERSION} | vars(spec))
+        write_json(self._config, {"format": RUN_FORMAT, "version": VERSION} | vars(spec))
 
     def code(self, spec: RunSpec, trust_code: bool) -> dict[str, Path]:
         paths: dict[str, Path] = {
@@ -70,6 +71,12 @@ class RunFolder:
                 f"Read {' and '.join(map(str, paths.values()))}, then add --trust-code (trust_code=True)."
             )
         return paths
+
+    def code_digests(self, spec: RunSpec) -> dict[str, str]:
+        paths = self.code(spec, trust_code=True)  # they are read, not run
+        return {
+            f"{role} code": hashlib.sha256(path.read_bytes()).hexdigest()[:6] for role, path in paths.items()
+        }
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
@@ -118,7 +125,12 @@ class RunFolder:
         games = [(episode["task"], episode["seed"]) for episode in document["episodes"]]
         identity = hashlib.sha256(json.dumps([document["protocol"], games]).encode()).hexdigest()[:8]
         name = f"{document['purpose']}-{document['step']:09d}-{identity}.json"
-        write_json(self.path / "evaluations" / name, document)
+        path = self.path / "evaluations" / name
+        if document["store"]:  # relative, so that the run and its games can move together
+            store = os.path.relpath(os.path.realpath(document["store"]), self.path.resolve())
+        else:
+            store = read_json(path)["store"] if path.exists() else None
+        write_json(path, {**document, "store": store})
 
     def read_evaluations(self, prefix: str = "") -> list[dict[str, Any]]:
         return [read_json(path) for path in sorted(self.path.glob(f"evaluations/{prefix}*.json"))]

@@ -1,0 +1,45 @@
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+from tyro.conf import Positional, arg
+
+from undercroft.cli.parsing import Printing, parse
+from undercroft.cli.printing import print_json
+from undercroft.system.progress import say
+
+
+@dataclass(frozen=True)
+class Report(Printing):
+    sources: Annotated[Positional[tuple[Path, ...]], arg(metavar="SOURCE [SOURCE ...]")]
+    """Run folders, Katakomba's result folders, folders of either, CSV tables, or the JSON of `eval`.
+    A store among them is drawn as the teacher."""
+    out: Path
+    """The folder to write. An earlier report there is replaced."""
+    metric: Literal["normalized", "score", "depth"] | None = None
+    """By default normalized if every task has a reference score, and otherwise score."""
+    resample: Literal["seeds", "episodes"] = "seeds"
+    """Resample training seeds and then games, or treat each game as a run, as the Katakomba paper does."""
+    gap_to: float = 100
+    """The score that the optimality gap is measured to."""
+    thresholds: tuple[float, ...] = ()
+    """For the performance profile; by default, round numbers that span the scores."""
+    seed: int = 0
+    """For the bootstrap."""
+
+
+def main(arguments: Sequence[str]) -> None:
+    options = dict(vars(parse(Report, "report", arguments)))
+    from undercroft.report.build import (
+        make_report,
+    )  # after parsing, so that --help does not wait for matplotlib
+
+    as_json = options.pop("json")
+    summary = make_report(**options)
+    for note in summary["notes"]:
+        say(f"note: {note}")
+    if as_json:
+        print_json(summary)
+    else:
+        print(f"{summary['verdict']}\nWrote {summary['page']}.")

@@ -1,0 +1,1 @@
+"""Reports: from results on disk to statistics, figures, tables and one HTML page."""

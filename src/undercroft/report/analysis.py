@@ -1,0 +1,220 @@
+"""All the numbers of a report."""
+
+import itertools
+import math
+import statistics
+import warnings
+from collections import Counter
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from undercroft import stats
+from undercroft.errors import UndercroftError
+from undercroft.game import game_of_task
+from undercroft.report.caveats import caveats
+from undercroft.report.inputs import Inputs
+from undercroft.report.labels import labelled
+from undercroft.report.metrics import Groups, Metric, choose_metric, records, tasks_of, without_depth
+from undercroft.stats import Estimate
+from undercroft.stats.samples import Resample, by_algorithm
+
+
+@dataclass(frozen=True)
+class Method:
+    resample: Resample = "seeds"
+    gap_to: float = 100
+    thresholds: Sequence[float] = ()
+    seed: int = 0
+
+    @property
+    def drawing(self) -> dict[str, Any]:
+        return {"resample": self.resample, "seed": self.seed}
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The paper's three analyses, of one metric on one set of tasks."""
+
+    metric: Metric
+    scope: str
+    tasks: list[str]
+    aggregates: dict[str, dict[str, Estimate]]
+    thresholds: list[float]
+    profiles: dict[str, list[Estimate]]
+    improvement: dict[tuple[str, str], Estimate]
+    teacher_aggregates: dict[str, dict[str, Estimate]]
+    teacher_profiles: dict[str, list[Estimate]]
+
+    def favourable_pairs(self) -> dict[tuple[str, str], Estimate]:
+        """Each pair once, with the likelier winner first."""
+        return {
+            (a, b): e
+            for (a, b), e in self.improvement.items()
+            if (e.value, b) > (self.improvement[b, a].value, a)
+        }
+
+
+@dataclass(frozen=True)
+class TaskResult:
+    mean: float
+    standard_error: float | None
+    """Over training seeds where there are several, and otherwise over games."""
+    seeds: int
+    games: int
+
+
+@dataclass(frozen=True)
+class Analysis:
+    method: Method
+    groups: Groups
+    comparisons: list[Comparison]
+    """The first is the chosen metric over all the shared tasks."""
+    curves: dict[Metric, dict[str, dict[int, Estimate]]]
+    by_task: dict[str, dict[str, TaskResult]]
+    t_tests: dict[tuple[str, str, str], stats.WelchTest]
+    ends: dict[str, Counter[str]]
+    notes: list[str]
+
+
+def analyse(inputs: Inputs, wanted: Metric | None, method: Method) -> Analysis:
+    notes = list(inputs.notes)
+    groups = labelled([outing for outing in inputs.outings if outing.final], inputs.outings)
+    metric = choose_metric(wanted, groups, notes)
+    shared = sorted(set.intersection(*(tasks_of(outings) for outings in groups.values())))
+    notes += caveats(groups, shared, method.resample)
+    if not shared:
+        groups = {f"{name} on {_few(tasks_of(outings))}": outings for name, outings in groups.items()}
+    teachers = {f"teacher: {teacher.algorithm}": [teacher] for teacher in inputs.teachers}
+    for name, outings in teachers.items():
+        if missing := set(shared) - tasks_of(outings):
+            notes.append(f"The {name} has no games of {_few(missing)}, so has no line where those count.")
+    metrics: list[Metric] = [metric] + ["depth"] * (metric != "depth" and not without_depth(groups))
+    on_curves = labelled([outing for outing in inputs.outings if outing.on_curve], inputs.outings)
+
+    with warnings.catch_warnings(action="ignore", category=stats.FewSeedsWarning):  # the notes say it
+        comparisons = [
+            _compare(groups, teachers, each, scope, tasks, method, is_chosen=each == metric)
+            for each in metrics
+            for scope, tasks in _scopes(shared).items()
+        ]
+        curves = {each: _curves(on_curves, each, shared, method) for each in metrics if shared}
+    played = tasks_of(outing for outings in groups.values() for outing in outings)
+    known_teachers = {
+        name: t for name, t in teachers.items() if metric != "depth" or not without_depth({name: t})
+    }
+    ends = {
+        name: Counter(g["end"] for o in outings for g in o.games if "end" in g)
+        for name, outings in groups.items()
+    }
+    return Analysis(
+        method=method,
+        groups=groups,
+        comparisons=comparisons,
+        curves={each: found for each, found in curves.items() if found},
+        by_task=_by_task(records({**groups, **known_teachers}, metric, played)),
+        t_tests=_t_tests(records(groups, metric)),
+        ends={name: counted for name, counted in ends.items() if counted},
+        notes=list(dict.fromkeys(notes)),
+    )
+
+
+def _scopes(tasks: list[str]) -> dict[str, list[str]]:
+    categories: dict[str, list[str]] = {}
+    for task in tasks:
+        if (game := game_of_task(task)) and (category := game.category(task)):
+            categories.setdefault(category, []).append(task)
+    game = game_of_task(tasks[0]) if tasks else None
+    order = list(game.categories if game else ())
+    ranked = sorted(categories, key=lambda name: order.index(name) if name in order else len(order))
+    return {"overall": tasks} | {name: categories[name] for name in ranked if categories[name] != tasks}
+
+
+def _compare(
+    groups: Groups,
+    teachers: Groups,
+    metric: Metric,
+    scope: str,
+    tasks: list[str],
+    method: Method,
+    is_chosen: bool,
+) -> Comparison:
+    # With no task in common each algorithm stands alone, on its own tasks.
+    sets = [records(groups, metric, tasks)] if tasks else [records({n: o}, metric) for n, o in groups.items()]
+    thresholds = list(method.thresholds) if is_chosen and method.thresholds else _thresholds(sets, metric)
+    gap_to = None if metric == "depth" else method.gap_to
+    comparison = Comparison(metric, scope, tasks, {}, thresholds, {}, {}, {}, {})
+    for chosen in sets:
+        comparison.aggregates.update(stats.aggregates(chosen, gap_to=gap_to, **method.drawing))
+        comparison.profiles.update(stats.performance_profiles(chosen, thresholds, **method.drawing))
+        comparison.improvement.update(stats.probability_of_improvement(chosen, **method.drawing))
+    for name, outings in teachers.items():
+        if (
+            tasks
+            and set(tasks) <= tasks_of(outings)
+            and not (metric == "depth" and without_depth({name: outings}))
+        ):
+            chosen = records({name: outings}, metric, tasks)
+            comparison.teacher_aggregates.update(
+                stats.aggregates(chosen, gap_to=gap_to, resamples=1000, seed=method.seed)
+            )
+            comparison.teacher_profiles.update(stats.performance_profiles(chosen, thresholds, resamples=1))
+    return comparison
+
+
+def _thresholds(sets: list[list[dict[str, Any]]], metric: Metric) -> list[float]:
+    """Round numbers that span all but the top hundredth of the games."""
+    scores = np.array([record["score"] for chosen in sets for record in chosen])
+    if metric == "depth":
+        return np.arange(min(max(scores.max(), 2), 100) + 1, dtype=float).tolist()
+    low, high = min(scores.min(), 0), np.percentile(scores, 99)
+    rough = (high - low if high > low else 1) / 150
+    unit = 10.0 ** math.floor(math.log10(rough))
+    step = next(multiple * unit for multiple in (1, 2, 5, 10) if multiple * unit >= rough)
+    return [float(f"{n * step:.12g}") for n in range(math.floor(low / step), math.ceil(high / step) + 2)]
+
+
+def _curves(
+    groups: Groups, metric: Metric, tasks: list[str], method: Method
+) -> dict[str, dict[int, Estimate]]:
+    usable = {
+        name: outings
+        for name, outings in groups.items()
+        if set(tasks) <= tasks_of(outings)
+        and len({outing.step for outing in outings}) > 1
+        and not (metric == "depth" and without_depth({name: outings}))
+    }
+    curves = stats.learning_curves(records(usable, metric, tasks), **method.drawing) if usable else {}
+    return {name: curve for name, curve in curves.items() if curve}
+
+
+def _by_task(chosen: list[dict[str, Any]]) -> dict[str, dict[str, TaskResult]]:
+    table: dict[str, dict[str, TaskResult]] = {}
+    for name, scores in by_algorithm(chosen).items():
+        for task, by_seed in scores.items():
+            runs = list(by_seed.values())
+            units = [statistics.fmean(run) for run in runs] if len(runs) > 1 else runs[0]
+            error = float(np.std(units, ddof=1)) / math.sqrt(len(units)) if len(units) > 1 else None
+            table.setdefault(task, {})[name] = TaskResult(
+                statistics.fmean(units), error, len(runs), sum(map(len, runs))
+            )
+    return dict(sorted(table.items()))
+
+
+def _t_tests(chosen: list[dict[str, Any]]) -> dict[tuple[str, str, str], stats.WelchTest]:
+    sides: dict[str, dict[str, list[dict[str, Any]]]] = {}
+    for record in chosen:
+        sides.setdefault(record["task"], {}).setdefault(record["algorithm"], []).append(record)
+    tests = {}
+    for task in sorted(sides):
+        for a, b in itertools.combinations(sides[task], 2):
+            with suppress(UndercroftError):  # a side with a single game has no test
+                tests[task, a, b] = stats.welch_test(sides[task][a], sides[task][b])
+    return tests
+
+
+def _few(names: Collection[str]) -> str:
+    return ", ".join(sorted(names)) if len(names) <= 3 else f"{len(names)} tasks"

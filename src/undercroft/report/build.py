@@ -1,0 +1,121 @@
+"""Making a report."""
+
+import json
+import math
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from undercroft.errors import require
+from undercroft.report.analysis import Analysis, Comparison, Method, analyse
+from undercroft.report.inputs import read_inputs
+from undercroft.report.metrics import Metric
+from undercroft.report.page import PAGE, write_page
+from undercroft.report.verdict import verdict
+from undercroft.stats import Estimate
+from undercroft.stats.samples import Resample
+from undercroft.system.files import StrPath, read_json, scratch_beside
+
+_SUMMARY = "report.json"
+
+
+def make_report(
+    sources: StrPath | Iterable[StrPath],
+    out: StrPath,
+    *,
+    metric: Metric | None = None,
+    resample: Resample = "seeds",
+    gap_to: float = 100,
+    thresholds: Sequence[float] = (),
+    seed: int = 0,
+) -> dict[str, Any]:
+    """Write `index.html`, `figures/`, `tables/` and `report.json` into `out`, and return the last.
+
+    Args:
+        sources: Run folders, Katakomba's result folders, folders of either, CSV tables, and the JSON of
+            `eval`. A store among them is drawn as the teacher.
+        out: An earlier report there is replaced. No other file is touched.
+        metric: By default `normalized` if every task has a reference score, and otherwise `score`.
+        resample: `seeds` draws training seeds and then games; `episodes` treats each game as a run.
+        gap_to: The score that the optimality gap is measured to.
+        thresholds: For the performance profile; by default, round numbers that span the scores.
+        seed: For the bootstrap.
+    """
+    folder = Path(out)
+    earlier = _earlier_files(folder)
+    analysis = analyse(read_inputs(sources), metric, Method(resample, gap_to, thresholds, seed))
+    require("thresholds" not in analysis.groups, "An algorithm cannot be named 'thresholds'. Rename it.")
+    with scratch_beside(folder / PAGE) as scratch:
+        draft = scratch / "report"
+        draft.mkdir()
+        write_page(analysis, draft)
+        files = sorted(str(path.relative_to(draft)) for path in draft.rglob("*") if path.is_file())
+        for name in set(files) - earlier:
+            require(not (folder / name).exists(), f"{folder / name} exists already. Choose another output.")
+        summary = _summary(analysis) | {"files": files}
+        (draft / _SUMMARY).write_text(json.dumps(summary, indent=1) + "\n", encoding="utf-8")
+        for name in earlier - set(files):
+            (folder / name).unlink()
+        for name in (_SUMMARY, *files):  # the list goes first, so that a kill leaves no file unaccounted for
+            (folder / name).parent.mkdir(exist_ok=True)
+            os.replace(draft / name, folder / name)
+    return summary | {"page": str(folder / PAGE)}
+
+
+def _earlier_files(folder: Path) -> set[str]:
+    """Those files of an earlier report here that still exist."""
+    require(not folder.exists() or folder.is_dir(), f"{folder} exists already, and is not a folder.")
+    if not (folder / _SUMMARY).exists():
+        return set()
+    summary = read_json(folder / _SUMMARY)
+    ours = isinstance(summary, dict) and summary.keys() >= {"files", "aggregates"}
+    require(ours, f"{folder / _SUMMARY} exists already, and is not a report's. Choose another output.")
+    present = (folder / PAGE, *folder.glob("figures/*"), *folder.glob("tables/*"))
+    return {str(path.relative_to(folder)) for path in present if path.is_file()} & set(summary["files"])
+
+
+def _summary(analysis: Analysis) -> dict[str, Any]:
+    main, *others = analysis.comparisons
+    return {
+        "verdict": " ".join(verdict(analysis)),
+        "notes": analysis.notes,
+        "resample": analysis.method.resample,
+        **_comparison(main),
+        "other_comparisons": [_comparison(comparison) for comparison in others],
+        "learning_curves": {
+            name: {"steps": list(curve), **_columns(curve.values())}
+            for name, curve in analysis.curves.get(main.metric, {}).items()
+        },
+        "by_task": {
+            task: {name: vars(r) for name, r in row.items()} for task, row in analysis.by_task.items()
+        },
+        "t_tests": [
+            {"task": task, "a": a, "b": b, **test._asdict(), "t": test.t if math.isfinite(test.t) else None}
+            for (task, a, b), test in analysis.t_tests.items()
+        ],
+        "ends": {name: dict(counted) for name, counted in analysis.ends.items()},
+        "protocols": {name: outings[0].protocol for name, outings in analysis.groups.items()},
+    }
+
+
+def _comparison(comparison: Comparison) -> dict[str, Any]:
+    def plain(aggregates: dict[str, dict[str, Estimate]]) -> dict[str, Any]:
+        return {name: {key: e._asdict() for key, e in found.items()} for name, found in aggregates.items()}
+
+    profiles = {name: _columns(estimates) for name, estimates in comparison.profiles.items()}
+    return {
+        "metric": comparison.metric,
+        "scope": comparison.scope,
+        "tasks": comparison.tasks,
+        "aggregates": plain(comparison.aggregates),
+        "profile": {"thresholds": comparison.thresholds, **profiles},
+        "probability_of_improvement": {
+            f"{a},{b}": e._asdict() for (a, b), e in comparison.improvement.items()
+        },
+        "teachers": plain(comparison.teacher_aggregates),
+    }
+
+
+def _columns(estimates: Iterable[Estimate]) -> dict[str, list[float]]:
+    return dict(zip(Estimate._fields, map(list, zip(*estimates, strict=True)), strict=True))

@@ -1,0 +1,78 @@
+"""What a reader must know before trusting a comparison."""
+
+from collections.abc import Collection, Iterable, Sequence
+
+from undercroft.report.metrics import Groups, tasks_of
+from undercroft.report.outing import Outing
+from undercroft.stats.samples import ENOUGH_SEEDS, Resample
+
+_UNEVEN_TRAINING = 0.8
+
+
+def listed(names: Iterable[str]) -> str:
+    *others, last = names
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def seeds_by_task(outings: Sequence[Outing]) -> list[int]:
+    return [sum(task in tasks_of([outing]) for outing in outings) for task in tasks_of(outings)]
+
+
+def fewest_seeds(outings: Sequence[Outing]) -> int | None:
+    """None for a player that was not trained."""
+    return min(seeds_by_task(outings)) if outings[0].trained else None
+
+
+def protocols_differ(groups: Groups) -> bool:
+    stated = [outings[0] for outings in groups.values() if outings[0].protocol]
+    keys = {key for outing in stated for key in outing.protocol}
+    return any(
+        len({repr(o.protocol[key]) for o in stated if key in o.protocol and (o.trained or key != "play")}) > 1
+        for key in keys
+    )
+
+
+def caveats(groups: Groups, shared: Collection[str], resample: Resample) -> list[str]:
+    notes = []
+    if protocols_differ(groups):
+        notes.append(
+            "These results were played under different protocols. The differences are in square brackets."
+        )
+    unstated = [name for name, outings in groups.items() if not outings[0].protocol]
+    if 0 < len(unstated) < len(groups):
+        notes.append(f"The protocol of {listed(unstated)} is not stated, and may differ from the others'.")
+    if not shared:
+        notes.append(
+            "No task was played by every algorithm, so each is shown on its own tasks and none is compared."
+        )
+    for name, outings in groups.items():
+        if shared and (extra := sorted(tasks_of(outings) - set(shared))):
+            notes.append(
+                f"Algorithms are compared on the {counted(len(shared), 'task')} that all of them played. "
+                f"The games of {name} on {listed(extra)} appear only in the tables by task."
+            )
+        steps = [outing.step for outing in outings if outing.step is not None]
+        if steps and min(steps) < _UNEVEN_TRAINING * max(steps):
+            notes.append(
+                f"The runs of {name} were evaluated at different updates, from {min(steps):,} to {max(steps):,}."
+            )
+    seeds = {name: fewest_seeds(outings) for name, outings in groups.items()}
+    if few := [f"{name} has {count}" for name, count in seeds.items() if count and count < ENOUGH_SEEDS]:
+        notes.append(
+            f"With fewer than {ENOUGH_SEEDS} training seeds a task, intervals are too narrow: {listed(few)}."
+        )
+    if resample == "episodes":
+        notes.append(
+            "Each game is treated as a run of its own, which hides the variance between training seeds."
+        )
+    if watched := [
+        name for name, outings in groups.items() if outings[0].protocol.get("seeds") == "validation"
+    ]:
+        notes.append(
+            f"The games of {listed(watched)} are those watched during training. `undercroft eval` plays fresh ones."
+        )
+    return notes

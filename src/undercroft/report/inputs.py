@@ -1,0 +1,84 @@
+"""Telling what each input is, and finding the results in folders of any depth."""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from undercroft.data.layout import is_store
+from undercroft.errors import require
+from undercroft.report.outing import Outing
+from undercroft.report.readers.katakomba import is_katakomba_folder, read_katakomba
+from undercroft.report.readers.runs import is_evaluation, read_evaluation, read_run, read_teacher
+from undercroft.report.readers.tables import read_table
+from undercroft.runs.folder import RUN_FORMAT
+from undercroft.system.files import StrPath
+
+
+@dataclass
+class Inputs:
+    outings: list[Outing] = field(default_factory=list)
+    teachers: list[Outing] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def read_inputs(sources: StrPath | Iterable[StrPath]) -> Inputs:
+    paths = [
+        Path(source)
+        for source in (
+            sources if isinstance(sources, Iterable) and not isinstance(sources, str) else [sources]
+        )
+    ]
+    inputs, seen = Inputs(), set()
+    for named in paths:
+        require(named.exists(), f"{named} does not exist.")
+        found = list(_search(named, set())) if named.is_dir() else [named]
+        require(
+            bool(found), f"{named} has no run folders or Katakomba results. Tables must be named one by one."
+        )
+        for path in found:
+            if path.resolve() not in seen:
+                seen.add(path.resolve())
+                _read(path, inputs)
+    require(bool(inputs.outings), " ".join(("There are no results to report.", *inputs.notes[:3])))
+    return inputs
+
+
+def _read(path: Path, inputs: Inputs) -> None:
+    if path.is_dir():
+        inputs.outings += (read_run if _is_run(path) else read_katakomba)(path, inputs.notes)
+    elif is_store(path):
+        inputs.teachers.append(read_teacher(path))
+    elif path.suffix == ".json":
+        require(is_evaluation(document := _json(path)), f"{path} is not the JSON of `undercroft eval`.")
+        inputs.outings += read_evaluation(path, document)
+    else:
+        inputs.outings += read_table(path)
+
+
+def _search(folder: Path, visited: set[Path]) -> Iterator[Path]:
+    if folder.resolve() in visited:  # W&B links its latest run, and links can loop
+        return
+    visited.add(folder.resolve())
+    if _is_run(folder) or is_katakomba_folder(folder):
+        yield folder
+        return
+    for path in sorted(folder.iterdir()):
+        if path.is_dir() and not path.name.startswith("."):
+            yield from _search(path, visited)
+        elif path.suffix == ".json" and is_evaluation(_json(path)):
+            yield path
+
+
+def _is_run(folder: Path) -> bool:
+    document = _json(folder / "config.json")
+    claimed = isinstance(document, dict) and document.get("format") == RUN_FORMAT
+    return claimed or ((folder / "metrics.jsonl").exists() and (folder / "system.json").exists())
+
+
+def _json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except (FileNotFoundError, ValueError):
+        return None

@@ -1,0 +1,77 @@
+"""Naming results so that unlike ones are never pooled: whatever differs goes into the name."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from undercroft.errors import require
+from undercroft.report.outing import Outing
+
+_SPEAKS_FOR_ITSELF = ("preset", "play", "environment")
+
+
+def labelled(outings: Sequence[Outing], everyone: Sequence[Outing]) -> dict[str, list[Outing]]:
+    """`outings` by name. `everyone` is all that was read, so that a run is named alike in every figure."""
+    trainings, protocols = _training_marks(everyone), _protocol_marks(outings)
+    groups: dict[str, list[Outing]] = {}
+    sources: dict[tuple[Any, ...], Outing] = {}
+    for outing in outings:
+        training, protocol = trainings[id(outing)], protocols[id(outing)]
+        name = (
+            outing.algorithm + (f" ({training})" if training else "") + (f" [{protocol}]" if protocol else "")
+        )
+        groups.setdefault(name, []).append(outing)
+        for task in {game["task"] for game in outing.games}:
+            other = sources.setdefault(
+                (name, task, outing.seed, outing.step if not outing.final else None), outing
+            )
+            require(
+                other is outing,
+                f"{other.source} and {outing.source} both have {name} on {task} with the training seed "
+                f"{outing.seed}. One seed cannot count twice: leave one out, or rename it.",
+            )
+    return groups
+
+
+def describe(values: Mapping[str, Any], keys: Iterable[str] | None = None) -> str:
+    return ", ".join(
+        str(values[key]) if key in _SPEAKS_FOR_ITSELF else f"{key.replace('_', ' ')} {values[key]}"
+        for key in (values if keys is None else keys)
+        if key in values
+    )
+
+
+def _differing(mappings: Iterable[Mapping[str, Any]]) -> list[str]:
+    """The keys for which those that have them do not all agree."""
+    values: dict[str, set[str]] = {}
+    for mapping in mappings:
+        for key, value in mapping.items():
+            values.setdefault(key, set()).add(repr(float(value) if type(value) is int else value))
+    return [key for key, seen in values.items() if len(seen) > 1]
+
+
+def _training_marks(outings: Sequence[Outing]) -> dict[int, str]:
+    families: dict[tuple[str, Any], list[Outing]] = {}
+    for outing in outings:
+        families.setdefault((outing.algorithm, outing.settings.get("preset")), []).append(outing)
+    marks = {}
+    for (algorithm, _), family in families.items():
+        presets = {preset for name, preset in families if name == algorithm and preset}
+        keys = ["preset"] * (len(presets) > 1) + _differing(outing.settings for outing in family)
+        data_differs = _differing({game["task"]: o.data for game in o.games} for o in family if o.data)
+        for outing in family:
+            data = {"data": outing.data[:6]} if data_differs and outing.data else {}
+            marks[id(outing)] = describe(outing.settings | data, [*keys, "data"])
+    return marks
+
+
+def _protocol_marks(outings: Sequence[Outing]) -> dict[int, str]:
+    # That a script does not sample is no difference of protocol.
+    protocols = [{k: v for k, v in o.protocol.items() if o.trained or k != "play"} for o in outings]
+    keys = _differing(protocols)
+    stated = {outing.algorithm for outing in outings if outing.protocol}
+    return {
+        id(outing): describe(protocol, keys)
+        if protocol or outing.algorithm not in stated
+        else "protocol not stated"
+        for outing, protocol in zip(outings, protocols, strict=True)
+    }

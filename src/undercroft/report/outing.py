@@ -1,0 +1,28 @@
+"""The unit that every reader produces."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Outing:
+    """The games that one player, at one point of its training, played under one protocol."""
+
+    source: Path
+    algorithm: str
+    seed: str
+    """The training seed."""
+    step: int | None
+    games: list[dict[str, Any]]
+    """`task` and the raw `score`; where known, `depth`, `end`, the game's `seed`, and its `store`."""
+    protocol: dict[str, Any] = field(default_factory=dict)
+    settings: dict[str, Any] = field(default_factory=dict)
+    """Whatever about the training bears on the result, besides the seed."""
+    data: str | None = None
+    """The fingerprint of the training data."""
+    final: bool = True
+    """Whether it is the player's result."""
+    on_curve: bool = False
+    """Whether it is a point of a learning curve."""
+    trained: bool = True

@@ -1,0 +1,1 @@
+"""One reader for each kind of input. Each gives a list of `Outing`."""

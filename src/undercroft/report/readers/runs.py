@@ -1,0 +1,103 @@
+"""Undercroft's own results: run folders, the JSON that `eval` prints, and stores."""
+
+import dataclasses
+import json
+from collections.abc import Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from undercroft.data.store import Store
+from undercroft.errors import DamagedError, require
+from undercroft.game import load_game
+from undercroft.report.outing import Outing
+from undercroft.runs.config import TrainConfig
+from undercroft.runs.folder import EVALUATION_FORMAT, RunFolder, RunSpec, refuse_newer
+
+
+def read_run(path: Path, notes: list[str]) -> list[Outing]:
+    run = RunFolder(path)
+    spec, documents = run.read_spec(), run.read_evaluations()
+    if not documents:
+        notes.append(f"{path} has played no games, and is left out. Run: undercroft eval {path}")
+        return []
+    # Evaluations of one checkpoint under one protocol are one set of games, with each game counted once.
+    merged: dict[tuple[str, int, str], dict[tuple[str, int], dict[str, Any]]] = {}
+    for document in documents:
+        games = _games(document, path)
+        protocol = json.dumps(document["protocol"] | _seeds(document))
+        known = merged.setdefault((document["purpose"], document["step"], protocol), {})
+        for game in games:
+            known[game["task"], game["seed"]] = known.get((game["task"], game["seed"]), {}) | game
+    purposes = {purpose for purpose, _, _ in merged}
+    result, curve = (
+        "eval" if "eval" in purposes else "training",
+        "training" if "training" in purposes else "eval",
+    )
+    last_step = max(step for purpose, step, _ in merged if purpose == result)
+    if last_step < (trained := max((record["step"] for record in run.read_metrics()), default=0)):
+        notes.append(
+            f"{path} was last evaluated at update {last_step:,}, though it has trained to {trained:,}."
+        )
+    return [
+        Outing(
+            source=path,
+            algorithm=spec.algorithm,
+            seed=str(spec.settings["train_seed"]),
+            step=step,
+            games=list(games.values()),
+            protocol=json.loads(protocol),
+            settings=_deciding_settings(run, spec),
+            data=spec.dataset["fingerprint"],
+            final=(purpose, step) == (result, last_step),
+            on_curve=purpose == curve,
+        )
+        for (purpose, step, protocol), games in merged.items()
+    ]
+
+
+def is_evaluation(document: Any) -> bool:
+    return isinstance(document, dict) and document.get("format") == EVALUATION_FORMAT
+
+
+def read_evaluation(path: Path, document: Mapping[str, Any]) -> list[Outing]:
+    games = _games(document, path)
+    trained = document["step"] is not None
+    protocol = document["protocol"] | _seeds(document)
+    # It does not say which run played, so the file stands for a training seed of its own.
+    seed = str(path) if trained else "none"
+    return [Outing(path, document["policy"], seed, document["step"], games, protocol, trained=trained)]
+
+
+def read_teacher(path: Path) -> Outing:
+    with closing(Store(path)) as store:
+        game = load_game(store.game)
+        games = [
+            {"task": game.episode_task(e.metadata), **game.episode_results(e.metadata)}
+            for e in store.episodes
+        ]
+    scored = [game for game in games if game["task"] and "score" in game]
+    require(bool(scored), f"No game of {path} has a known task and score, so it cannot be a reference.")
+    return Outing(path, path.stem, "none", None, scored, trained=False)
+
+
+def _games(document: Mapping[str, Any], source: Path) -> list[dict[str, Any]]:
+    try:
+        refuse_newer(document["version"], source)
+        base = source if source.is_dir() else Path()
+        kept = {"store": base / document["store"]} if document["store"] else {}
+        return [game | {"score": float(game["score"])} | kept for game in document["episodes"]]
+    except (KeyError, TypeError, ValueError) as error:
+        raise DamagedError(f"An evaluation of {source} is damaged ({error!r}). Play it again.") from error
+
+
+def _seeds(document: Mapping[str, Any]) -> dict[str, str]:
+    return {"seeds": {"eval": "evaluation", "training": "validation"}.get(document["purpose"], "recording")}
+
+
+def _deciding_settings(run: RunFolder, spec: RunSpec) -> dict[str, Any]:
+    fields = (*dataclasses.fields(TrainConfig), *dataclasses.fields(load_game(spec.game).Config))
+    aside = {"train_seed", *(field.name for field in fields if field.metadata.get("adjustable"))}
+    settings = {name: value for name, value in spec.settings.items() if name not in aside}
+    extras = {"pretrained": spec.init_from is not None, "trained on tasks": len(spec.tasks)}
+    return {"preset": spec.preset} | settings | extras | run.code_digests(spec)

@@ -1,0 +1,42 @@
+"""A short replay of each algorithm's median game, where its evaluation kept its games."""
+
+import math
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+from undercroft.data.dataset import Dataset
+from undercroft.data.store import Store
+from undercroft.errors import UndercroftError
+from undercroft.replay.films import write_film
+from undercroft.replay.reels import StoredGame
+from undercroft.report.metrics import Groups, reference_score
+from undercroft.report.tables import number
+
+_FRAMES, _FRAMES_A_SECOND = 120, 6
+
+
+def median_replays(groups: Groups, folder: Path, notes: list[str]) -> Iterator[tuple[str, Path]]:
+    """Write the films, and yield the caption and the path of each."""
+    for place, (name, outings) in enumerate(groups.items(), start=1):
+        kept = [game for outing in outings for game in outing.games if "store" in game]
+        if not kept:
+            continue
+        kept.sort(key=lambda game: (game["score"] / (reference_score(game["task"]) or 1), game["seed"]))
+        median, path = kept[(len(kept) - 1) // 2], folder / f"replay-{place}.gif"
+        try:
+            with closing(Dataset(Store(median["store"]))) as dataset:
+                played = [(episode.metadata.get("seed"), episode.steps) for episode in dataset.episodes]
+                if (median["seed"], median["steps"]) not in played:
+                    raise UndercroftError(f"{median['store']} does not have that game.")
+                reel = StoredGame(dataset, played.index((median["seed"], median["steps"])))
+                every = math.ceil(median["steps"] / _FRAMES)
+                write_film(
+                    reel, [*range(0, median["steps"] - 1, every), median["steps"] - 1], path, _FRAMES_A_SECOND
+                )
+        except UndercroftError as error:
+            notes.append(f"There is no replay for {name}: {error}")
+            continue
+        caption = f"{name}: the median of {len(kept)} kept games, "
+        caption += f"which scored {number(median['score'])} on {median['task']}"
+        yield caption + (f". One step in {every} is shown." if every > 1 else "."), path

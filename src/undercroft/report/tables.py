@@ -1,0 +1,207 @@
+"""A report's tables, and their CSV, Markdown and LaTeX forms. In each, a user's name stays plain text."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from undercroft.report.analysis import Analysis, TaskResult
+from undercroft.report.caveats import seeds_by_task
+from undercroft.report.labels import describe
+from undercroft.report.metrics import TITLES, tasks_of
+from undercroft.stats import Estimate
+
+_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
+_LATEX |= {
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",
+    "]": "{]}",
+    "*": "{*}",
+}
+_LATEX |= {character: f"\\{character}" for character in "&%$#_{}"}
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    caption: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    """As people read it."""
+    records: Sequence[dict[str, Any]]
+    """The same with a value in each cell, unrounded, for the CSV."""
+    text_columns: int = 1
+
+    def csv(self) -> str:
+        text = io.StringIO()
+        writer = csv.writer(text, lineterminator="\n")
+        writer.writerow(self.records[0])
+        for record in self.records:
+            # A leading apostrophe keeps a spreadsheet from running a name as a formula.
+            writer.writerow(
+                re.sub(r"^(?=\s*[=+\-@])", "'", v) if isinstance(v, str) else v for v in record.values()
+            )
+        return text.getvalue()
+
+    def markdown(self) -> str:
+        def line(cells: Sequence[str]) -> str:
+            escaped = (re.sub(r"[\\`*_\[\]<>|&$~!]", r"\\\g<0>", " ".join(cell.split())) for cell in cells)
+            return f"| {' | '.join(escaped)} |\n"
+
+        rule = "|" + "---|" * self.text_columns + "--:|" * (len(self.header) - self.text_columns) + "\n"
+        return line(self.header) + rule + "".join(map(line, self.rows))
+
+    def latex(self) -> str:
+        def line(cells: Sequence[str]) -> str:
+            return (
+                " & ".join(" ".join(cell.split()).translate(str.maketrans(_LATEX)) for cell in cells)
+                + " \\\\\n"
+            )
+
+        columns = "l" * self.text_columns + "r" * (len(self.header) - self.text_columns)
+        return (
+            f"% Needs \\usepackage{{booktabs}}.\n\\begin{{tabular}}{{{columns}}}\n\\toprule\n{line(self.header)}"
+            f"\\midrule\n{''.join(map(line, self.rows))}\\bottomrule\n\\end{{tabular}}\n"
+        )
+
+
+def number(value: float) -> str:
+    """Three figures, or the whole number if that has more."""
+    if abs(value) < 1e-9:
+        return "0"
+    return f"{value:,.{max(0, 2 - math.floor(math.log10(abs(value))))}f}"
+
+
+def statistic_title(key: str) -> str:
+    return "IQM" if key == "iqm" else key.replace("gap_", "gap to ").replace("_", " ").capitalize()
+
+
+def make_tables(analysis: Analysis) -> dict[str, Table]:
+    makers = (_aggregates, _improvement, _by_task, _t_tests, _ends, _protocol)
+    return {table.name: table for make in makers if (table := make(analysis)).rows}
+
+
+def _interval(estimate: Estimate) -> str:
+    return f"{number(estimate.value)} ({number(estimate.low)} to {number(estimate.high)})"
+
+
+def _aggregates(analysis: Analysis) -> Table:
+    main = analysis.comparisons[0]
+    shown = main.aggregates | main.teacher_aggregates
+    records = [
+        {"metric": c.metric, "tasks": c.scope, "algorithm": name, "statistic": key, **estimate._asdict()}
+        for c in analysis.comparisons
+        for name, estimates in (c.aggregates | c.teacher_aggregates).items()
+        for key, estimate in estimates.items()
+    ]
+    return Table(
+        "aggregates",
+        f"{TITLES[main.metric]}, with 95% intervals.",
+        ["Algorithm", *map(statistic_title, next(iter(shown.values())))],
+        [[name, *map(_interval, estimates.values())] for name, estimates in shown.items()],
+        records,
+    )
+
+
+def _improvement(analysis: Analysis) -> Table:
+    main = analysis.comparisons[0]
+    return Table(
+        "probability_of_improvement",
+        "The chance that a game of A is better than one of B on the same task, with 95% intervals.",
+        ["A", "B", "Probability"],
+        [
+            [a, b, f"{e.value:.2f} ({e.low:.2f} to {e.high:.2f})"]
+            for (a, b), e in main.favourable_pairs().items()
+        ],
+        [{"a": a, "b": b, **estimate._asdict()} for (a, b), estimate in main.improvement.items()],
+        text_columns=2,
+    )
+
+
+def _by_task(analysis: Analysis) -> Table:
+    def cell(result: TaskResult | None) -> str:
+        if result is None:
+            return "not played"
+        return number(result.mean) + (
+            "" if result.standard_error is None else f" ± {number(result.standard_error)}"
+        )
+
+    names = list(
+        dict.fromkeys((*analysis.groups, *(name for row in analysis.by_task.values() for name in row)))
+    )
+    return Table(
+        "by_task",
+        f"Mean {TITLES[analysis.comparisons[0].metric].lower()} ± its standard error, which is over training seeds "
+        "where there are several, and otherwise over games.",
+        ["Task", *names],
+        [[task, *(cell(row.get(name)) for name in names)] for task, row in analysis.by_task.items()],
+        [
+            {"task": t, "algorithm": name, **vars(r)}
+            for t, row in analysis.by_task.items()
+            for name, r in row.items()
+        ],
+    )
+
+
+def _t_tests(analysis: Analysis) -> Table:
+    tests = analysis.t_tests
+    return Table(
+        "t_tests",
+        "Welch's t-test of A's mean minus B's, two-tailed, with no correction for the number of tests.",
+        ["Task", "A", "B", "Over", "Difference", "p"],
+        [
+            [*key, t.unit, _interval(Estimate(t.difference, t.low, t.high)), f"{t.p_value:.2g}"]
+            for key, t in tests.items()
+        ],
+        [{"task": task, "a": a, "b": b, **test._asdict()} for (task, a, b), test in tests.items()],
+        text_columns=4,
+    )
+
+
+def _ends(analysis: Analysis) -> Table:
+    ends = analysis.ends
+    kinds = sorted({end for counted in ends.values() for end in counted})
+    return Table(
+        "ends",
+        "The number of games that ended in each way.",
+        ["Algorithm", *(kind.replace("_", " ") for kind in kinds)],
+        [[name, *(f"{counted[kind]:,}" for kind in kinds)] for name, counted in ends.items()],
+        [
+            {"algorithm": name, "end": kind, "games": counted[kind]}
+            for name, counted in ends.items()
+            for kind in kinds
+        ],
+    )
+
+
+def _protocol(analysis: Analysis) -> Table:
+    def span(values: Sequence[int]) -> str:
+        return " to ".join(f"{value:,}" for value in sorted({min(values), max(values)})) if values else "none"
+
+    records = [
+        {
+            "algorithm": name,
+            "protocol": describe(outings[0].protocol) or "not stated",
+            "tasks": len(tasks_of(outings)),
+            "training_seeds": span(seeds_by_task(outings) if outings[0].trained else []),
+            "games": sum(len(outing.games) for outing in outings),
+            "updates": span([outing.step for outing in outings if outing.step is not None]),
+        }
+        for name, outings in analysis.groups.items()
+    ]
+    return Table(
+        "protocol",
+        "How each algorithm's games were played.",
+        ["Algorithm", "Protocol", "Tasks", "Training seeds", "Games", "Updates"],
+        [
+            [f"{value:,}" if isinstance(value, int) else str(value) for value in record.values()]
+            for record in records
+        ],
+        records,
+        text_columns=2,
+    )

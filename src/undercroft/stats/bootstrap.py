@@ -1,0 +1,121 @@
+"""The bootstrap, compiled.
+
+A resample is a weight for each game, summing to 1 within each task, so nothing is copied or sorted for it.
+In every result, row 0 is for the games as they were played, and the other rows are for resamples.
+"""
+
+import numpy as np
+from numba import njit
+
+from undercroft.stats.samples import Sample
+
+_LOW_BITS = np.uint64(0xFFFFFFFF)
+
+
+@njit(cache=True, nogil=True)
+def summarise(sample: Sample, order: np.ndarray, gap_to: float, rows: int, state: np.ndarray) -> np.ndarray:
+    """Columns: the median of the task means, the IQM, the mean, the optimality gap. `order` sorts the scores."""
+    games, tasks = len(sample.scores), len(sample.task_starts) - 1
+    results, weights, means = np.empty((rows, 4)), np.empty(games), np.empty(tasks)
+    # A quarter of the games, rounded down, from each end: what `scipy.stats.trim_mean` cuts.
+    cut = tasks * (games // 4) / games
+    for row in range(rows):
+        _weigh(sample, row > 0, state, weights)
+        gap = 0.0
+        for task in range(tasks):
+            mean = 0.0
+            first, stop = (
+                sample.run_starts[sample.task_starts[task]],
+                sample.run_starts[sample.task_starts[task + 1]],
+            )
+            for game in range(np.uint64(first), np.uint64(stop)):
+                mean += weights[game] * sample.scores[game]
+                gap += weights[game] * max(gap_to - sample.scores[game], 0.0)
+            means[task] = mean
+        below, counted, middle = 0.0, cut, 0.0
+        for game in order:
+            below += weights[game]
+            if below > cut:
+                reached = min(below, tasks - cut)
+                middle += (reached - counted) * sample.scores[game]
+                counted = reached
+                if reached < below:
+                    break
+        results[row, 0], results[row, 1] = np.median(means), middle / (tasks - 2 * cut)
+        results[row, 2], results[row, 3] = means.mean(), gap / tasks
+    return results
+
+
+@njit(cache=True, nogil=True)
+def profile(sample: Sample, cleared: np.ndarray, thresholds: int, rows: int, state: np.ndarray) -> np.ndarray:
+    """The share of games above each sorted threshold. `cleared` counts the thresholds that each game beats."""
+    results, weights = np.zeros((rows, thresholds + 1)), np.empty(len(cleared))
+    for row in range(rows):
+        _weigh(sample, row > 0, state, weights)
+        for game in range(len(cleared)):
+            results[row, cleared[game]] += weights[game]
+        for place in range(thresholds - 1, 0, -1):
+            results[row, place] += results[row, place + 1]
+    return results[:, 1:] / (len(sample.task_starts) - 1)
+
+
+@njit(cache=True, nogil=True)
+def improvement(
+    ours: Sample, theirs: Sample, order: np.ndarray, bounds: np.ndarray, rows: int, state: np.ndarray
+) -> np.ndarray:
+    """The chance that our game beats theirs on the same task, a tie counting half.
+
+    `order` sorts their games within each task. For each of our games, `bounds` has the places in that order
+    of its task's start, of the first of theirs that is as good, and of the first that is better.
+    """
+    results, our_weights = np.zeros(rows), np.empty(len(ours.scores))
+    their_weights, below = np.empty(len(order)), np.zeros(len(order) + 1)
+    for row in range(rows):
+        _weigh(ours, row > 0, state, our_weights)
+        _weigh(theirs, row > 0, state, their_weights)
+        for place in range(len(order)):
+            below[place + 1] = below[place] + their_weights[order[place]]
+        wins = 0.0
+        for game in range(len(our_weights)):
+            beaten = (below[bounds[game, 1]] + below[bounds[game, 2]]) / 2 - below[bounds[game, 0]]
+            wins += our_weights[game] * beaten
+        results[row] = wins / (len(ours.task_starts) - 1)
+    return results
+
+
+@njit(cache=True, nogil=True)
+def _weigh(sample: Sample, redraw: bool, state: np.ndarray, weights: np.ndarray) -> None:
+    weights[:] = 0
+    counter = state[0]
+    for task in range(len(sample.task_starts) - 1):
+        first_run = sample.task_starts[task]
+        runs = sample.task_starts[task + 1] - first_run
+        for place in range(runs):
+            counter, bits = _split_mix(counter)
+            run = first_run + (np.int64(_below(bits, np.uint64(runs))) if redraw else place)
+            first, games = (
+                np.uint64(sample.run_starts[run]),
+                sample.run_starts[run + 1] - sample.run_starts[run],
+            )
+            share = 1 / (runs * games)
+            for draw in range(games):
+                if draw % 2:
+                    bits >>= np.uint64(32)
+                else:
+                    counter, bits = _split_mix(counter)
+                weights[first + (_below(bits, np.uint64(games)) if redraw else np.uint64(draw))] += share
+    state[0] = counter
+
+
+@njit(cache=True, nogil=True)
+def _split_mix(counter: np.uint64) -> tuple[np.uint64, np.uint64]:
+    """SplitMix64 (Steele et al., 2014). It stays in registers, which NumPy's generators cannot."""
+    counter += np.uint64(0x9E3779B97F4A7C15)
+    bits = (counter ^ (counter >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return counter, bits ^ (bits >> np.uint64(31))
+
+
+@njit(cache=True, nogil=True)
+def _below(bits: np.uint64, limit: np.uint64) -> np.uint64:
+    return ((bits & _LOW_BITS) * limit) >> np.uint64(32)

@@ -1,0 +1,121 @@
+import os
+import pty
+import re
+import select
+import subprocess
+import termios
+from contextlib import closing
+
+import av
+import numpy as np
+import pytest
+from makers import COMMAND, game_arrays
+from PIL import Image
+
+import undercroft
+from undercroft.cli import main
+from undercroft.game import load_game
+from undercroft.replay.reels import LiveGame, StoredGame, captions
+from undercroft.replay.viewer import Playback
+
+
+def test_pause_step_seek_and_speed(nethack_store):
+    playback = Playback(StoredGame(undercroft.open_dataset(nethack_store), 1), start=5, speed=10)
+
+    def after(keys, seconds=1):
+        for key in keys:
+            playback.press(key)
+        playback.advance(seconds)
+        return playback.frame.step
+
+    moves = ["", "", "+", " ", "..", ",", "]", "42\n", "[", ["end"], ",", ["home"], " --"]
+    assert [after(keys) for keys in moves] == [5, 15, 35, 35, 37, 36, 136, 42, 0, 299, 298, 0, 5]
+
+
+def test_a_24_line_terminal_still_shows_the_hero_the_status_and_the_keys(nethack_store):
+    lines = Playback(StoredGame(undercroft.open_dataset(nethack_store), 0), 0, 1).lines(80, 24)
+    plain = re.sub(r"\x1b\[[\d;]*m", "", "\n".join(lines))
+    assert len(lines) == 24
+    for words in ("@", "Dlvl:1", "step 0/", "q quit"):
+        assert words in plain
+
+
+def test_control_characters_in_a_recording_never_reach_the_terminal():
+    observation = {name: array[0] for name, array in game_arrays(1).items()}
+    observation["tty_chars"][0, :4] = list(b"\x1b]\x07\x9b")
+    text = "".join(load_game("nethack").draw_text(observation))
+    assert re.sub(r"\x1b\[[\d;]*m", "", text).isprintable()
+
+
+def test_an_agent_plays_the_very_game_of_its_evaluation(tmp_path, nethack_run):
+    played = undercroft.evaluate(
+        nethack_run, out=tmp_path / "a.store", episodes=2, max_steps=40, workers=1, seed=7
+    )
+    stored = undercroft.open_dataset(tmp_path / "a.store")[1]
+    with closing(
+        LiveGame(load_game("nethack"), "mon-hum-neu", played.episodes[1]["seed"], run=nethack_run)
+    ) as reel:
+        for step in (39, 3):
+            frame = reel.frame(step)
+            np.testing.assert_array_equal(frame.observation["tty_chars"], stored["tty_chars"][step])
+            assert frame.action == stored["actions"][step]
+        name = reel.game.action_heads[0].options[frame.probabilities.argmax()]
+        assert captions(reel, frame)[1].startswith(f"likeliest: {name} {frame.probabilities.max():.0%}")
+
+
+def test_a_real_terminal_is_driven_by_keys_and_left_as_it_was(nethack_store):
+    ours, theirs = pty.openpty()
+    before = termios.tcgetattr(theirs)
+
+    def wait_for(words):
+        seen = b""
+        while words not in seen:
+            assert select.select([ours], [], [], 120)[0], seen
+            seen += os.read(ours, 65536)
+        return seen
+
+    with subprocess.Popen(
+        [*COMMAND, "watch", nethack_store, "--episode", "1"], stdin=theirs, stdout=theirs
+    ) as process:
+        try:
+            assert b"\x1b[7;97m@" in wait_for(b"q quit")
+            os.write(ours, b" 200\n\x1b[C")
+            wait_for(b"step 201/299")
+            os.write(ours, b"q")
+            wait_for(b"\x1b[?1049l")
+            assert process.wait() == 0
+        finally:
+            process.kill()
+    assert termios.tcgetattr(theirs) == before
+
+
+def test_films(tmp_path, nethack_store, nethack_run):
+    assert (
+        main(["watch", str(nethack_run), "--out", str(tmp_path / "a.gif"), "--frames", "6", "--speed", "5"])
+        == 0
+    )
+    gif = Image.open(tmp_path / "a.gif")
+    assert (gif.n_frames, gif.info["duration"]) == (6, 200)
+    assert undercroft.watch(nethack_store, tmp_path / "a.mp4", episode=1, start=279, every=5) == 5
+    with av.open(tmp_path / "a.mp4") as film:
+        frames = [frame.to_ndarray(format="rgb24") for frame in film.decode(video=0)]
+    last = {name: array[0] for name, array in undercroft.open_dataset(nethack_store).read(1, 299).items()}
+    scene = load_game("nethack").draw(last)
+    assert len(frames) == 5
+    assert np.corrcoef(frames[-1][: len(scene)].ravel(), scene.ravel())[0, 1] > 0.95
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"out": "a.avi"}, r"must end in \.gif or \.mp4"),
+        ({"out": "a.gif", "episode": 4}, "episodes 0 to 3"),
+        ({"out": "a.gif", "frames": 10**6}, "write an .mp4"),
+        ({}, "needs a terminal"),
+    ],
+)
+def test_mistakes_are_named(tmp_path, monkeypatch, nethack_store, options, message):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(undercroft.UndercroftError, match=message):
+        undercroft.watch(nethack_store, **options)
+    assert list(tmp_path.iterdir()) == []

@@ -1,0 +1,155 @@
+import shutil
+from collections import Counter
+
+import numpy as np
+import pytest
+import yaml
+
+import undercroft
+from undercroft import UndercroftError, read_results
+from undercroft.report.analysis import Method, analyse
+from undercroft.report.inputs import read_inputs
+from undercroft.report.verdict import verdict
+from undercroft.runs.folder import EVALUATION_FORMAT, RunFolder, RunSpec
+
+
+def make_run(path, algorithm="bc", seed=0, data="abcdef12", **settings):
+    run = RunFolder(path)
+    dataset = {"fingerprint": data}
+    run.write_spec(
+        RunSpec("nethack", algorithm, "small", ["mon-hum-neu"], {"train_seed": seed} | settings, dataset), {}
+    )
+    return run
+
+
+def play(run, scores, step=100, purpose="eval", first_seed=0, task="mon-hum-neu", **protocol):
+    games = [
+        {"task": task, "seed": first_seed + n, "score": s, "depth": 1, "end": "death"}
+        for n, s in enumerate(scores)
+    ]
+    document = {"format": EVALUATION_FORMAT, "version": 1, "purpose": purpose, "step": step, "store": None}
+    run.write_evaluation(document | {"protocol": {"play": "sampled"} | protocol, "episodes": games})
+    return run
+
+
+def names(folder):
+    return dict(Counter(record["algorithm"] for record in read_results(folder)))
+
+
+def analysed(*sources):
+    return analyse(read_inputs(sources), None, Method())
+
+
+def test_seeds_are_pooled_and_the_newest_checkpoints_games_count_once(tmp_path):
+    for seed in (0, 1):
+        run = make_run(tmp_path / "deep" / str(seed), seed=seed, log_every=seed + 1)
+        play(play(play(run, [1, 2]), [1, 2, 3]), [4], first_seed=50)
+        play(play(run, [9], step=50), [9], purpose="training")
+    found = read_results([tmp_path, tmp_path / "deep/0"], "score")
+    assert sorted((r["algorithm"], r["seed"], r["score"]) for r in found) == [
+        ("bc", s, n) for s in "01" for n in (1, 2, 3, 4)
+    ]
+    assert min(record["score"] for record in read_results(tmp_path)) == pytest.approx(100 / 17456.05)
+
+
+def test_other_protocols_settings_and_data_get_other_names(tmp_path):
+    play(play(make_run(tmp_path / "a/0"), [1, 2]), [3], play="greedy")
+    assert names(tmp_path / "a") == {"bc [sampled]": 2, "bc [greedy]": 1}
+    assert "different protocols" in analysed(tmp_path / "a").notes[0]
+    for alpha in (0.1, 0.5):
+        play(make_run(tmp_path / f"b/{alpha}", "cql", alpha=alpha), [1])
+    assert names(tmp_path / "b") == {"cql (alpha 0.1)": 1, "cql (alpha 0.5)": 1}
+    for data in ("aaaaaaaa", "bbbbbbbb"):
+        play(make_run(tmp_path / "c" / data, data=data), [1])
+    assert names(tmp_path / "c") == {"bc (data aaaaaa)": 1, "bc (data bbbbbb)": 1}
+
+
+def test_a_table_is_not_pooled_with_a_run_of_the_same_name(tmp_path):
+    play(make_run(tmp_path / "run"), [1])
+    (tmp_path / "a.csv").write_text("algorithm,task,seed,score\nbc,mon-hum-neu,7,5\n")
+    assert names([tmp_path / "run", tmp_path / "a.csv"]) == {"bc": 1, "bc [protocol not stated]": 1}
+
+
+def test_one_training_seed_cannot_count_twice(tmp_path):
+    shutil.copytree(play(make_run(tmp_path / "a"), [1]).path, tmp_path / "b")
+    with pytest.raises(UndercroftError, match="cannot count twice"):
+        read_results(tmp_path)
+
+
+def test_algorithms_are_compared_on_the_tasks_that_they_share(tmp_path):
+    play(make_run(tmp_path / "a"), [10, 10])
+    play(make_run(tmp_path / "b", data="x"), [10**6], task="wiz-elf-cha")
+    play(make_run(tmp_path / "c", "cql"), [20, 20])
+    analysis = analysed(tmp_path)
+    assert analysis.comparisons[0].tasks == ["mon-hum-neu"]
+    assert analysis.comparisons[0].improvement["cql", "bc"].value == 1
+    assert any("bc on wiz-elf-cha" in note for note in analysis.notes)
+    assert list(analysis.by_task["wiz-elf-cha"]) == ["bc"]
+
+    apart = analysed(tmp_path / "b", tmp_path / "c")
+    assert list(apart.comparisons[0].aggregates) == ["bc on wiz-elf-cha", "cql on mon-hum-neu"]
+    assert (apart.comparisons[0].improvement, "share no task" in verdict(apart)[0]) == ({}, True)
+
+
+def test_the_verdict_follows_the_evidence(tmp_path):
+    rng = np.random.default_rng(0)
+    for seed in range(5):
+        scores = rng.random(20)
+        for algorithm, shift in (("bc", 0.01), ("cql", 0), ("rem", -0.9)):
+            play(make_run(tmp_path / algorithm / str(seed), algorithm, seed), (scores + shift).tolist())
+    assert verdict(analysed(tmp_path))[0] == (
+        "On mon-hum-neu, bc beats rem in normalised score, but the evidence does not show that it beats cql."
+    )
+    assert verdict(analysed(tmp_path / "rem", tmp_path / "cql"))[0].endswith(
+        "cql beats rem in normalised score, and the evidence shows it."
+    )
+    assert "With 1 training seed" in verdict(analysed(tmp_path / "rem/0", tmp_path / "cql/0"))[-1]
+
+
+def test_a_run_that_has_not_played_says_what_to_do(tmp_path):
+    make_run(tmp_path)
+    with pytest.raises(UndercroftError, match="undercroft eval"):
+        read_results(tmp_path)
+
+
+def make_katakomba(path, seed, wrapped):
+    path.mkdir(parents=True)
+    config = {
+        "character": "mon-hum-neu",
+        "name": f"cql-mon-hum-neu-{seed}abc",
+        "train_seed": seed,
+        "alpha": 1e-4,
+    }
+    (path / "config.yaml").write_text(
+        yaml.dump({k: {"value": v} for k, v in config.items()} if wrapped else config)
+    )
+    for step in (90_000, 100_000):
+        np.save(path / f"{step}_returns.npy", np.array([step / 1000, 0]))
+        np.save(path / f"{step}_depths.npy", np.array([0, 0]))
+
+
+def test_katakombas_folders_as_saved_and_as_downloaded(tmp_path):
+    make_katakomba(tmp_path / "group/cql-1", 1, wrapped=False)
+    make_katakomba(tmp_path / "wandb/run-2/files", 2, wrapped=True)
+    (tmp_path / "wandb/latest-run").symlink_to("run-2")
+    analysis = analysed(tmp_path)
+    assert [(r["algorithm"], r["score"]) for r in read_results(tmp_path, "score")] == [
+        ("cql", 100),
+        ("cql", 0),
+    ] * 2
+    assert list(analysis.curves["normalized"]["cql"]) == [90_000, 100_000]
+    assert "depths are unreliable" in analysis.notes[0]
+
+    np.save(tmp_path / "group/cql-1/100000_returns.npy", np.array([{}, {}]), allow_pickle=True)
+    with pytest.raises(undercroft.DamagedError, match="not an array of numbers"):
+        read_results(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("metric", "message"), [("normalized", "no reference score for pong"), ("depth", "no depth")]
+)
+def test_a_metric_that_the_results_lack(tmp_path, metric, message):
+    (tmp_path / "a.csv").write_text("algorithm,task,seed,score\nbc,pong,1,5\nbc,mon-hum-neu,1,5\n")
+    assert [record["score"] for record in read_results(tmp_path / "a.csv")] == [5, 5]
+    with pytest.raises(UndercroftError, match=message):
+        read_results(tmp_path / "a.csv", metric)

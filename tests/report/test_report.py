@@ -1,0 +1,148 @@
+import csv
+import json
+import shutil
+from html.parser import HTMLParser
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import undercroft
+from undercroft.cli import main
+
+AWKWARD = ["<script>alert(1)</script>", "=1+1", r"_a $\frac{$ 50% & #|x"]
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.links, self.text = [], [], []
+        self.feed(path.read_text())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.links += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text.append(data)
+
+
+def write_table(path, header, rows):
+    with path.open("w", newline="") as file:
+        csv.writer(file).writerows([header.split(), *rows])
+    return path
+
+
+def test_the_json_matches_rliable(real_data, tmp_path, capsys):
+    reference = json.loads((real_data / "rliable/reference.json").read_text())
+    rows = [
+        (name, f"task{task}", run, score)
+        for name, scores in reference["scores"].items()
+        for (run, task), score in np.ndenumerate(scores)
+    ]
+    table = write_table(tmp_path / "a.csv", "algorithm task seed score", rows)
+    assert (
+        main(["report", str(table), "--out", str(tmp_path / "out"), "--resample", "episodes", "--json"]) == 0
+    )
+    found = json.loads(capsys.readouterr().out)
+
+    def assert_close(ours, theirs, grain=0.0):
+        assert ours["value"] == pytest.approx(theirs["value"], abs=1e-9)
+        noise = 0.08 * (theirs["high"] - theirs["low"]) + grain + 1e-9
+        assert (ours["low"], ours["high"]) == pytest.approx((theirs["low"], theirs["high"]), abs=noise)
+
+    for name, aggregates in reference["aggregates"].items():
+        for statistic, theirs in aggregates.items():
+            assert_close(found["aggregates"][name][statistic], theirs, grain=0.1 / 30)
+        for place, threshold in enumerate(reference["profile"]["thresholds"]):
+            ours = {
+                k: v[found["profile"]["thresholds"].index(threshold)]
+                for k, v in found["profile"][name].items()
+            }
+            assert_close(ours, {k: v[place] for k, v in reference["profile"][name].items()}, grain=1 / 210)
+    for pair, theirs in reference["probability_of_improvement"].items():
+        assert_close(found["probability_of_improvement"][pair], theirs)
+
+
+@pytest.fixture(scope="module")
+def full(tmp_path_factory):
+    folder, rng = tmp_path_factory.mktemp("report"), np.random.default_rng(0)
+    rows = [
+        (name, task, seed, step, rng.integers(100 * step * (1 + strength)), rng.integers(1, 4))
+        for strength, name in enumerate(AWKWARD)
+        for task in ("mon-hum-neu", "wiz-elf-cha")
+        for seed in range(2)
+        for step in (1, 2) * 5
+    ]
+    table = write_table(folder / "a.csv", "algorithm task seed step score depth", rows)
+    return folder / "out", undercroft.make_report(table, folder / "out", gap_to=50)
+
+
+def test_every_figure_and_table_is_written_and_the_page_stands_alone(full):
+    out, summary = full
+    kinds = [
+        f"{scope}-{kind}"
+        for scope in ("overall", "base", "extended")
+        for kind in ("aggregates", "profiles", "improvement")
+    ]
+    figures = {
+        f"{metric}-{kind}.{end}"
+        for metric in ("normalized", "depth")
+        for kind in (*kinds, "curves")
+        for end in ("png", "pdf")
+    }
+    assert {path.name for path in (out / "figures").iterdir()} == figures
+    assert {path.name for path in (out / "tables").glob("by_task.*")} == {
+        "by_task.csv",
+        "by_task.md",
+        "by_task.tex",
+    }
+    page = Page(out / "index.html")
+    assert page.tags.count("img") == len(figures) / 2
+    assert all(link.startswith(("data:image/", "#")) for link in page.links)
+    assert "optimality_gap_50" in summary["aggregates"]["=1+1"]
+    depth = next(c for c in summary["other_comparisons"] if c["metric"] == "depth")
+    assert list(depth["aggregates"]["=1+1"]) == ["median", "iqm", "mean"]
+
+
+def test_names_stay_text_everywhere(full):
+    out, _ = full
+    page = Page(out / "index.html")
+    assert "script" not in page.tags
+    assert set(AWKWARD) <= set(page.text)
+    with (out / "tables/protocol.csv").open() as file:
+        assert [row["algorithm"] for row in csv.DictReader(file)] == [AWKWARD[0], "'=1+1", AWKWARD[2]]
+    assert (
+        r"\_a \$\textbackslash{}frac\{\$ 50\% \& \#\textbar{}x &" in (out / "tables/protocol.tex").read_text()
+    )
+    assert r"| \<script\>alert(1)\</script\> |" in (out / "tables/protocol.md").read_text()
+
+
+def test_a_new_report_replaces_the_old_and_nothing_else(full, tmp_path):
+    out = shutil.copytree(full[0], tmp_path / "out")
+    (out / "figures/mine.png").write_text("mine")
+    table = write_table(tmp_path / "a.csv", "algorithm task seed score", [("a", "b", 1, 5)])
+    summary = undercroft.make_report(table, out)
+    assert {str(p.relative_to(out)) for p in out.rglob("*.*")} == {
+        *summary["files"],
+        "report.json",
+        "figures/mine.png",
+    }
+    (tmp_path / "index.html").write_text("my site")
+    with pytest.raises(undercroft.UndercroftError, match=r"index\.html exists already"):
+        undercroft.make_report(table, tmp_path)
+    assert (tmp_path / "index.html").read_text() == "my site"
+
+
+def test_a_real_run_with_its_teacher_and_its_median_game(tmp_path, nethack_run, nethack_store):
+    run = shutil.copytree(nethack_run, tmp_path / "here/run", ignore=shutil.ignore_patterns("evaluations"))
+    played = undercroft.evaluate(run, out=run / "games.store", episodes=3, max_steps=20, workers=1)
+    moved = run.parent.rename(tmp_path / "there")
+    summary = undercroft.make_report([moved, nethack_store], tmp_path / "out", metric="score")
+    assert summary["aggregates"]["bc"]["mean"]["value"] == pytest.approx(played.mean_score)
+    assert summary["teachers"]["teacher: games"]["mean"]["value"] == pytest.approx(
+        undercroft.store_info(nethack_store)["mean_score"]
+    )
+    assert summary["ends"] == {"bc": played.to_json()["ends"]}
+    assert Image.open(tmp_path / "out/figures/replay-1.gif").n_frames == 20
+    assert any(link.startswith("data:image/gif") for link in Page(tmp_path / "out/index.html").links)

@@ -1,0 +1,138 @@
+import random
+
+import numpy as np
+import pytest
+import scipy.stats
+from makers import run_python
+
+from undercroft import UndercroftError, stats
+
+pytestmark = pytest.mark.filterwarnings("ignore::undercroft.stats.FewSeedsWarning")
+
+
+def records(algorithm, tasks, **more):
+    """`tasks` is a list of tasks, each a list of seeds, each a list of scores."""
+    return [
+        {"algorithm": algorithm, "task": task, "seed": seed, "score": score} | more
+        for task, runs in enumerate(tasks)
+        for seed, run in enumerate(runs)
+        for score in run
+    ]
+
+
+@pytest.mark.parametrize("resample", ["seeds", "episodes"])
+@pytest.mark.parametrize("shape", [(1, 1, 1), (1, 1, 3), (3, 2, 5), (7, 3, 10)])
+def test_values_are_the_textbook_ones(shape, resample):
+    a, b = np.random.default_rng(0).integers(12, size=(2, *shape))
+    given, options = records("a", a) + records("b", b), {"resample": resample, "resamples": 5}
+    found = {name: e.value for name, e in stats.aggregates(given, gap_to=8, **options)["a"].items()}
+    assert found == pytest.approx(
+        {
+            "median": np.median(a.mean((1, 2))),
+            "iqm": scipy.stats.trim_mean(a, 0.25, axis=None),
+            "mean": a.mean(),
+            "optimality_gap_8": 8 - np.minimum(a, 8).mean(),
+        }
+    )
+    profile = stats.performance_profiles(given, [9, 0, 4.5, 99], **options)["a"]
+    assert [e.value for e in profile] == pytest.approx(
+        [(a > threshold).mean() for threshold in (9, 0, 4.5, 99)]
+    )
+    wins = [
+        scipy.stats.mannwhitneyu(x.ravel(), y.ravel()).statistic / x.size**2
+        for x, y in zip(a, b, strict=True)
+    ]
+    chances = stats.probability_of_improvement(given, **options)
+    assert (chances["a", "b"].value, chances["b", "a"].value) == pytest.approx(
+        (np.mean(wins), 1 - np.mean(wins))
+    )
+
+
+def test_with_unequal_numbers_tasks_count_equally_and_so_do_seeds():
+    given = records("a", [[[0, 0, 0], [8]], [[10]]])
+    assert stats.aggregates(given)["a"]["mean"].value == pytest.approx((4 + 10) / 2)
+    assert stats.aggregates(given, resample="episodes")["a"]["mean"].value == pytest.approx((2 + 10) / 2)
+    chance = stats.probability_of_improvement(given + records("b", [[[0, 9]], [[1], [2], [10]]]))["a", "b"]
+    assert chance.value == pytest.approx((3 / 8 + 5 / 6) / 2)
+
+
+@pytest.mark.parametrize("resample", ["seeds", "episodes"])
+def test_intervals_match_a_plain_bootstrap(resample):
+    rng = np.random.default_rng(1)
+    scores = rng.normal(size=(2, 4, 9)) + 2 * rng.normal(size=(2, 4, 1))
+    pool = scores if resample == "seeds" else scores.reshape(2, 1, -1)
+    tasks, (_, runs, games) = np.arange(2)[:, None, None], pool.shape
+    draws = pool[
+        tasks,
+        rng.integers(runs, size=(20_000, 2, runs, 1)),
+        rng.integers(games, size=(20_000, 2, runs, games)),
+    ]
+    found = stats.aggregates(records("a", scores), resample=resample)["a"]
+    flat = draws.reshape(20_000, -1)
+    for name, values in (("mean", flat.mean(1)), ("iqm", scipy.stats.trim_mean(flat, 0.25, axis=1))):
+        assert found[name][1:] == pytest.approx(np.percentile(values, [2.5, 97.5]), abs=0.15 * values.std())
+
+
+def test_results_follow_from_the_seed_alone():
+    scores = np.random.default_rng(0).random((3, 3, 5))
+    given = records("a", scores)
+    first = stats.aggregates(given, resamples=200)["a"]
+    random.Random(0).shuffle(given)
+    assert stats.aggregates(records("b", scores) + given, resamples=200)["a"] == first
+    assert stats.aggregates(given, resamples=200, seed=1)["a"] != first
+
+
+def test_a_curve_has_the_steps_that_all_runs_reached():
+    given = (
+        records("a", [[[1, 1], [3, 3]]], step=10)
+        + records("a", [[[5], [7]]], step=20)
+        + records("a", [[[99]]], step=30)
+    )
+    assert stats.learning_curves(given, statistic="mean") == {"a": {10: (2, 1, 3), 20: (6, 5, 7)}}
+
+
+def test_welchs_test_equals_scipys_over_games_or_over_seeds():
+    rng = np.random.default_rng(0)
+    for shapes, unit in ((((1, 1, 30), (1, 1, 12)), "episodes"), (((1, 3, 8), (1, 5, 6)), "seeds")):
+        a, b = rng.normal(1, 1, shapes[0]), rng.normal(0, 3, shapes[1])
+        found = stats.welch_test(records("a", a), records("b", b))
+        expected = scipy.stats.ttest_ind(
+            *(x.ravel() if unit == "episodes" else x[0].mean(1) for x in (a, b)), equal_var=False
+        )
+        assert found[1:6] == pytest.approx(
+            (*expected.confidence_interval(), expected.statistic, expected.df, expected.pvalue)
+        )
+        assert found.unit == unit
+    assert stats.welch_test(records("a", [[[0, 0]]]), records("b", [[[0, 0]]])).p_value == 1
+
+
+def test_few_seeds_are_warned_of(recwarn):
+    stats.aggregates(records("a", [[[1]] * 5]), resamples=1)
+    assert not recwarn
+    with pytest.warns(stats.FewSeedsWarning, match="seeds for a"):
+        stats.aggregates(records("a", [[[1]] * 4]), resamples=1)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ([], "no records"),
+        (np.zeros((3, 4)), "must be a mapping"),
+        (records("a", [[[1, np.nan]]]), "Record 1 has the score nan"),
+        (records("a", [[[1]]]) + records("b", [[[1]], [[2]]]), "a has no games of 1"),
+        (records("a", [[[1]]], step=1) + records("a", [[[1]]], step=2), "several steps"),
+    ],
+)
+def test_faulty_records_are_named(given, message):
+    with pytest.raises(UndercroftError, match=message):
+        stats.aggregates(given)
+
+
+def test_statistics_and_reports_need_no_torch(tmp_path):
+    (tmp_path / "a.csv").write_text("algorithm,task,seed,score\nbc,mon-hum-neu,1,5\n")
+    script = f"""
+import sys, undercroft.stats
+undercroft.make_report({str(tmp_path / "a.csv")!r}, {str(tmp_path / "out")!r})
+print(sorted({{"torch", "nle"}} & sys.modules.keys()))
+"""
+    assert run_python(script) == "[]\n"
