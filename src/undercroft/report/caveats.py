@@ -61,9 +61,11 @@ def caveats(groups: Groups, shared: Collection[str], resample: Resample) -> list
                 f"The runs of {name} were evaluated at different updates, from {min(steps):,} to {max(steps):,}."
             )
     seeds = {name: fewest_seeds(outings) for name, outings in groups.items()}
-    if few := [f"{name} has {count}" for name, count in seeds.items() if count and count < ENOUGH_SEEDS]:
+    for count in sorted({count for count in seeds.values() if count and count < ENOUGH_SEEDS}):
+        few = listed(name for name in seeds if seeds[name] == count)
         notes.append(
-            f"With fewer than {ENOUGH_SEEDS} training seeds a task, intervals are too narrow: {listed(few)}."
+            f"With {counted(count, 'training seed')} a task, the intervals of {few} are too narrow. "
+            f"Use {ENOUGH_SEEDS} or more."
         )
     if resample == "episodes":
         notes.append(

@@ -38,6 +38,8 @@ _STYLE = {
     "legend.frameon": False,
     "pdf.fonttype": 42,  # journals refuse Type 3
     "figure.constrained_layout.use": True,
+    "figure.constrained_layout.wspace": 0.08,
+    "figure.constrained_layout.hspace": 0.08,
 }
 
 
@@ -159,7 +161,7 @@ class Painter:
         axes.set_ylim(len(labels) - 0.4, -0.6)
         axes.tick_params(axis="y", length=0)
         axes.spines["left"].set_visible(False)
-        axes.xaxis.set_major_locator(MaxNLocator(4))
+        axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
         axes.ticklabel_format(axis="x", useOffset=False)
         axes.grid(axis="x")
 
