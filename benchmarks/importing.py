@@ -5,6 +5,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+import h5py
 import tyro
 from harness import Options, run_watched, show
 
@@ -13,12 +14,26 @@ from harness import Options, run_watched, show
 class Importing(Options):
     sources: tyro.conf.Positional[tuple[Path, ...]]
     """HDF5 files, or NLD folders or zips."""
+    copies: int = 12
+    """An HDF5 file's games are repeated this often, so that starting up is not most of a small file's time."""
+
+
+def repeated(source, copies, path):
+    with h5py.File(source) as original, h5py.File(path, "w", track_order=True) as file:
+        for number, group in enumerate(list(original.values()) * copies):
+            file.copy(group, str(number + 1))
+    return path
 
 
 def main(options: Importing) -> None:
     results = {}
-    for source in options.sources:
+    for named in options.sources:
         with tempfile.TemporaryDirectory() as folder:
+            source = (
+                repeated(named, options.copies, Path(folder, named.name))
+                if named.suffix == ".hdf5"
+                else named
+            )
             command = [
                 sys.executable,
                 "-m",
@@ -31,8 +46,8 @@ def main(options: Importing) -> None:
                 "--json",
             ]
             summary, seconds, peak = run_watched(command)
-        source_bytes = sum(path.stat().st_size for path in (source, *source.rglob("*")) if path.is_file())
-        results[str(source)] = {
+            source_bytes = sum(path.stat().st_size for path in (source, *source.rglob("*")) if path.is_file())
+        results[str(named)] = {
             "steps": summary["steps"],
             "steps_per_second": summary["steps"] / seconds,
             "peak_megabytes": peak / 1e6,

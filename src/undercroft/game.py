@@ -148,8 +148,8 @@ class Game(ABC):
 
     def tasks(self, names: str | Sequence[str] | None) -> tuple[str, ...]:
         """Standard names, without repeats, from a list or from text with commas."""
-        listed = [names] if isinstance(names, str) else names or ()
-        return tuple(dict.fromkeys(self.task(name) for entry in listed for name in entry.split(",")))
+        listed = names if isinstance(names, list | tuple | set) else () if names is None else [names]
+        return tuple(dict.fromkeys(self.task(name) for entry in listed for name in str(entry).split(",")))
 
 
 def game_names() -> list[str]:

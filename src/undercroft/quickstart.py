@@ -48,7 +48,7 @@ def run_quickstart(
         "demonstrator": evaluate("demonstrator", **options),
     }
     say("4/4 Writing the report")
-    scripted = {name: Path(out) / f"{name}.json" for name in ("demonstrator", "random")}
+    scripted = {name: run / "baselines" / f"{name}.json" for name in ("demonstrator", "random")}
     for name, path in scripted.items():
         write_json(path, evaluations[name].to_json())
     gap_to = round(evaluations["demonstrator"].mean_score)

@@ -95,3 +95,13 @@ sys.modules["nle"] = None
 print(undercroft.train("bc", data={str(nethack_store)!r}, out={str(tmp_path)!r}, update_steps=2, eval_every=0).step)
 """
     assert run_python(script) == "2\n"
+
+
+def test_a_repeated_list_flag_keeps_every_value(run, tmp_path):
+    source, out = make_hdf5(tmp_path / "a.hdf5", (4, 5, 6)), tmp_path / "b.store"
+    assert (
+        run("data", "subset", source, "--where=steps>4", "--out", out, "--where", "steps<6", "--json")[
+            "steps"
+        ]
+        == 5
+    )

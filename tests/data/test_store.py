@@ -9,7 +9,8 @@ from makers import assert_same_arrays, game_arrays, game_metadata, make_store
 import undercroft
 from undercroft import DamagedError, UndercroftError
 from undercroft.data import layout, rows
-from undercroft.data.schema import Block, Field
+from undercroft.data.blocks import Block, gather
+from undercroft.data.schema import Field
 from undercroft.data.writer import EpisodeEncoder, write_store
 from undercroft.nethack.fields import KATAKOMBA_FIELDS
 
@@ -47,7 +48,7 @@ def test_the_rows_codec_is_lossless_for_any_shape(steps, height, widths, values)
         fields, arrays, rows.unpack(rows.pack(arrays), fields, steps), strict=True
     ):
         out = field.empty(steps)
-        rows.gather([(Block(0, steps, {"x": table}), 0, steps)], "x", out)
+        gather([(Block(0, steps, {"x": table}), 0, steps)], {"x": out})
         np.testing.assert_array_equal(out, array)
 
 
@@ -141,3 +142,9 @@ def test_the_fingerprint_follows_the_data_and_not_the_path(tmp_path):
         for name, lengths in (("a", (5, 6)), ("b", (5, 6)), ("c", (5, 7)))
     ]
     assert prints[0] == prints[1] != prints[2]
+
+
+@pytest.mark.parametrize(("start", "stop"), [(-1, 2), (2, 5), (0, 2)])
+def test_a_range_that_leaves_its_block_or_misses_the_batch_is_refused(start, stop):
+    with pytest.raises(ValueError, match="do not fit"):
+        gather([(Block(0, 4, {"x": np.arange(4)}), start, stop)], {"x": np.empty(3, int)})

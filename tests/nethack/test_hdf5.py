@@ -5,6 +5,7 @@ from makers import assert_same_arrays, game_arrays, make_hdf5
 
 import undercroft
 from undercroft import UndercroftError
+from undercroft.nethack.importers.patches import read_steps
 
 
 def test_games_keep_their_order_arrays_and_attributes(tmp_path):
@@ -63,3 +64,16 @@ def test_both_forms_of_real_games_equal_katakombas_file(real_data, task, folder)
                 assert_same_arrays(dataset[number], {name: array[()] for name, array in group.items()})
                 assert dataset.metadata(number) == dict(group.attrs)
             assert dataset.path.stat().st_size < path.stat().st_size / 3.5
+
+
+@pytest.mark.parametrize("chunks", [(7, 3, 10), (16, 5, 33), (50, 24, 80)])
+def test_screens_in_any_chunks_read_as_hdf5_reads_them(tmp_path, chunks):
+    screens = game_arrays(50)["tty_chars"].astype(">i2")
+    with h5py.File(tmp_path / "a.hdf5", "w") as file:
+        array = file.create_dataset("a", data=screens, chunks=chunks, compression="gzip")
+        for start, stop in ((0, 50), (chunks[0] % 50, 50), (3, 40)):
+            np.testing.assert_array_equal(read_steps(array, start, stop), screens[start:stop])
+        packed = array.id.read_direct_chunk((0, 0, 0))[1]
+        array.id.write_direct_chunk((0, 0, 0), packed[:-1] + bytes([packed[-1] ^ 1]))
+        with pytest.raises(ValueError, match="does not inflate"):
+            read_steps(array, 0, 50)

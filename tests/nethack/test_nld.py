@@ -145,3 +145,22 @@ def test_nles_own_expected_frames(real_data, name, frame):
     screen = undercroft.open_dataset(folder / f"{name}.bz2")[0]["tty_chars"][frame - 1]
     expected = (folder / f"{name.rpartition('.')[0]}.frame.{frame}.txt").read_text().splitlines()
     assert [row.tobytes().decode().rstrip() for row in screen] == [line.rstrip() for line in expected]
+
+
+def test_linked_folders_and_zips_that_reuse_names_lose_no_game(tmp_path):
+    (tmp_path / "all").mkdir()
+    for name, steps in (("a", 2), ("b", 4), ("c", 3)):
+        make_ttyrec(tmp_path / name / "run/nle.1.0.ttyrec3.bz2", STEPS[:steps])
+        (tmp_path / name / "run/nle.1.xlogfile").write_text(
+            log_line("nle.1.0.ttyrec3.bz2", "Wiz") + log_line("nle.1.0.ttyrec3.bz2")
+        )
+    for name in "ab":
+        shutil.make_archive(str(tmp_path / "all" / name), "zip", tmp_path / name)
+    (tmp_path / "all/c").symlink_to(tmp_path / "c")
+    (tmp_path / "all/loop").symlink_to(tmp_path / "all")
+    dataset = undercroft.open_dataset(tmp_path / "all")
+    assert [(e.steps, e.end, e.metadata["role"]) for e in dataset.episodes] == [
+        (n, "death", "Mon") for n in (2, 4, 3)
+    ]
+    (tmp_path / "all/training.log").write_text("unrelated")
+    assert undercroft.open_dataset(tmp_path / "all").path == dataset.path

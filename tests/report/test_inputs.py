@@ -1,11 +1,14 @@
+import json
 import shutil
 from collections import Counter
 
 import numpy as np
 import pytest
 import yaml
+from makers import game_metadata, make_store
 
 import undercroft
+import undercroft.stats
 from undercroft import UndercroftError, read_results
 from undercroft.report.analysis import Method, analyse
 from undercroft.report.inputs import read_inputs
@@ -15,7 +18,7 @@ from undercroft.runs.folder import EVALUATION_FORMAT, RunFolder, RunSpec
 
 def make_run(path, algorithm="bc", seed=0, data="abcdef12", **settings):
     run = RunFolder(path)
-    dataset = {"fingerprint": data}
+    dataset = {"fingerprint": data, "steps": len(data)}
     run.write_spec(
         RunSpec("nethack", algorithm, "small", ["mon-hum-neu"], {"train_seed": seed} | settings, dataset), {}
     )
@@ -59,9 +62,9 @@ def test_other_protocols_settings_and_data_get_other_names(tmp_path):
     for alpha in (0.1, 0.5):
         play(make_run(tmp_path / f"b/{alpha}", "cql", alpha=alpha), [1])
     assert names(tmp_path / "b") == {"cql (alpha 0.1)": 1, "cql (alpha 0.5)": 1}
-    for data in ("aaaaaaaa", "bbbbbbbb"):
-        play(make_run(tmp_path / "c" / data, data=data), [1])
-    assert names(tmp_path / "c") == {"bc (data aaaaaa)": 1, "bc (data bbbbbb)": 1}
+    for data in ("small", "the largest"):
+        play(make_run(tmp_path / "c" / data, data=data), [1] * len(data))
+    assert names(tmp_path / "c") == {"bc (dataset 1)": 11, "bc (dataset 2)": 5}
 
 
 def test_a_table_is_not_pooled_with_a_run_of_the_same_name(tmp_path):
@@ -153,3 +156,61 @@ def test_a_metric_that_the_results_lack(tmp_path, metric, message):
     assert [record["score"] for record in read_results(tmp_path / "a.csv")] == [5, 5]
     with pytest.raises(UndercroftError, match=message):
         read_results(tmp_path / "a.csv", metric)
+
+
+def test_an_edited_copy_of_an_algorithm_is_not_pooled_with_the_original(tmp_path):
+    play(make_run(tmp_path / "a", "cql", 0), [1])
+    edited = play(make_run(tmp_path / "b", "cql", 1), [1])
+    (tmp_path / "cql.py").write_text("# edited")
+    edited.write_spec(
+        RunSpec(**vars(edited.read_spec()) | {"code": {"algorithm": "cql.py"}}),
+        {"algorithm": tmp_path / "cql.py"},
+    )
+    assert len(names(tmp_path)) == 2
+    assert "cql (algorithm code built in)" in names(tmp_path)
+
+
+def test_other_data_on_one_task_does_not_break_up_a_sweep(tmp_path):
+    for task, data in (("mon-hum-neu", "all the monks"), ("wiz-elf-cha", "wizards"), ("mon-hum-neu", "few")):
+        play(make_run(tmp_path / data, data=data), [1], task=task)
+    assert names(tmp_path) == {"bc (dataset 1)": 2, "bc (dataset 2)": 1}
+
+
+def test_a_saved_copy_of_an_evaluation_is_not_another_seed(tmp_path):
+    (tmp_path / "bc.json").write_text(
+        json.dumps(play(make_run(tmp_path / "bc"), [1, 2]).read_evaluations()[0])
+    )
+    assert names(tmp_path) == {"bc": 2}
+    with pytest.raises(UndercroftError, match="Name the run folder"):
+        read_results(tmp_path / "bc.json")
+
+
+def test_two_checkpoints_can_be_tested_against_each_other(tmp_path):
+    play(play(play(make_run(tmp_path), [1, 2, 3], step=50), [5, 6, 7]), [9], step=70, purpose="training")
+    assert (
+        undercroft.stats.welch_test(*(read_results(tmp_path, "score", step=n) for n in (100, 50))).difference
+        == 4
+    )
+
+
+def test_a_table_of_task_means_is_no_evidence_and_what_is_left_out_is_noted(tmp_path):
+    rows = [f"{name},t{task},0,{score},1,x" for task in range(9) for name, score in (("a", 2), ("b", 1))]
+    (tmp_path / "a.csv").write_text(
+        "\n".join(["algorithm,task,seed,score,depth,mode", *rows]).replace("2,1,x", "2,,x", 1)
+    )
+    analysis = analysed(tmp_path / "a.csv")
+    assert "does not show that a beats b" in verdict(analysis)[0]
+    for words in ("too few games", "columns mode of a.csv are ignored", "some games of a have none"):
+        assert words in " ".join(analysis.notes)
+
+
+def test_stores_of_different_tasks_are_one_teacher(tmp_path):
+    for task, folder in (("mon-hum-neu", "a"), ("wiz-elf-cha", "b")):
+        play(make_run(tmp_path / folder), [1], task=task)
+        make_store(
+            tmp_path / f"{folder}.store",
+            (1, 1),
+            metadata=lambda n, task=task: game_metadata(n, *task.split("-")),
+        )
+    analysis = analyse(read_inputs([tmp_path, tmp_path / "a.store", tmp_path / "b.store"]), "score", Method())
+    assert analysis.comparisons[0].teacher_aggregates["teacher"]["mean"].value == 5

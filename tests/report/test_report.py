@@ -140,7 +140,7 @@ def test_a_real_run_with_its_teacher_and_its_median_game(tmp_path, nethack_run, 
     moved = run.parent.rename(tmp_path / "there")
     summary = undercroft.make_report([moved, nethack_store], tmp_path / "out", metric="score")
     assert summary["aggregates"]["bc"]["mean"]["value"] == pytest.approx(played.mean_score)
-    assert summary["teachers"]["teacher: games"]["mean"]["value"] == pytest.approx(
+    assert summary["teachers"]["teacher"]["mean"]["value"] == pytest.approx(
         undercroft.store_info(nethack_store)["mean_score"]
     )
     assert summary["ends"] == {"bc": played.to_json()["ends"]}

@@ -51,6 +51,8 @@ def test_a_table_as_people_save_it_reads_as_a_clean_one(tmp_path, content):
         (CLEAN.replace(".", ","), "row 2: it has more cells than the header"),
         (GERMAN.replace("0,125", "0.125"), "both decimal points and decimal commas"),
         ("algorithm;task;seed;score\na;b;1;1.234\n", "row 2: 1.234 could have a decimal mark or a thousands"),
+        ("algorithm\ttask\tseed\tscore\na\tb\t1\t1.234\n", "row 2: 1.234 could have"),
+        ("algorithm,task,seed,score,notes\na,b,1,12,5,\n", "row 2: it has more cells"),
         (CLEAN.replace("seed", "run"), "no column named seed"),
         (CLEAN.replace("score", "score,Score"), "more than one column named score"),
         ("algorithm,task,seed,score,episode\na,b,1,5,0\na,b,1,6,0\n", "row 3: it is the same game as row 2"),
@@ -66,4 +68,4 @@ def test_a_faulty_table_is_named_by_its_cause(tmp_path, content, message):
 def test_the_last_step_is_the_result_and_all_are_the_curve(tmp_path):
     table = 'algorithm,task,seed,step,score\na,b,1,"10,000",7\na,b,1,500,3\n'
     assert [(r["step"], r["score"]) for r in read(tmp_path, table)] == [(10_000, 7)]
-    assert len(read(tmp_path, table, every_step=True)) == 2
+    assert len(read(tmp_path, table, step="all")) == 2

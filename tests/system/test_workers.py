@@ -39,3 +39,14 @@ for _, pid in run_jobs([os.getpid, functools.partial(time.sleep, 600)], workers=
         time.sleep(0.05)
     assert not alive()
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_job_is_tried_again_when_its_worker_is_killed(tmp_path):
+    once = f"""
+import os, pathlib
+marker = pathlib.Path({str(tmp_path / "tried")!r})
+if not marker.exists():
+    marker.touch()
+    os.kill(os.getpid(), 9)
+"""
+    assert dict(run_jobs([partial(exec, once, {})], workers=1)) == {0: None}

@@ -65,7 +65,7 @@ def test_wandb_mirrors_the_folder(tmp_path, recall_store):
 
 
 def test_a_logger_that_fails_does_not_stop_training(tmp_path, recall_store, capfd):
-    (tmp_path / ".lock").touch()
+    (tmp_path / ".undercroft-lock").touch()
     (tmp_path / "tensorboard").write_text("a file where its folder should be")
     assert (
         undercroft.train("bc", data=recall_store, out=tmp_path, log="tensorboard", update_steps=5).step == 5

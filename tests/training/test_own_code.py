@@ -1,4 +1,6 @@
+import importlib
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -81,3 +83,14 @@ def test_init_from_starts_from_trained_weights(tmp_path, recall_run, recall_stor
         undercroft.train(
             "bc", data=recall_store, out=tmp_path / "other", init_from=recall_run, rnn_hidden_dim=8
         )
+
+
+def test_an_own_file_can_import_a_module_beside_it(tmp_path, recall_store, monkeypatch):
+    monkeypatch.setattr("sys.path", list(sys.path))
+    (tmp_path / "mine.py").write_text("import my_layers\n" + (EXAMPLES / "focal_bc.py").read_text())
+    arguments = {"data": recall_store, "out": tmp_path / "run", "update_steps": 1}
+    with pytest.raises(UndercroftError, match="imports my_layers, which is not found"):
+        undercroft.train(tmp_path / "mine.py", **arguments)
+    (tmp_path / "my_layers.py").touch()
+    importlib.invalidate_caches()
+    assert undercroft.train(tmp_path / "mine.py", **arguments).step == 1

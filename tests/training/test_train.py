@@ -4,7 +4,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from makers import make_store, make_ttyrec
+from makers import game_metadata, make_store, make_ttyrec
 
 import undercroft
 from undercroft import UndercroftError
@@ -126,3 +126,29 @@ def test_steps_with_an_unknown_key_teach_nothing(tmp_path, nethack_run):
     agent = build_agent(RunFolder(nethack_run).read_spec())
     metrics = Learner(agent, torch.device("cpu")).update(Feed(agent, dataset, 0).next(), 1e-3)
     assert (metrics["loss"], metrics["grad_norm"]) == (0, 0)
+
+
+def test_another_tools_folder_and_a_stripped_run_are_left_alone(tmp_path, recall_store, recall_run):
+    (tmp_path / "config.json").write_text("{}")
+    with pytest.raises(UndercroftError, match="not a run folder"):
+        undercroft.train("bc", data=recall_store, out=tmp_path)
+    assert (tmp_path / "config.json").read_text() == "{}"
+    stripped = shutil.copytree(recall_run, tmp_path / "run", ignore=shutil.ignore_patterns("checkpoints"))
+    (stripped / "evaluations").mkdir(exist_ok=True)
+    (stripped / "evaluations/eval-1.json").write_text("{}")
+    with pytest.raises(UndercroftError, match="results but no checkpoint"):
+        undercroft.train("cql", data=recall_store, out=stripped)
+
+
+def test_a_game_that_changed_alignment_is_learned_from_but_is_no_task(tmp_path):
+    store = make_store(
+        tmp_path / "a.store", (5, 5), metadata=lambda n: game_metadata(n, "Val", "Dwa", ("Law", "Cha")[n])
+    )
+    undercroft.train("bc", data=store, out=tmp_path / "run", update_steps=1, batch_size=2, eval_every=0)
+    assert RunFolder(tmp_path / "run").read_spec().tasks == ["val-dwa-law"]
+
+
+def test_rems_epsilon_may_change_and_is_part_of_the_protocol(tmp_path, recall_store):
+    for epsilon in (0.1, 0.2):
+        undercroft.train("rem", data=recall_store, out=tmp_path, update_steps=1, epsilon=epsilon)
+    assert undercroft.evaluate(tmp_path, episodes=1).protocol["epsilon"] == 0.2

@@ -4,7 +4,7 @@ from undercroft.algorithms.base import Algorithm, Batch, Losses, TDBatch, TDConf
 from undercroft.nn.encoder import Encoder
 from undercroft.nn.heads import pick
 from undercroft.nn.network import Outputs
-from undercroft.system.settings import check_ranges
+from undercroft.system.settings import adjustable, check_ranges
 
 __all__ = [
     "Algorithm",
@@ -14,6 +14,7 @@ __all__ = [
     "Outputs",
     "TDBatch",
     "TDConfig",
+    "adjustable",
     "check_ranges",
     "pick",
 ]

@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from undercroft.algorithms.base import Algorithm
-from undercroft.errors import require, unknown
+from undercroft.errors import UndercroftError, require, unknown
 
 BUILT_IN = ("bc", "cql", "iql", "awac", "rem")
 
@@ -47,9 +47,15 @@ def _run(path: Path) -> ModuleType:
         # Compiled from the bytes just read: an import could find stale bytecode, and would write some.
         module = sys.modules[name] = ModuleType(name)
         module.__file__ = str(path.resolve())
+        if (folder := str(path.resolve().parent)) not in sys.path:
+            sys.path.append(folder)  # for the modules beside it; last, so that none of them hides a library
         try:
             exec(compile(source, module.__file__, "exec"), vars(module))
-        except BaseException:
+        except BaseException as error:
             del sys.modules[name]
+            if isinstance(error, ModuleNotFoundError):
+                raise UndercroftError(
+                    f"{path} imports {error.name}, which is not found. Install it, or put its folder on PYTHONPATH."
+                ) from error
             raise
     return sys.modules[name]

@@ -11,14 +11,23 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from undercroft.algorithms import Algorithm, Losses, Outputs, TDBatch, TDConfig, check_ranges, pick
+from undercroft.algorithms import (
+    Algorithm,
+    Losses,
+    Outputs,
+    TDBatch,
+    TDConfig,
+    adjustable,
+    check_ranges,
+    pick,
+)
 
 
 @dataclass(frozen=True)
 class REMConfig(TDConfig):
     num_heads: int = 200
     """The number of Q heads."""
-    epsilon: float = 0.01
+    epsilon: float = adjustable(0.01)
     """In sampled play, the chance of a random action. Greedy play takes none."""
 
     def __post_init__(self) -> None:

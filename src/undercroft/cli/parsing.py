@@ -8,6 +8,8 @@ import tyro
 
 from undercroft.cli import COMMANDS
 
+_LISTS = ("--character", "--log", "--where", "--thresholds")
+
 Command = TypeVar("Command")
 Switch = tyro.conf.FlagCreatePairsOff[bool]
 
@@ -25,5 +27,21 @@ def parse(
         kind,
         prog=f"undercroft {name} {operand}".strip(),
         description=f"{COMMANDS[name]}. {note}".strip(),
-        args=list(arguments),
+        args=_gathered(arguments),
     )
+
+
+def _gathered(arguments: Sequence[str]) -> list[str]:
+    """`--log a --log b` as `--log a b`. The parser would silently keep only the last."""
+    others: list[str] = []
+    lists: dict[str, list[str]] = {}
+    target = others
+    for argument in arguments:
+        flag, _, value = argument.partition("=")
+        if flag in _LISTS:
+            target = lists.setdefault(flag, [flag])
+            target += [value] if value else []
+        else:
+            target = others if argument.startswith("--") or argument == "-h" else target
+            target.append(argument)
+    return others + [word for words in lists.values() for word in words]

@@ -29,7 +29,10 @@ def main(arguments: Sequence[str]) -> None:
         )
         return
     columns = [evaluation_facts(evaluation) for evaluation in results.values()]
-    print_table(["", *results], [[fact, *(c.get(fact, "") for c in columns)] for fact in columns[1]])
+    print_table(
+        ["", *results],
+        [[fact, *(c.get(fact, "").replace(", ", "\n") for c in columns)] for fact in columns[1]],
+    )
     clone = results["clone"]
     print(f"\nMeans over the same {len(clone.episodes)} games, cut at {clone.protocol['max_steps']:,} steps.")
     print(

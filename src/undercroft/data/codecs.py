@@ -6,15 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from undercroft.data import rows
-from undercroft.data.schema import Column, Field, Piece
+from undercroft.data.blocks import Column
+from undercroft.data.schema import Field
 
 
 class Codec(NamedTuple):
-    """`pack` and `unpack` take all the fields of a section; `gather` takes one."""
+    """Both take all the fields of a section."""
 
     pack: Callable[[Sequence[np.ndarray]], bytes]
     unpack: Callable[[bytes, Sequence[Field], int], Sequence[Column]]
-    gather: Callable[[Sequence[Piece], str, np.ndarray], None]
 
 
 def _pack_plain(arrays: Sequence[np.ndarray]) -> bytes:
@@ -31,11 +31,7 @@ def _unpack_plain(payload: bytes, fields: Sequence[Field], steps: int) -> list[n
     return arrays
 
 
-def _gather_plain(pieces: Sequence[Piece], name: str, out: np.ndarray) -> None:
-    np.concatenate([block.columns[name][start:stop] for block, start, stop in pieces], out=out)
-
-
 CODECS = {
-    "plain": Codec(_pack_plain, _unpack_plain, _gather_plain),
-    "rows": Codec(rows.pack, rows.unpack, rows.gather),
+    "plain": Codec(_pack_plain, _unpack_plain),
+    "rows": Codec(rows.pack, rows.unpack),
 }

@@ -7,7 +7,8 @@ from typing import Any, Literal, Self, get_args
 
 import numpy as np
 
-from undercroft.data.schema import Arrays, Block, Episode, Field, Piece
+from undercroft.data.blocks import Block, gather
+from undercroft.data.schema import Arrays, Episode, Field
 from undercroft.data.store import Store, fingerprint
 from undercroft.data.unpacked import InMemory, Memmapped, Unpacked
 from undercroft.errors import unknown
@@ -18,7 +19,8 @@ Mode = Literal["compressed", "in_memory", "memmap"]
 class Dataset:
     """The episodes of a store. Get one from `undercroft.open_dataset`.
 
-    `dataset[i]` maps each field's name to its array `[steps, ...]`, decoded when it is looked up.
+    `dataset[i]` maps each field's name to its array `[steps, ...]`. In `compressed` mode a field is
+    decoded whole when it is looked up, so use `read` for a few steps. In the others it is a read-only view.
     """
 
     def __init__(
@@ -67,7 +69,10 @@ class Dataset:
         return len(self._numbers)
 
     def __getitem__(self, index: int) -> Mapping[str, np.ndarray]:
-        return _LazyEpisode(self, range(len(self))[index])
+        index = range(len(self))[index]
+        if isinstance(self._reader, Unpacked):
+            return self._reader.views(self._numbers[index], self.fields)
+        return _LazyEpisode(self, index)
 
     def __iter__(self) -> Iterator[Mapping[str, np.ndarray]]:
         return (self[index] for index in range(len(self)))
@@ -88,7 +93,7 @@ class Dataset:
             step = block.stop
         arrays = {name: self.fields[name].empty(sum(high - low for _, low, high in pieces)) for name in names}
         if pieces:
-            self._gather(pieces, arrays)
+            gather(pieces, arrays)
         return arrays
 
     def spans(self, index: int, fields: Iterable[str] | None = None) -> Iterator[Arrays]:
@@ -123,7 +128,7 @@ class Dataset:
     def __repr__(self) -> str:
         return f"<Dataset {self.path}: {len(self)} {self.game} episodes, {self.steps} steps, {self.mode}>"
 
-    # The samplers in this package read through these three.
+    # The samplers in this package read through these two.
 
     def _field_names(self, fields: Iterable[str] | None) -> tuple[str, ...]:
         names = tuple(self.fields if fields is None else fields)
@@ -134,9 +139,6 @@ class Dataset:
 
     def _block(self, index: int, step: int, names: tuple[str, ...]) -> Block:
         return self._reader.block(self._numbers[index], step, names)
-
-    def _gather(self, pieces: Sequence[Piece], out: Arrays) -> None:
-        self._reader.gather(pieces, out)
 
 
 class _LazyEpisode(Mapping[str, np.ndarray]):

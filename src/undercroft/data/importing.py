@@ -38,6 +38,8 @@ class Recording:
 class ImportPlan:
     fields: tuple[Field, ...]
     recordings: Sequence[Recording]
+    files: Sequence[Path]
+    """All that will be read. A cached conversion holds for as long as these are unchanged."""
     notices: Sequence[Notice] = ()
 
 
@@ -59,6 +61,13 @@ def run_import(plan: ImportPlan, game: str, out: Path, workers: int | None = Non
         written = done = 0
         for index, result in run_jobs(jobs, workers or usable_cores()):
             crashed = isinstance(result, WorkerDiedError)
+            if (
+                crashed and str(result) == "SIGKILL"
+            ):  # no fault of the recording's, so it must not be left out
+                name = plan.recordings[index].name
+                raise UndercroftError(
+                    f"The worker for {name} was killed, perhaps for memory. Use fewer --workers."
+                )
             finished[index] = (None, [f"skipped: its decoder crashed ({result})"]) if crashed else result
             while written in finished:
                 encoded, remarks = finished.pop(written)

@@ -25,7 +25,7 @@ MAX_UNPACKED_BYTES = 1 << 30
 _INDEX_SIZE = struct.Struct("<Q")
 _TRAILER_BYTES = _INDEX_SIZE.size + hashlib.sha256().digest_size
 _SECTION = struct.Struct("<HI")
-_ZSTD_LEVEL = 9
+_ZSTD_LEVEL = 6
 
 
 @dataclass(frozen=True)

@@ -1,31 +1,18 @@
 """The `rows` codec, for arrays such as terminal screens whose rows repeat from step to step.
 
-A chunk holds each distinct row once. Decoding recovers only the row numbers; `gather` copies the rows
+A chunk holds each distinct row once. Decoding recovers only the row numbers; `blocks.gather` copies the rows
 themselves straight into the batch. docs/formats.md gives the layout.
 """
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from numba import njit, types
-from numba.core import cgutils
-from numba.extending import intrinsic
+from numba import njit
 
+from undercroft.data.blocks import RowTable
 from undercroft.data.distinct import distinct_rows
-from undercroft.data.schema import Field, Piece
-
-_USUAL_WIDTH = 80
-
-
-class RowTable:
-    __slots__ = ("numbers", "numbers_address", "rows", "rows_address")
-
-    def __init__(self, rows: np.ndarray, numbers: np.ndarray) -> None:
-        self.rows = rows  # [distinct rows, bytes a row]
-        self.numbers = numbers  # [steps, rows a step], each checked to be within `rows`
-        self.rows_address, self.numbers_address = rows.ctypes.data, numbers.ctypes.data
+from undercroft.data.schema import Field
 
 
 def pack(arrays: Sequence[np.ndarray]) -> bytes:
@@ -59,18 +46,7 @@ def unpack(payload: bytes, fields: Sequence[Field], steps: int) -> list[RowTable
     numbers = np.empty((steps, height), np.int32)
     if not _number_rows(changed, planes, len(rows), numbers):
         raise ValueError("a row number points outside its table")
-    return [RowTable(rows[:, left:right], numbers) for left, right in itertools.pairwise(edges)]
-
-
-def gather(pieces: Sequence[Piece], name: str, out: np.ndarray) -> None:
-    first: RowTable = pieces[0][0].columns[name]
-    step_bytes = first.numbers.strides[0]
-    places: list[int] = []
-    for block, start, stop in pieces:
-        table = block.columns[name]
-        places += (table.rows_address, table.numbers_address + start * step_bytes, stop - start)
-    into = out.view(np.uint8).reshape(*out.shape[:2], -1)
-    _copy_rows(np.array(places, np.int64).reshape(-1, 3), first.rows.strides[0], into)
+    return [RowTable(numbers, rows[:, left:right]) for left, right in itertools.pairwise(edges)]
 
 
 @njit(cache=True, nogil=True)
@@ -111,36 +87,3 @@ def _number_rows(changed: np.ndarray, planes: np.ndarray, table_size: int, numbe
             latest[row] += changed[step, row]
             numbers[step, row] = resolved[np.uint32(latest[row])]
     return True
-
-
-@intrinsic
-def _memcpy(typing_context: Any, target: Any, source: Any, size: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        pointers = [builder.inttoptr(address, cgutils.voidptr_t) for address in arguments[:2]]
-        cgutils.raw_memcpy(builder, *pointers, arguments[2], 1)
-
-    return types.void(types.int64, types.int64, types.int64), generate
-
-
-@intrinsic
-def _int32_at(typing_context: Any, address: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(builder.inttoptr(arguments[0], cgutils.int32_t.as_pointer()))
-
-    return types.int32(types.int64), generate
-
-
-@njit(cache=True, nogil=True)
-def _copy_rows(pieces: np.ndarray, stride: int, out: np.ndarray) -> None:
-    """pieces: [(address of the rows, address of the numbers, steps)], so that a batch is one call."""
-    height, width = out.shape[1:]
-    target = np.int64(out.ctypes.data)
-    for piece in range(len(pieces)):
-        rows, numbers, steps = pieces[piece, 0], pieces[piece, 1], pieces[piece, 2]
-        for place in range(steps * height):
-            source = rows + _int32_at(numbers + 4 * place) * stride
-            if width == _USUAL_WIDTH:  # a size known when compiling turns the call into a few moves
-                _memcpy(target, source, _USUAL_WIDTH)
-            else:
-                _memcpy(target, source, width)
-            target += width

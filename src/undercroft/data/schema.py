@@ -62,20 +62,3 @@ class Episode:
     @property
     def all_chunks(self) -> tuple[Chunk, ...]:
         return self.chunks if self.final is None else (*self.chunks, self.final)
-
-
-Column = Any
-"""One field of one chunk, decoded as far as its codec finds worthwhile. Only that codec reads it."""
-
-
-@dataclass
-class Block:
-    """Some fields of steps `start` to `stop` of one episode."""
-
-    start: int
-    stop: int
-    columns: dict[str, Column]
-
-
-Piece = tuple[Block, int, int]
-"""A block, and a range of steps counted from the block's start."""

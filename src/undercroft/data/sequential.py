@@ -6,9 +6,10 @@ from typing import Any, Literal
 
 import numpy as np
 
+from undercroft.data.blocks import Block, Piece, gather
 from undercroft.data.dataset import Dataset
 from undercroft.data.recycling import Recycler
-from undercroft.data.schema import Arrays, Block, Piece
+from undercroft.data.schema import Arrays
 from undercroft.errors import require, unknown
 
 
@@ -78,7 +79,7 @@ class SequentialBuffer:
             else:
                 self._walk_over_edges(row, pieces, is_first[row], is_terminal[row])
         flat = {name: self._recycler.empty(self._dataset.fields[name], is_first.size) for name in self._names}
-        self._dataset._gather(pieces, flat)
+        gather(pieces, flat)
         self._fresh = [False] * self._shape[0]
         if self._jump_chance:
             for row in np.flatnonzero(self._rng.random(self._shape[0]) < self._jump_chance).tolist():

@@ -5,12 +5,13 @@ import hashlib
 import itertools
 import json
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from undercroft.data import layout
+from undercroft.data.blocks import Block, Column, gather
 from undercroft.data.codecs import CODECS
-from undercroft.data.schema import Arrays, Block, Chunk, Column, Episode, Piece, sections
+from undercroft.data.schema import Arrays, Chunk, Episode, sections
 from undercroft.errors import DamagedError, UndercroftError, require
 
 
@@ -43,11 +44,6 @@ class Store:
             block = self._in_use[key] = Block(starts[number], starts[number + 1], columns)
         return block
 
-    def gather(self, pieces: Sequence[Piece], out: Arrays) -> None:
-        """Fill each field's array with the pieces, one after another."""
-        for name, array in out.items():
-            CODECS[self.fields[name].codec].gather(pieces, name, array)
-
     def chunk_arrays(self, episode: int) -> Iterator[Arrays]:
         """Every field of an episode, a chunk at a time."""
         return (self._unpack(chunk) for chunk in self.episodes[episode].chunks)
@@ -64,7 +60,7 @@ class Store:
     def _unpack(self, chunk: Chunk) -> Arrays:
         block = Block(0, chunk.steps, self._decode(chunk, None))
         arrays = {name: self.fields[name].empty(chunk.steps) for name in block.columns}
-        self.gather([(block, 0, chunk.steps)], arrays)
+        gather([(block, 0, chunk.steps)], arrays)
         return arrays
 
     def _decode(self, chunk: Chunk, names: tuple[str, ...] | None) -> dict[str, Column]:

@@ -3,15 +3,15 @@
 import fcntl
 import itertools
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import numpy as np
 from filelock import FileLock
 
-from undercroft.data.codecs import CODECS
-from undercroft.data.schema import Arrays, Block, Piece
+from undercroft.data.blocks import Block
+from undercroft.data.schema import Arrays
 from undercroft.data.store import Store, fingerprint
 from undercroft.errors import UndercroftError, require
 from undercroft.system.files import cache_folder, format_bytes, publishing
@@ -31,13 +31,11 @@ class Unpacked:
         self._arrays: Arrays = {}
 
     def block(self, episode: int, step: int, names: tuple[str, ...]) -> Block:
-        require(bool(self._arrays), f"{self._store.path} has been closed.")
-        span = self._spans[episode]
-        return Block(0, span.stop - span.start, {name: self._arrays[name][span] for name in names})
+        return Block(0, self._store.episodes[episode].steps, {**self.views(episode, names)})
 
-    def gather(self, pieces: Sequence[Piece], out: Arrays) -> None:
-        for name, array in out.items():
-            CODECS["plain"].gather(pieces, name, array)
+    def views(self, episode: int, names: Iterable[str]) -> Arrays:
+        require(bool(self._arrays), f"{self._store.path} has been closed.")
+        return {name: self._arrays[name][self._spans[episode]] for name in names}
 
     def release(self, clear_cache: bool) -> None:
         self._arrays = {}
@@ -66,6 +64,8 @@ class InMemory(Unpacked):
             for name, array in chunk.items():
                 self._arrays[name][position : position + len(array)] = array
             position += len(array)
+        for array in self._arrays.values():
+            array.flags.writeable = False
 
 
 class Memmapped(Unpacked):

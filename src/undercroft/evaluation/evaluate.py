@@ -79,6 +79,10 @@ def play(policy: StrPath, purpose: Purpose, options: PlayOptions, out: StrPath |
     )
     game, setup = load_game(entrant.setup.game), entrant.setup
     tasks = game.tasks(options.character) or entrant.tasks
+    if len(seeds) % len(tasks):
+        say(
+            f"{len(seeds)} games do not divide among {len(tasks)} tasks, so the mean favours the first tasks."
+        )
     protocol = game.env_protocol(options.max_steps) | entrant.protocol
     games = [Assignment(number, tasks[number % len(tasks)], seed) for number, seed in enumerate(seeds)]
 
@@ -151,7 +155,9 @@ def _agent(run: StrPath, options: PlayOptions) -> _Entrant:
         device=options.device,
         trust_code=options.trust_code,
     )
-    protocol = {"play": "greedy"} if greedy else {"play": "sampled", "temperature": temperature}
+    protocol = (
+        {"play": "greedy"} if greedy else {"play": "sampled", "temperature": temperature, **spec.playing}
+    )
     return _Entrant(
         spec.algorithm,
         Setup(spec.game, players, NETWORK_SEATS, options.max_steps),

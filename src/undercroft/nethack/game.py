@@ -16,7 +16,6 @@ from undercroft.nethack.fields import KATAKOMBA_FIELDS, OBSERVATIONS
 from undercroft.nethack.keys import KEYS, key_name
 from undercroft.nethack.presets import preset
 from undercroft.nethack.tasks import MAX_STEPS, NO_PROGRESS_STEPS, TASKS, task_name
-from undercroft.system.settings import adjustable
 
 if TYPE_CHECKING:
     import gymnasium
@@ -31,7 +30,7 @@ _XLOG_NAMES = {"score": "points", "depth": "deathlev", "turns": "turns", "experi
 
 @dataclass(frozen=True)
 class NetHackConfig:
-    font: str | None = adjustable(None)
+    font: str | None = None
     """A font file, such as Hack, for the glyph pictures of a new chaotic_dwarf encoder. By default DejaVu Sans Mono."""
 
 

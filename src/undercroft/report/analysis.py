@@ -88,11 +88,15 @@ def analyse(inputs: Inputs, wanted: Metric | None, method: Method) -> Analysis:
     notes += caveats(groups, shared, method.resample)
     if not shared:
         groups = {f"{name} on {_few(tasks_of(outings))}": outings for name, outings in groups.items()}
-    teachers = {f"teacher: {teacher.algorithm}": [teacher] for teacher in inputs.teachers}
+    teachers = inputs.teachers
     for name, outings in teachers.items():
         if missing := set(shared) - tasks_of(outings):
             notes.append(f"The {name} has no games of {_few(missing)}, so has no line where those count.")
     metrics: list[Metric] = [metric] + ["depth"] * (metric != "depth" and not without_depth(groups))
+    if any("depth" in game for o in inputs.outings for game in o.games) and (
+        lacking := without_depth(groups)
+    ):
+        notes.append(f"Depth is not shown, because some games of {', '.join(lacking)} have none.")
     on_curves = labelled([outing for outing in inputs.outings if outing.on_curve], inputs.outings)
 
     with warnings.catch_warnings(action="ignore", category=stats.FewSeedsWarning):  # the notes say it

@@ -1,5 +1,6 @@
 """What a reader must know before trusting a comparison."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
 from undercroft.report.metrics import Groups, tasks_of
@@ -7,6 +8,7 @@ from undercroft.report.outing import Outing
 from undercroft.stats.samples import ENOUGH_SEEDS, Resample
 
 _UNEVEN_TRAINING = 0.8
+_FEWEST_GAMES = 5
 
 
 def listed(names: Iterable[str]) -> str:
@@ -25,6 +27,14 @@ def seeds_by_task(outings: Sequence[Outing]) -> list[int]:
 def fewest_seeds(outings: Sequence[Outing]) -> int | None:
     """None for a player that was not trained."""
     return min(seeds_by_task(outings)) if outings[0].trained else None
+
+
+def too_few_games(outings: Sequence[Outing], tasks: Collection[str]) -> bool:
+    """Resampling a lone game shows no variance, and resampling a handful shows far too little."""
+    games = Counter(
+        game["task"] for outing in outings for game in outing.games if not tasks or game["task"] in tasks
+    )
+    return min(games.values()) < 2 or games.total() < _FEWEST_GAMES
 
 
 def protocols_differ(groups: Groups) -> bool:
@@ -60,6 +70,15 @@ def caveats(groups: Groups, shared: Collection[str], resample: Resample) -> list
             notes.append(
                 f"The runs of {name} were evaluated at different updates, from {min(steps):,} to {max(steps):,}."
             )
+    lengths = {name: max(outing.step or 0 for outing in outings) for name, outings in groups.items()}
+    if (trained := {n: s for n, s in lengths.items() if s}) and min(
+        trained.values()
+    ) < _UNEVEN_TRAINING * max(trained.values()):
+        notes.append(
+            f"The numbers of updates differ: {listed(f'{step:,} for {n}' for n, step in trained.items())}."
+        )
+    if scant := [name for name, outings in groups.items() if too_few_games(outings, shared)]:
+        notes.append(f"There are too few games of {listed(scant)} for their intervals to mean anything.")
     seeds = {name: fewest_seeds(outings) for name, outings in groups.items()}
     for count in sorted({count for count in seeds.values() if count and count < ENOUGH_SEEDS}):
         few = listed(name for name in seeds if seeds[name] == count)

@@ -10,7 +10,7 @@ from undercroft.data.layout import is_store
 from undercroft.errors import require
 from undercroft.report.outing import Outing
 from undercroft.report.readers.katakomba import is_katakomba_folder, read_katakomba
-from undercroft.report.readers.runs import is_evaluation, read_evaluation, read_run, read_teacher
+from undercroft.report.readers.runs import is_evaluation, is_scripted, read_evaluation, read_run, read_teacher
 from undercroft.report.readers.tables import read_table
 from undercroft.runs.folder import RUN_FORMAT
 from undercroft.system.files import StrPath
@@ -19,7 +19,7 @@ from undercroft.system.files import StrPath
 @dataclass
 class Inputs:
     outings: list[Outing] = field(default_factory=list)
-    teachers: list[Outing] = field(default_factory=list)
+    teachers: dict[str, list[Outing]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
 
@@ -49,12 +49,22 @@ def _read(path: Path, inputs: Inputs) -> None:
     if path.is_dir():
         inputs.outings += (read_run if _is_run(path) else read_katakomba)(path, inputs.notes)
     elif is_store(path):
-        inputs.teachers.append(read_teacher(path))
+        _add_teacher(read_teacher(path), inputs.teachers)
     elif path.suffix == ".json":
         require(is_evaluation(document := _json(path)), f"{path} is not the JSON of `undercroft eval`.")
         inputs.outings += read_evaluation(path, document)
     else:
-        inputs.outings += read_table(path)
+        inputs.outings += read_table(path, inputs.notes)
+
+
+def _add_teacher(store: Outing, teachers: dict[str, list[Outing]]) -> None:
+    """Stores of different tasks are one teacher. A second store of a task is another."""
+    tasks = {game["task"] for game in store.games}
+    for stores in teachers.values():
+        if not any(game["task"] in tasks for other in stores for game in other.games):
+            stores.append(store)
+            return
+    teachers[f"teacher {store.source}" if teachers else "teacher"] = [store]
 
 
 def _search(folder: Path, visited: set[Path]) -> Iterator[Path]:
@@ -67,7 +77,7 @@ def _search(folder: Path, visited: set[Path]) -> Iterator[Path]:
     for path in sorted(folder.iterdir()):
         if path.is_dir() and not path.name.startswith("."):
             yield from _search(path, visited)
-        elif path.suffix == ".json" and is_evaluation(_json(path)):
+        elif path.suffix == ".json" and is_scripted(_json(path)):
             yield path
 
 

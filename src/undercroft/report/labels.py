@@ -53,15 +53,30 @@ def _training_marks(outings: Sequence[Outing]) -> dict[int, str]:
     families: dict[tuple[str, Any], list[Outing]] = {}
     for outing in outings:
         families.setdefault((outing.algorithm, outing.settings.get("preset")), []).append(outing)
+    presets, datasets = {preset for _, preset in families if preset}, _dataset_numbers(outings)
     marks = {}
-    for (algorithm, _), family in families.items():
-        presets = {preset for name, preset in families if name == algorithm and preset}
+    for family in families.values():
         keys = ["preset"] * (len(presets) > 1) + _differing(outing.settings for outing in family)
-        data_differs = _differing({game["task"]: o.data for game in o.games} for o in family if o.data)
         for outing in family:
-            data = {"data": outing.data[:6]} if data_differs and outing.data else {}
-            marks[id(outing)] = describe(outing.settings | data, [*keys, "data"])
+            data = {"dataset": datasets[id(outing)]} if id(outing) in datasets else {}
+            marks[id(outing)] = describe(outing.settings | data, [*keys, "dataset"])
     return marks
+
+
+def _dataset_numbers(outings: Sequence[Outing]) -> dict[int, int]:
+    """Each task's training sets, numbered from the largest, so that the numbers line up across tasks.
+
+    Empty if no task has more than one.
+    """
+    keys = {id(o): tuple(sorted({game["task"] for game in o.games})) for o in outings if o.data}
+    by_tasks: dict[tuple[str, ...], set[Any]] = {}
+    for outing in outings:
+        if outing.data:
+            by_tasks.setdefault(keys[id(outing)], set()).add(outing.data)
+    numbers = {
+        id(o): sorted(by_tasks[keys[id(o)]], reverse=True).index(o.data) + 1 for o in outings if o.data
+    }
+    return numbers if max(numbers.values(), default=1) > 1 else {}
 
 
 def _protocol_marks(outings: Sequence[Outing]) -> dict[int, str]:

@@ -18,16 +18,25 @@ TITLES = {"normalized": "Normalised score", "score": "Score", "depth": "Depth"}
 
 
 def read_results(
-    sources: StrPath | Iterable[StrPath], metric: Metric | None = None, *, every_step: bool = False
+    sources: StrPath | Iterable[StrPath],
+    metric: Metric | None = None,
+    *,
+    step: int | Literal["all"] | None = None,
 ) -> list[dict[str, Any]]:
     """Records for `undercroft.stats`, from anything that `report` reads, named as `report` names them.
 
     Args:
         metric: What to put under `score`; by default `normalized` if every task has a reference score.
-        every_step: Give the games of the learning curves, rather than each run's final ones.
+        step: Give the games played at this update, or with `all` those of the learning curves, rather
+            than each run's final ones.
     """
     inputs = read_inputs(sources)
-    chosen = [outing for outing in inputs.outings if (outing.on_curve if every_step else outing.final)]
+    chosen = [
+        o
+        for o in inputs.outings
+        if (o.final if step is None else o.on_curve if step == "all" else o.step == step)
+    ]
+    require(bool(chosen), f"No games were played at step {step}.")
     groups = labelled(chosen, inputs.outings)
     metric = choose_metric(metric, groups, inputs.notes)
     for note in dict.fromkeys(inputs.notes):

@@ -19,8 +19,8 @@ class Outing:
     protocol: dict[str, Any] = field(default_factory=dict)
     settings: dict[str, Any] = field(default_factory=dict)
     """Whatever about the training bears on the result, besides the seed."""
-    data: str | None = None
-    """The fingerprint of the training data."""
+    data: tuple[int, str] | None = None
+    """The training data's number of steps, and its fingerprint."""
     final: bool = True
     """Whether it is the player's result."""
     on_curve: bool = False

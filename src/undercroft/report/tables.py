@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from undercroft.report.analysis import Analysis, TaskResult
+from undercroft.report.analysis import Analysis, Comparison, TaskResult
 from undercroft.report.caveats import seeds_by_task
 from undercroft.report.labels import describe
 from undercroft.report.metrics import TITLES, tasks_of
@@ -82,43 +82,43 @@ def statistic_title(key: str) -> str:
 
 
 def make_tables(analysis: Analysis) -> dict[str, Table]:
-    makers = (_aggregates, _improvement, _by_task, _t_tests, _ends, _protocol)
-    return {table.name: table for make in makers if (table := make(analysis)).rows}
+    tables = [make(analysis) for make in (_by_task, _t_tests, _ends, _protocol)]
+    for comparison in analysis.comparisons:
+        suffix = "" if comparison is analysis.comparisons[0] else f"-{comparison.metric}-{comparison.scope}"
+        tables += [_aggregates(comparison, suffix), _improvement(comparison, suffix)]
+    return {table.name: table for table in tables if table.rows}
 
 
 def _interval(estimate: Estimate) -> str:
     return f"{number(estimate.value)} ({number(estimate.low)} to {number(estimate.high)})"
 
 
-def _aggregates(analysis: Analysis) -> Table:
-    main = analysis.comparisons[0]
-    shown = main.aggregates | main.teacher_aggregates
+def _aggregates(comparison: Comparison, suffix: str) -> Table:
+    shown = comparison.aggregates | comparison.teacher_aggregates
     records = [
-        {"metric": c.metric, "tasks": c.scope, "algorithm": name, "statistic": key, **estimate._asdict()}
-        for c in analysis.comparisons
-        for name, estimates in (c.aggregates | c.teacher_aggregates).items()
+        {"algorithm": name, "statistic": key, **estimate._asdict()}
+        for name, estimates in shown.items()
         for key, estimate in estimates.items()
     ]
     return Table(
-        "aggregates",
-        f"{TITLES[main.metric]}, with 95% intervals.",
+        f"aggregates{suffix}",
+        f"{TITLES[comparison.metric]}, with 95% intervals.",
         ["Algorithm", *map(statistic_title, next(iter(shown.values())))],
         [[name, *map(_interval, estimates.values())] for name, estimates in shown.items()],
         records,
     )
 
 
-def _improvement(analysis: Analysis) -> Table:
-    main = analysis.comparisons[0]
+def _improvement(comparison: Comparison, suffix: str) -> Table:
     return Table(
-        "probability_of_improvement",
+        f"probability_of_improvement{suffix}",
         "The chance that a game of A is better than one of B on the same task, with 95% intervals.",
         ["A", "B", "Probability"],
         [
             [a, b, f"{e.value:.2f} ({e.low:.2f} to {e.high:.2f})"]
-            for (a, b), e in main.favourable_pairs().items()
+            for (a, b), e in comparison.favourable_pairs().items()
         ],
-        [{"a": a, "b": b, **estimate._asdict()} for (a, b), estimate in main.improvement.items()],
+        [{"a": a, "b": b, **estimate._asdict()} for (a, b), estimate in comparison.improvement.items()],
         text_columns=2,
     )
 
@@ -181,12 +181,14 @@ def _ends(analysis: Analysis) -> Table:
 
 def _protocol(analysis: Analysis) -> Table:
     def span(values: Sequence[int]) -> str:
-        return " to ".join(f"{value:,}" for value in sorted({min(values), max(values)})) if values else "none"
+        return " to ".join(f"{value:,}" for value in sorted({min(values), max(values)})) if values else ""
 
     records = [
         {
             "algorithm": name,
             "protocol": describe(outings[0].protocol) or "not stated",
+            "preset": outings[0].settings.get("preset", ""),
+            "data_steps": span([outing.data[0] for outing in outings if outing.data]),
             "tasks": len(tasks_of(outings)),
             "training_seeds": span(seeds_by_task(outings) if outings[0].trained else []),
             "games": sum(len(outing.games) for outing in outings),
@@ -197,11 +199,11 @@ def _protocol(analysis: Analysis) -> Table:
     return Table(
         "protocol",
         "How each algorithm's games were played.",
-        ["Algorithm", "Protocol", "Tasks", "Training seeds", "Games", "Updates"],
+        ["Algorithm", "Protocol", "Preset", "Steps of data", "Tasks", "Training seeds", "Games", "Updates"],
         [
             [f"{value:,}" if isinstance(value, int) else str(value) for value in record.values()]
             for record in records
         ],
         records,
-        text_columns=2,
+        text_columns=3,
     )

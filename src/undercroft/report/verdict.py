@@ -1,7 +1,7 @@
 """The report's opening: who beats whom, and whether the evidence shows it."""
 
 from undercroft.report.analysis import Analysis
-from undercroft.report.caveats import counted, fewest_seeds, listed, protocols_differ
+from undercroft.report.caveats import counted, fewest_seeds, listed, protocols_differ, too_few_games
 from undercroft.report.metrics import TITLES
 from undercroft.report.tables import number
 from undercroft.stats import Estimate
@@ -26,9 +26,8 @@ def verdict(analysis: Analysis) -> list[str]:
     leader = max(names, key=lambda a: sum(main.improvement[a, b].value for b in names if b != a))
     chances = {name: main.improvement[leader, name] for name in names if name != leader}
     rivals = sorted(chances, key=lambda name: chances[name].value)
-    # One game on a side gives an interval of no width, which is no evidence.
-    lone = {name for name in names if sum(analysis.by_task[task][name].games for task in main.tasks) == 1}
-    beaten = [name for name in rivals if chances[name].low > 0.5 + 1e-9 and not lone & {leader, name}]
+    scant = {name for name in names if too_few_games(analysis.groups[name], main.tasks)}
+    beaten = [name for name in rivals if chances[name].low > 0.5 + 1e-9 and not scant & {leader, name}]
     undecided = [name for name in rivals if name not in beaten]
     if not beaten:
         answer = (

@@ -66,7 +66,7 @@ class TrainConfig:
     eval_every: int = adjustable(10_000)
     """Updates between evaluations; there is also one at the end. 0 turns them off."""
     eval_episodes: int = adjustable(50)
-    """Games in each of those evaluations. 0 turns them off."""
+    """Games in each of those evaluations, rounded up to be the same for each task. 0 turns them off."""
     eval_max_steps: int | None = adjustable(None)
     """Abort those games after this many steps, rather than at the game's own limit."""
     eval_seed: int = adjustable(50)
@@ -104,6 +104,10 @@ class TrainConfig:
             fractions="rnn_dropout jump_chance holdout",
         )
         require(self.holdout < 1, "holdout must be less than 1.")
+        require(
+            not self.greedy or self.sample_temperature == 1,
+            "Greedy play has no temperature. Add --no-greedy.",
+        )
 
     def way_of_playing(self, greedy: bool | None, temperature: float | None) -> tuple[bool, float]:
         """Whether to play greedily and at what temperature, given what the user asked for, if anything."""

@@ -15,6 +15,7 @@ from undercroft.errors import DamagedError, UndercroftError, require
 from undercroft.system.files import publishing, read_json, write_json
 
 VERSION = 1
+_LOCK = ".undercroft-lock"
 RUN_FORMAT, EVALUATION_FORMAT = "undercroft-run", "undercroft-evaluation"
 
 
@@ -32,6 +33,8 @@ class RunSpec:
     code: dict[str, str] = field(default_factory=dict)
     """The names of a researcher's own files, by what they supply. Copies lie under code/."""
     init_from: dict[str, Any] | None = None
+    playing: dict[str, Any] = field(default_factory=dict)
+    """The algorithm's settings that bear on sampled play alone."""
 
 
 class RunFolder:
@@ -48,7 +51,9 @@ class RunFolder:
         require(self.exists(), f"{self.path} is not a run folder: it has no config.json.")
         document = read_json(self._config)
         if not isinstance(document, dict) or document.pop("format", None) != RUN_FORMAT:
-            raise UndercroftError(f"{self._config} was not written by Undercroft.")
+            raise UndercroftError(
+                f"{self._config} was not written by Undercroft, so that is not a run folder."
+            )
         try:
             refuse_newer(document.pop("version"), self.path)
             return RunSpec(**document)
@@ -72,17 +77,11 @@ class RunFolder:
             )
         return paths
 
-    def code_digests(self, spec: RunSpec) -> dict[str, str]:
-        paths = self.code(spec, trust_code=True)  # they are read, not run
-        return {
-            f"{role} code": hashlib.sha256(path.read_bytes()).hexdigest()[:6] for role, path in paths.items()
-        }
-
     @contextmanager
     def claimed(self) -> Iterator[None]:
         """Be the one process that trains here."""
         self.path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.path / ".lock")
+        lock = FileLock(self.path / _LOCK)
         try:
             lock.acquire(timeout=0)
         except Timeout:
@@ -93,8 +92,15 @@ class RunFolder:
             lock.release()
 
     def require_run_or_empty(self) -> None:
-        if self.path.exists() and not self.exists():
-            begun = (self.path / ".lock").exists()  # and killed before its config was written
+        if self.exists():
+            self.read_spec()
+            stripped = any(self.path.glob("evaluations/*.json")) and not any(self.checkpoints.glob("[0-9]*"))
+            require(
+                not stripped,
+                f"{self.path} has results but no checkpoint to resume from. Choose another output.",
+            )
+        elif self.path.exists():
+            begun = (self.path / _LOCK).exists()  # and killed before its config was written
             empty = self.path.is_dir() and (
                 begun or all(entry.name[0] == "." for entry in self.path.iterdir())
             )

@@ -62,12 +62,11 @@ def prepare_store(source: Path, character: Characters = None) -> Path:
     if layout.is_store(source):
         return source
     game, plan = _plan(source, character)
-    files = sorted(path for path in (source, *source.rglob("*")) if path.is_file())
     identity = [
         __version__,
         sorted(load_game(game).tasks(character)),
         [recording.name for recording in plan.recordings],
-        [(str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in files],
+        [(str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in plan.files],
     ]
     digest = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:16]
     store = cache_folder() / "stores" / f"{source.resolve().stem}-{digest}.store"

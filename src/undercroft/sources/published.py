@@ -11,7 +11,7 @@ from filelock import FileLock
 
 from undercroft.data.store import Store, fingerprint
 from undercroft.data.writer import write_store
-from undercroft.errors import UndercroftError, require
+from undercroft.errors import DamagedError, UndercroftError, require
 from undercroft.game import DEFAULT_GAME, Game, PublishedData, load_game
 from undercroft.sources.opening import import_data, notice_lines, prepare_store
 from undercroft.system.files import cache_folder, format_bytes
@@ -65,7 +65,10 @@ def _task_store(game: Game, task: str) -> Path:
     require(task in published, f"There is no published dataset of {task}. Name your own by --data.")
     data = published[task]
     if data.local_copy.is_file():
-        return prepare_store(data.local_copy)
+        try:
+            return prepare_store(data.local_copy)
+        except DamagedError as error:
+            raise DamagedError(f"{error} If you move it away, {task} will be downloaded afresh.") from error
     store = _store_path(data)
     if store.exists():
         return store

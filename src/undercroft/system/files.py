@@ -42,7 +42,11 @@ def scratch_beside(target: Path) -> Iterator[Path]:
         with (folder / "claiming").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             os.rename(lock.name, folder / _OWNER_LOCK)  # a sweep never sees it unlocked
-            yield folder
+            (folder / "work").mkdir()
+            try:
+                yield folder / "work"
+            finally:  # while the lock file stands, so that a kill leaves what the next sweep can find
+                shutil.rmtree(folder / "work", ignore_errors=True)
     finally:
         shutil.rmtree(folder, ignore_errors=True)
 
@@ -88,3 +92,16 @@ def format_bytes(count: float) -> str:
         if count >= size:
             return f"{count / size:.1f} {unit}"
     return f"{count:.0f} bytes"
+
+
+def files_under(folder: Path) -> list[Path]:
+    """Every file at any depth, sorted. Linked folders are followed, each once."""
+    files, visited = [], set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        folders.sort()
+        if (real := os.path.realpath(parent)) in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        files += [Path(parent, name) for name in names]
+    return sorted(path for path in files if path.is_file())

@@ -86,7 +86,8 @@ def ready(workers: Iterable[Worker], timeout: float | None = None) -> list[Worke
 
 
 def run_jobs(jobs: Sequence[Callable[[], Any]], workers: int) -> Iterator[tuple[int, Any]]:
-    """Yield (index, result) as jobs finish. A job that kills its worker yields a `WorkerDiedError`."""
+    """Yield (index, result) as jobs finish. A job whose worker dies twice yields a `WorkerDiedError`."""
+    retried: set[int] = set()
     waiting = list(range(len(jobs)))[::-1]
     running: dict[Worker, int] = {}
     idle: list[Worker] = []
@@ -102,6 +103,10 @@ def run_jobs(jobs: Sequence[Callable[[], Any]], workers: int) -> Iterator[tuple[
                     idle.append(worker)
                 except WorkerDiedError as death:
                     result = death
+                    if running[worker] not in retried:
+                        retried.add(running[worker])
+                        waiting.append(running.pop(worker))
+                        continue
                 yield running.pop(worker), result
 
 

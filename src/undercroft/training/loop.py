@@ -115,8 +115,9 @@ class Loop:
 
     def _evaluate(self) -> None:
         config = self._config
+        tasks = len(self._run.read_spec().tasks)
         options = PlayOptions(
-            episodes=config.eval_episodes,
+            episodes=tasks * math.ceil(config.eval_episodes / tasks),
             seed=config.eval_seed,
             checkpoint=self.step,
             max_steps=config.eval_max_steps,
@@ -126,7 +127,7 @@ class Loop:
         )
         result = play(self._run.path, "training", options)
         self._log("eval", {name: value for name, value in result.means().items() if value is not None})
-        say(f"Update {self.step}: score {result.score_text()} in {config.eval_episodes} games")
+        say(f"Update {self.step}: score {result.score_text()} in {options.episodes} games")
 
     def _every(self, period: int) -> bool:
         return period > 0 and self.step % period == 0

@@ -8,6 +8,7 @@ from undercroft.errors import UndercroftError
 from undercroft.nn.network import Network
 from undercroft.runs.checkpoints import find_checkpoint
 from undercroft.runs.folder import RunFolder, RunSpec
+from undercroft.runs.identity import experiment_name
 from undercroft.system.progress import say
 from undercroft.training.recipe import Recipe
 
@@ -71,7 +72,8 @@ def start_from(source: Path, spec: RunSpec, network: Network) -> dict[str, Any]:
         f"Starting from {source} at update {checkpoint.step}"
         + (f", with new heads: {new_heads}." if new_heads else ".")
     )
-    return {"path": str(source), "step": checkpoint.step, "digest": _digest(source)}
+    origin = {"path": str(source), "step": checkpoint.step, "digest": _digest(source)}
+    return origin | {"experiment": experiment_name(run, theirs)}
 
 
 def _same_origin(saved: dict[str, Any] | None, source: Path | None) -> bool:

@@ -9,7 +9,7 @@ import torch
 
 from undercroft.data.dataset import Dataset
 from undercroft.errors import UndercroftError
-from undercroft.game import Game
+from undercroft.game import Game, game_of_task
 from undercroft.nn.device import choose_device
 from undercroft.runs.agent import Agent, build_agent
 from undercroft.runs.checkpoints import checkpoint_steps
@@ -91,11 +91,12 @@ def train(
 
 def _describe(recipe: Recipe, source: Path, dataset: Dataset, held_out: Dataset) -> RunSpec:
     found = {recipe.game.episode_task(episode.metadata) for episode in dataset.episodes}
+    fixed = {field.name for field in recipe.fixed_fields}
     return RunSpec(
         game=recipe.game.name,
         algorithm=recipe.algorithm,
         preset=recipe.preset,
-        tasks=sorted(task for task in found if task) or [recipe.game.default_task],
+        tasks=sorted(task for task in found if task and game_of_task(task)) or [recipe.game.default_task],
         settings=recipe.settings,
         dataset={
             "path": str(source),
@@ -105,6 +106,7 @@ def _describe(recipe: Recipe, source: Path, dataset: Dataset, held_out: Dataset)
             "held_out": held_out.gameids,
         },
         code={role: path.name for role, path in recipe.code.items()},
+        playing={name: value for name, value in vars(recipe.configs[1]).items() if name not in fixed},
     )
 
 

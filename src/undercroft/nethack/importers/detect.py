@@ -9,6 +9,7 @@ from undercroft.data.importing import ImportPlan
 from undercroft.errors import UndercroftError
 from undercroft.nethack.importers.hdf5 import plan_hdf5
 from undercroft.nethack.importers.nld import find_files, plan_nld
+from undercroft.system.files import files_under
 
 _HDF5_SUFFIXES = (".hdf5", ".h5")
 
@@ -17,7 +18,7 @@ def plan_import(source: Path, tasks: Callable[[], Sequence[str]]) -> ImportPlan 
     """`tasks` is asked only once the files are known to be NetHack's."""
     if source.is_file() and (source.suffix in _HDF5_SUFFIXES or h5py.is_hdf5(source)):
         return plan_hdf5([source], tasks())
-    tables = sorted(path for path in source.rglob("*") if path.suffix in _HDF5_SUFFIXES)
+    tables = [path for path in files_under(source) if path.suffix in _HDF5_SUFFIXES]
     recordings = find_files(source)
     if tables and recordings:
         raise UndercroftError(

@@ -14,6 +14,7 @@ from undercroft.data.writer import CHUNK_STEPS, EpisodeEncoder
 from undercroft.errors import DamagedError, UndercroftError, require
 from undercroft.nethack import xlog
 from undercroft.nethack.fields import KATAKOMBA_FIELDS
+from undercroft.nethack.importers.patches import read_steps
 from undercroft.nethack.keys import KEYS
 
 END_ATTRIBUTE, TERMINAL_ATTRIBUTE = "undercroft_end", "undercroft_terminal"
@@ -35,7 +36,7 @@ def plan_hdf5(paths: Sequence[Path], tasks: Sequence[str]) -> ImportPlan:
                     continue
                 if not tasks or xlog.task_of(_metadata(file[key], key)) in tasks:
                     recordings.append(Recording(name, steps, partial(_convert, path, key)))
-    return ImportPlan(KATAKOMBA_FIELDS, recordings, notices)
+    return ImportPlan(KATAKOMBA_FIELDS, recordings, paths, notices)
 
 
 @contextmanager
@@ -92,8 +93,11 @@ def _convert(path: Path, key: str, encoder: EpisodeEncoder) -> Converted:
         span = min(-(-CHUNK_STEPS // chunk_steps) * chunk_steps, _MAX_SPAN_STEPS)
         for start in range(0, steps, span):
             try:
-                arrays = {field.name: group[field.name][start : start + span] for field in KATAKOMBA_FIELDS}
-            except OSError as error:
+                arrays = {
+                    field.name: read_steps(group[field.name], start, min(start + span, steps))
+                    for field in KATAKOMBA_FIELDS
+                }
+            except (OSError, ValueError) as error:
                 raise DamagedError(f"it cannot be read from step {start} ({error})") from error
             actions, dones = arrays["actions"], arrays["dones"]
             require(actions.min() >= -1 and actions.max() < len(KEYS), "it has actions outside NLE's 121")

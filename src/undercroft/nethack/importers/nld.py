@@ -5,9 +5,10 @@ import shutil
 import tempfile
 import zipfile
 import zlib
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
@@ -21,6 +22,7 @@ from undercroft.nethack import xlog
 from undercroft.nethack.fields import KATAKOMBA_FIELDS, SCORES, STRATEGIES
 from undercroft.nethack.importers.ttyrec import VERSIONS, Ttyrec
 from undercroft.nethack.keys import ACTION_OF_KEY, UNKNOWN_ACTION
+from undercroft.system.files import files_under
 
 _TTYREC = re.compile(r"\.ttyrec(\d?)\.bz2$")
 
@@ -63,7 +65,7 @@ def find_files(source: Path) -> list[SourceFile]:
     if _TTYREC.search(source.name):
         root, paths = source.parent, [source, *source.parent.glob("*xlogfile")]
     elif source.is_dir():
-        root, paths = source, [path for path in source.rglob("*") if path.is_file()]
+        root, paths = source, files_under(source)
     else:
         root, paths = source.parent, [source]
     files = []
@@ -79,13 +81,17 @@ def find_files(source: Path) -> list[SourceFile]:
             raise DamagedError(f"{path} is not a whole zip ({error}). Download it again.") from error
         # Named as if unpacked in place, since a log and its recordings may be in different zips.
         files += [SourceFile(name.parent / m.filename, m.file_size, path, m.filename) for m in members]
-    wanted = {
-        file.name: file
+    files = [
+        file
         for file in files
         if (_TTYREC.search(file.name.name) or file.name.name.endswith("xlogfile"))
         and not file.name.name.startswith("._")  # macOS adds these to zips
-    }
-    return [wanted[name] for name in sorted(wanted)]
+    ]
+    if len({(file.name, file.size) for file in files}) > len({file.name for file in files}):
+        # One name for different files: the zips are separate collections, not parts or copies of one.
+        files = [replace(f, name=PurePosixPath(f.path.relative_to(root), f.member or "")) for f in files]
+    by_name = {file.name: file for file in files}
+    return [by_name[name] for name in sorted(by_name)]
 
 
 def plan_nld(files: Sequence[SourceFile], tasks: Sequence[str], *, one_recording: bool) -> ImportPlan:
@@ -97,7 +103,13 @@ def plan_nld(files: Sequence[SourceFile], tasks: Sequence[str], *, one_recording
         return not tasks or entry is None or xlog.task_of(entry) in tasks
 
     for log in [file for file in files if file.name not in unlogged]:
-        for name, entry in _log_entries(log, notices):
+        entries = list(_log_entries(log, notices))
+        for name, lines in Counter(name for name, _ in entries).items():
+            if lines > 1:  # it was recorded over
+                notices.append(
+                    Notice(str(name), f"named by {lines} lines of {log.name.name}: the last is used")
+                )
+        for name, entry in dict(entries).items():
             if name in unlogged:
                 games.append((unlogged.pop(name), entry))
             elif wanted(entry) and not one_recording:
@@ -120,7 +132,9 @@ def plan_nld(files: Sequence[SourceFile], tasks: Sequence[str], *, one_recording
             recordings.append(Recording(str(file.name), file.size, convert))
             versions.add(version)
     extras = [field for field, since in ((SCORES, 3), (STRATEGIES, 4)) if max(versions, default=0) >= since]
-    return ImportPlan((*KATAKOMBA_FIELDS, *extras), recordings, notices)
+    return ImportPlan(
+        (*KATAKOMBA_FIELDS, *extras), recordings, sorted({file.path for file in files}), notices
+    )
 
 
 def _log_entries(log: SourceFile, notices: list[Notice]) -> Iterator[tuple[PurePosixPath, dict[str, Any]]]:

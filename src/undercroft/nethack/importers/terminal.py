@@ -16,6 +16,9 @@ _UP, _DOWN, _RIGHT, _LEFT, _MOVE, _ERASE_SCREEN, _ERASE_LINE, _STYLE = b"ABCDHJK
 _ROW, _COLUMN, _HUE, _BOLD, _REVERSE = range(5)
 _NO_HUE, _GRAY = -1, 7
 
+# These allocate nothing, and counting references to their arrays would take most of their time.
+_compiled = njit(cache=True, nogil=True, _nrt=False)
+
 
 class Terminal:
     def __init__(self) -> None:
@@ -27,7 +30,10 @@ class Terminal:
         """The screen at each of the offsets `stops` in `output`; fewer if a sequence is not understood."""
         chars, colors = np.empty((2, len(stops), ROWS, COLUMNS), np.uint8)
         cursor = np.empty((len(stops), 2), np.int16)
-        count = _replay(np.frombuffer(output, np.uint8), stops, self._cells, self._pen, chars, colors, cursor)
+        numbers = np.zeros(4, np.int64)
+        count = _replay(
+            np.frombuffer(output, np.uint8), stops, self._cells, self._pen, numbers, chars, colors, cursor
+        )
         return {
             "tty_chars": chars[:count],
             "tty_colors": colors[:count].view(np.int8),
@@ -35,18 +41,18 @@ class Terminal:
         }
 
 
-@njit(cache=True, nogil=True)
+@_compiled
 def _replay(
     output: np.ndarray,
     stops: np.ndarray,
     cells: np.ndarray,
     pen: np.ndarray,
+    numbers: np.ndarray,
     chars: np.ndarray,
     colors: np.ndarray,
     cursor: np.ndarray,
 ) -> int:
     position = 0
-    numbers = np.zeros(4, np.int64)
     for frame in range(len(stops)):
         stop = min(stops[frame], len(output))
         while position < stop:
@@ -88,14 +94,14 @@ def _replay(
     return len(stops)
 
 
-@njit(cache=True, nogil=True)
+@_compiled
 def _copy(source: np.ndarray, target: np.ndarray) -> None:
-    words, into = source.ravel().view(np.uint64), target.ravel().view(np.uint64)
-    for place in range(len(words)):  # many times faster than numba's slice assignment
-        into[place] = words[place]
+    for row in range(ROWS):
+        for column in range(COLUMNS):
+            target[row, column] = source[row, column]
 
 
-@njit(cache=True, nogil=True)
+@_compiled
 def _obey(command: int, numbers: np.ndarray, count: int, cells: np.ndarray, pen: np.ndarray) -> bool:
     row, column, first = pen[_ROW], pen[_COLUMN], numbers[0]
     distance = max(first, 1)
@@ -124,7 +130,7 @@ def _obey(command: int, numbers: np.ndarray, count: int, cells: np.ndarray, pen:
     return True
 
 
-@njit(cache=True, nogil=True)
+@_compiled
 def _set_style(style: int, pen: np.ndarray) -> bool:
     if style == 0:
         pen[_HUE], pen[_BOLD], pen[_REVERSE] = _NO_HUE, 0, 0
@@ -139,7 +145,7 @@ def _set_style(style: int, pen: np.ndarray) -> bool:
     return True
 
 
-@njit(cache=True, nogil=True)
+@_compiled
 def _erase(cells: np.ndarray, row: int, column: int, stop_row: int) -> None:
     for erased in range(row, stop_row):
         start = column if erased == row else 0
@@ -147,7 +153,7 @@ def _erase(cells: np.ndarray, row: int, column: int, stop_row: int) -> None:
             cells[0, erased, place], cells[1, erased, place] = _SPACE, 0
 
 
-@njit(cache=True, nogil=True)
+@_compiled
 def _feed_line(cells: np.ndarray, pen: np.ndarray) -> None:
     if pen[_ROW] < ROWS - 1:
         pen[_ROW] += 1

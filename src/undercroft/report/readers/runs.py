@@ -1,6 +1,5 @@
 """Undercroft's own results: run folders, the JSON that `eval` prints, and stores."""
 
-import dataclasses
 import json
 from collections.abc import Mapping
 from contextlib import closing
@@ -11,8 +10,8 @@ from undercroft.data.store import Store
 from undercroft.errors import DamagedError, require
 from undercroft.game import load_game
 from undercroft.report.outing import Outing
-from undercroft.runs.config import TrainConfig
-from undercroft.runs.folder import EVALUATION_FORMAT, RunFolder, RunSpec, refuse_newer
+from undercroft.runs.folder import EVALUATION_FORMAT, RunFolder, refuse_newer
+from undercroft.runs.identity import deciding_settings
 
 
 def read_run(path: Path, notes: list[str]) -> list[Outing]:
@@ -47,8 +46,8 @@ def read_run(path: Path, notes: list[str]) -> list[Outing]:
             step=step,
             games=list(games.values()),
             protocol=json.loads(protocol),
-            settings=_deciding_settings(run, spec),
-            data=spec.dataset["fingerprint"],
+            settings=deciding_settings(run, spec),
+            data=(spec.dataset["steps"], spec.dataset["fingerprint"]),
             final=(purpose, step) == (result, last_step),
             on_curve=purpose == curve,
         )
@@ -60,13 +59,27 @@ def is_evaluation(document: Any) -> bool:
     return isinstance(document, dict) and document.get("format") == EVALUATION_FORMAT
 
 
+def is_scripted(document: Any) -> bool:
+    return is_evaluation(document) and document.get("step") is None
+
+
 def read_evaluation(path: Path, document: Mapping[str, Any]) -> list[Outing]:
+    # An agent's evaluation does not say how it was trained, so nothing could tell its like from its unlike.
+    require(
+        is_scripted(document), f"{path} is an evaluation of a run. Name the run folder, which has it too."
+    )
     games = _games(document, path)
-    trained = document["step"] is not None
-    protocol = document["protocol"] | _seeds(document)
-    # It does not say which run played, so the file stands for a training seed of its own.
-    seed = str(path) if trained else "none"
-    return [Outing(path, document["policy"], seed, document["step"], games, protocol, trained=trained)]
+    return [
+        Outing(
+            path,
+            document["policy"],
+            "none",
+            None,
+            games,
+            document["protocol"] | _seeds(document),
+            trained=False,
+        )
+    ]
 
 
 def read_teacher(path: Path) -> Outing:
@@ -93,11 +106,3 @@ def _games(document: Mapping[str, Any], source: Path) -> list[dict[str, Any]]:
 
 def _seeds(document: Mapping[str, Any]) -> dict[str, str]:
     return {"seeds": {"eval": "evaluation", "training": "validation"}.get(document["purpose"], "recording")}
-
-
-def _deciding_settings(run: RunFolder, spec: RunSpec) -> dict[str, Any]:
-    fields = (*dataclasses.fields(TrainConfig), *dataclasses.fields(load_game(spec.game).Config))
-    aside = {"train_seed", *(field.name for field in fields if field.metadata.get("adjustable"))}
-    settings = {name: value for name, value in spec.settings.items() if name not in aside}
-    extras = {"pretrained": spec.init_from is not None, "trained on tasks": len(spec.tasks)}
-    return {"preset": spec.preset} | settings | extras | run.code_digests(spec)

@@ -24,9 +24,13 @@ Row = tuple[int, dict[str, str]]
 """A row's number in the file, and its cells by column."""
 
 
-def read_table(path: Path) -> list[Outing]:
+def read_table(path: Path, notes: list[str]) -> list[Outing]:
     rows, delimiter = _rows(path)
     require(bool(rows), f"{path} has a header, but no rows.")
+    if ignored := [name for name in rows[0][1] if name and name not in _COLUMNS]:
+        notes.append(
+            f"The columns {', '.join(ignored)} of {path.name} are ignored: rows that differ in them are pooled."
+        )
     mark = _decimal_mark(path, rows, delimiter)
     spellings: dict[tuple[str, str], str] = {}
     runs: dict[tuple[str, str, str], dict[int | None, list[dict[str, Any]]]] = {}
@@ -111,7 +115,8 @@ def _body(path: Path, header: list[str], lines: Iterator[tuple[int, list[str]]])
         if not any(cells) or [cell.lower() for cell in cells] == header:
             continue
         require(
-            not any(cells[width:]),
+            # A stray comma pushes cells to the right, and an ignored column would swallow one unseen.
+            not any(cells[width:]) and (len(cells) <= len(header) or set(header) <= {*_COLUMNS, ""}),
             f"{path}, row {number}: it has more cells than the header. If its numbers have commas, quote them.",
         )
         yield number, dict.fromkeys(header, "") | dict(zip(header, cells, strict=False))
@@ -128,7 +133,7 @@ def _decimal_mark(path: Path, rows: list[Row], delimiter: str) -> str:
             f"{path} has both decimal points and decimal commas: {point}, {comma}. Use one kind."
         )
     for number, cell in () if marks else cells:
-        if is_ambiguous(cell) and ("," in cell or delimiter == ";"):
+        if is_ambiguous(cell) and ("," in cell or delimiter != ","):
             raise UndercroftError(
                 f"{path}, row {number}: {cell} could have a decimal mark or a thousands separator. "
                 "Save the table with decimal points, commas between cells, and no thousands separators."
