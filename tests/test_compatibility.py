@@ -5,8 +5,11 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pytest
+import torch
 
 import undercroft
+from undercroft.game import load_game
 
 VERSION_1 = Path(__file__).parent / "fixtures/version-1"
 EXPECTED = json.loads((VERSION_1 / "expected.json").read_text())
@@ -22,19 +25,44 @@ def test_a_version_1_store_opens_whole():
 
 
 def test_a_version_1_run_plays_as_it_did():
-    policy, game = (
-        undercroft.load_policy(VERSION_1 / "run"),
-        undercroft.open_dataset(VERSION_1 / "games.store"),
-    )
-    _, state = policy.act_batch(game.read(0, 0, 4), policy.initial_state(4))
-    np.testing.assert_allclose(state.probabilities[:, :8], EXPECTED["probabilities"], rtol=1e-4)
+    policy = undercroft.load_policy(VERSION_1 / "run")
+    _, state = policy.act_batch({"sign": np.arange(4)[:, None]}, policy.initial_state(4))
+    np.testing.assert_allclose(state.probabilities, EXPECTED["probabilities"], rtol=1e-4)
 
 
-def test_a_version_1_run_resumes_and_reports(tmp_path):
+def test_a_version_1_run_reports_and_resumes(tmp_path):
     run = shutil.copytree(VERSION_1 / "run", tmp_path / "run")
     assert [record["score"] for record in undercroft.read_results(run, "score")] == EXPECTED["scores"]
-    settings = json.loads((run / "config.json").read_text())["settings"]
-    assert (
-        undercroft.train("bc", data=VERSION_1 / "games.store", out=run, **settings).step
-        == settings["update_steps"]
+    shutil.rmtree(run / "checkpoints/000000006")
+    undercroft.train(
+        "bc",
+        data=VERSION_1 / "toy.store",
+        out=run,
+        **json.loads((run / "config.json").read_text())["settings"],
     )
+    torch.testing.assert_close(
+        *(undercroft.load_policy(path).network.state_dict() for path in (run, VERSION_1 / "run"))
+    )
+
+
+def encoder_outputs(name):
+    """With weights made by a formula, since a real checkpoint is too large to keep here."""
+    game = load_game("nethack")
+    encoder = game.make_encoder(name, game.Config()).eval()
+    for key, tensor in encoder.state_dict().items():
+        waves = np.sin(np.arange(tensor.numel()) * 12.9898 + sum(key.encode())).reshape(tensor.shape)
+        tensor.copy_(torch.from_numpy(0.1 * waves if tensor.is_floating_point() else 127 * waves + 128))
+    frames = undercroft.open_dataset(VERSION_1 / "games.store").read(0, fields=game.observations)
+    with torch.no_grad():
+        outputs = encoder(
+            {key: torch.from_numpy(array.copy()) for key, array in encoder.prepare(frames).items()}
+        )
+    shapes = {key: list(tensor.shape) for key, tensor in encoder.state_dict().items()}
+    return shapes, outputs.double().square().sum(0)[::16].tolist()
+
+
+@pytest.mark.parametrize("name", ["cells", "chaotic_dwarf"])
+def test_a_named_encoder_has_the_weights_and_outputs_that_it_had(name):
+    shapes, outputs = encoder_outputs(name)
+    assert shapes == EXPECTED["encoders"][name][0]
+    np.testing.assert_allclose(outputs, EXPECTED["encoders"][name][1], rtol=1e-3, atol=1e-3)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from undercroft.errors import require
 from undercroft.evaluation.evaluate import evaluate, record
@@ -40,7 +41,7 @@ def run_quickstart(
     say(f"2/4 Cloning them for {60 * scale * sizes.minutes:.0f} seconds")
     train("bc", data=store, out=run, max_minutes=scale * sizes.minutes, eval_every=0)
     say(f"3/4 Playing {episodes} unseen games with each player")
-    options = {"game": game, "episodes": episodes, "max_steps": sizes.max_steps}
+    options: dict[str, Any] = {"game": game, "episodes": episodes, "max_steps": sizes.max_steps}
     kept = run / "games.store"
     evaluations = {
         "random": evaluate("random", **options),

@@ -118,6 +118,7 @@ def test_a_config_as_wandb_saves_it(tmp_path):
         ("rnn_hiden_dim: 5", "Did you mean 'rnn_hidden_dim'"),
         ("seq_len: 4\nseq-len: 8", "sets seq_len more than once"),
         ("learning_rate: 0,001", "learning_rate must be a number"),
+        ("", "is empty"),
         ("- a list", "name: value"),
         ("a: [", "not valid YAML"),
         ("a: !!python/object/apply:os.getpid []", "not valid YAML"),

@@ -23,6 +23,7 @@ def read(tmp_path, content, **options):
         GERMAN,
         GERMAN.replace("1234", "1.234").encode("cp1252"),
         GERMAN.replace("1234", "1\u00a0234"),
+        CLEAN.replace("cql", "\x1b[32m\uff43ql\x1b[0m\0"),
         "sep=;\n" + GERMAN,
         CLEAN.replace("1234.5", '"1,234.5"'),
         CLEAN.replace("1234.5", '"1234,5"').replace("0.125", '"0,125"'),

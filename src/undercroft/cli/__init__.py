@@ -1,6 +1,7 @@
 """The command line. Each command is a module with `main(arguments)`, imported only when it is run."""
 
 import importlib
+import io
 import signal
 import sys
 from collections.abc import Sequence
@@ -28,6 +29,8 @@ COMMANDS = {
 
 def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name must not crash an ASCII terminal
     previous = signal.signal(signal.SIGTERM, _terminate)
     try:
         _dispatch(words)

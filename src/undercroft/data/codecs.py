@@ -1,11 +1,12 @@
 """How a field's steps become bytes and back. Each field names its codec."""
 
+import importlib
 from collections.abc import Callable, Sequence
+from types import ModuleType
 from typing import NamedTuple
 
 import numpy as np
 
-from undercroft.data import rows
 from undercroft.data.blocks import Column
 from undercroft.data.schema import Field
 
@@ -31,7 +32,11 @@ def _unpack_plain(payload: bytes, fields: Sequence[Field], steps: int) -> list[n
     return arrays
 
 
+def _rows() -> ModuleType:
+    return importlib.import_module("undercroft.data.rows")  # it needs numba, which opening a store does not
+
+
 CODECS = {
     "plain": Codec(_pack_plain, _unpack_plain),
-    "rows": Codec(rows.pack, rows.unpack),
+    "rows": Codec(lambda arrays: _rows().pack(arrays), lambda *chunk: _rows().unpack(*chunk)),
 }

@@ -1,7 +1,7 @@
 """Games that can be looked at step by step, in any order."""
 
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -78,7 +78,7 @@ class LiveGame:
             for field in self.game.fields
             if field.name in packed
         }
-        return Frame(**vars(frame) | {"observation": observation})
+        return replace(frame, observation=observation)
 
     def close(self) -> None:
         self._env.close()

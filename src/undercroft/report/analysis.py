@@ -21,6 +21,7 @@ from undercroft.report.labels import labelled
 from undercroft.report.metrics import Groups, Metric, choose_metric, records, tasks_of, without_depth
 from undercroft.stats import Estimate
 from undercroft.stats.samples import Resample, by_algorithm
+from undercroft.system.progress import ProgressBar
 
 
 @dataclass(frozen=True)
@@ -99,12 +100,16 @@ def analyse(inputs: Inputs, wanted: Metric | None, method: Method) -> Analysis:
         notes.append(f"Depth is not shown, because some games of {', '.join(lacking)} have none.")
     on_curves = labelled([outing for outing in inputs.outings if outing.on_curve], inputs.outings)
 
-    with warnings.catch_warnings(action="ignore", category=stats.FewSeedsWarning):  # the notes say it
-        comparisons = [
-            _compare(groups, teachers, each, scope, tasks, method, is_chosen=each == metric)
-            for each in metrics
-            for scope, tasks in _scopes(shared).items()
-        ]
+    wanted_comparisons, comparisons = list(itertools.product(metrics, _scopes(shared).items())), []
+    with (
+        warnings.catch_warnings(action="ignore", category=stats.FewSeedsWarning),  # the notes say it
+        ProgressBar("Resampling", len(wanted_comparisons)) as bar,
+    ):
+        for each, (scope, tasks) in wanted_comparisons:
+            comparisons.append(
+                _compare(groups, teachers, each, scope, tasks, method, is_chosen=each == metric)
+            )
+            bar.update(len(comparisons))
         curves = {each: _curves(on_curves, each, shared, method) for each in metrics if shared}
     played = tasks_of(outing for outings in groups.values() for outing in outings)
     known_teachers = {

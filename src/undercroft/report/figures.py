@@ -26,7 +26,7 @@ _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#
 _DASHES = ("-", (0, (5, 1.5)), (0, (1, 1)), (0, (5, 1.5, 1, 1.5)), (0, (2.5, 1)))
 _MARKERS = "osD^vP"
 _HATCHES = ("", "///", "...", "xxx", "\\\\\\", "---")
-_TEACHER = {"color": "#555555", "linestyle": (0, (3, 2)), "linewidth": 1}
+_TEACHER: dict[str, Any] = {"color": "#555555", "linestyle": (0, (3, 2)), "linewidth": 1}
 _STYLE = {
     "text.parse_math": False,  # a $ in a user's name is a $
     "font.size": 9,
@@ -129,7 +129,7 @@ class Painter:
             kinds, itertools.cycle(("#bbbbbb", "#eeeeee")), itertools.cycle(_HATCHES)
         ):
             shares = np.array([counted[kind] / counted.total() for counted in ends.values()])
-            look = {"color": shade, "hatch": hatch, "edgecolor": "#444444", "linewidth": 0.5}
+            look: dict[str, Any] = {"color": shade, "hatch": hatch, "edgecolor": "#444444", "linewidth": 0.5}
             bars[kind.replace("_", " ")] = axes.barh(range(len(ends)), shares, 0.7, left, **look)
             left = left + shares
         axes.set_yticks(range(len(ends)), labels)
@@ -167,7 +167,7 @@ class Painter:
 
     def _band(self, axes: Axes, name: str, places: Any, estimates: Sequence[Estimate], marked: bool) -> Any:
         values, lows, highs = zip(*estimates, strict=True)
-        look = self._look(name) | ({} if marked else {"marker": None})
+        look: dict[str, Any] = self._look(name) | ({} if marked else {"marker": None})
         axes.fill_between(places, lows, highs, color=look["color"], alpha=0.18, linewidth=0)
         return axes.plot(places, values, linewidth=1.4, markersize=3.5, **look)[0]
 
@@ -175,7 +175,7 @@ class Painter:
 def _mark_teacher(axes: Axes, value: float, horizontal: bool = False) -> None:
     """A line; or, where that would squash the agents into a corner, a pointer at the edge."""
     low, high = axes.get_ylim() if horizontal else axes.get_xlim()
-    text = {"color": _TEACHER["color"], "fontsize": 7.5, "annotation_clip": False}
+    text: dict[str, Any] = {"color": _TEACHER["color"], "fontsize": 7.5, "annotation_clip": False}
     label, near = f"teacher {number(value)}", low - (high - low) <= value <= high + (high - low)
     if near:
         (axes.axhline if horizontal else axes.axvline)(value, **_TEACHER)

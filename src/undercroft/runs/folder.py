@@ -132,6 +132,7 @@ class RunFolder:
         identity = hashlib.sha256(json.dumps([document["protocol"], games]).encode()).hexdigest()[:8]
         name = f"{document['purpose']}-{document['step']:09d}-{identity}.json"
         path = self.path / "evaluations" / name
+        store: str | None
         if document["store"]:  # relative, so that the run and its games can move together
             store = os.path.relpath(os.path.realpath(document["store"]), self.path.resolve())
         else:

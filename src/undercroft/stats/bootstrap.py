@@ -32,12 +32,12 @@ def summarise(sample: Sample, order: np.ndarray, gap_to: float, rows: int, state
                 mean += weights[game] * sample.scores[game]
                 gap += weights[game] * max(gap_to - sample.scores[game], 0.0)
             means[task] = mean
-        below, counted, middle = 0.0, cut, 0.0
-        for game in order:
-            below += weights[game]
+        below, counted, middle = 0.0, float(cut), 0.0
+        for ranked in order:
+            below += float(weights[ranked])
             if below > cut:
                 reached = min(below, tasks - cut)
-                middle += (reached - counted) * sample.scores[game]
+                middle += (reached - counted) * sample.scores[ranked]
                 counted = reached
                 if reached < below:
                     break

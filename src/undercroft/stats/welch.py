@@ -29,7 +29,7 @@ def welch_test(first: Records, second: Records) -> WelchTest:
     If both have several training seeds, the seeds' means are compared, and the answer is about the
     algorithms. Otherwise the games are, and the answer is only about those particular networks.
     """
-    sides, tasks = [], set()
+    sides, tasks = [], set[str]()
     for records in (first, second):
         grouped = by_algorithm(records)
         require(len(grouped) == 1, f"Each side of a t-test is one algorithm, not {', '.join(grouped)}.")

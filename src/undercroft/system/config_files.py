@@ -18,7 +18,7 @@ def read_config_file(path: Path) -> dict[str, Any]:
     except (yaml.YAMLError, ValueError) as error:
         raise UndercroftError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
     if tree is None or document is None:
-        return {}
+        raise UndercroftError(f"{path} is empty.")
     require(isinstance(document, dict), f"{path} must hold lines of the form `name: value`.")
     names = [_standard(key.value) for key, _ in tree.value]
     repeated = sorted({name for name in names if names.count(name) > 1})

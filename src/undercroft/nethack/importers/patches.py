@@ -34,7 +34,7 @@ def _inflate(data: bytes, size: int) -> bytes:
     inflater = isal_zlib.decompressobj()
     try:
         patch = inflater.decompress(data, size + 1)
-    except isal_zlib.error as error:
+    except isal_zlib.error as error:  # type: ignore[misc]
         raise ValueError(f"a chunk does not inflate: {error}") from error
     if not inflater.eof or len(patch) != size:
         raise ValueError("a chunk is cut short, or too long")

@@ -103,8 +103,8 @@ def _lines(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[st
 
 
 def _tidy(cell: str) -> str:
-    visible = re.sub("[\ufeff\u200b\x1a]", "", cell)
-    return " ".join(unicodedata.normalize("NFC", visible).split())
+    visible = re.sub(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\ufeff\u200b]", "", cell)
+    return " ".join(unicodedata.normalize("NFKC", visible).split())
 
 
 def _body(path: Path, header: list[str], lines: Iterator[tuple[int, list[str]]]) -> Iterator[Row]:
