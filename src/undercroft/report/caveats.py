@@ -11,9 +11,9 @@ _UNEVEN_TRAINING = 0.8
 _FEWEST_GAMES = 5
 
 
-def listed(names: Iterable[str]) -> str:
+def listed(names: Iterable[str], word: str = "and") -> str:
     *others, last = names
-    return f"{', '.join(others)} and {last}" if others else last
+    return f"{', '.join(others)} {word} {last}" if others else last
 
 
 def counted(count: int, noun: str) -> str:

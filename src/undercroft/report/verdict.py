@@ -30,13 +30,11 @@ def verdict(analysis: Analysis) -> list[str]:
     beaten = [name for name in rivals if chances[name].low > 0.5 + 1e-9 and not scant & {leader, name}]
     undecided = [name for name in rivals if name not in beaten]
     if not beaten:
-        answer = (
-            f"On {where}, the evidence does not show that {leader} beats {listed(undecided)} in {metric}."
-        )
+        answer = f"On {where}, the evidence does not show that {leader} beats {listed(undecided, 'or')} in {metric}."
     elif undecided:
         answer = (
             f"On {where}, {leader} beats {listed(beaten)} in {metric}, "
-            f"but the evidence does not show that it beats {listed(undecided)}."
+            f"but the evidence does not show that it beats {listed(undecided, 'or')}."
         )
     else:
         answer = f"On {where}, {leader} beats {listed(beaten)} in {metric}, and {_strength(analysis)}."
