@@ -125,8 +125,8 @@ class Toy(Game):
     def make_env(self, task, max_steps=None):
         return ToyEnv(task, max_steps)
 
-    def env_protocol(self, max_steps=None):
+    def env_protocol(self, max_steps=None, tasks=()):
         return {"environment": "toy", "max_steps": max_steps}
 
-    def make_demonstrator(self, rng):
+    def make_demonstrator(self, rng, env):
         return ToyDemonstrator(rng)

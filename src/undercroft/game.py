@@ -6,6 +6,7 @@ light: the methods under "On demand" import torch, or the game itself, only when
 
 from __future__ import annotations
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 
     from undercroft.data.dataset import Dataset
     from undercroft.data.importing import ImportPlan
-    from undercroft.data.schema import Field
+    from undercroft.data.schema import Arrays, Field
     from undercroft.nn.encoder import Encoder
 
 DEFAULT_GAME = "nethack"
@@ -34,23 +35,41 @@ class ActionHead(NamedTuple):
 
     name: str
     options: Sequence[str]
+    repeats: bool = True
+    """Whether the choice lasts for all of a game's `action_repeat` steps. If not, the first option follows it."""
+    masked: Sequence[str] = ()
+    """Options that an agent's play replaces by the first."""
 
 
 class QuickstartSizes(NamedTuple):
     """Small enough for `quickstart` to finish in minutes on two cores."""
 
     demonstrations: int = 100
+    demonstration_steps: int | None = None
     minutes: float = 1.5
     episodes: int = 32
     max_steps: int = 4000
 
 
+class PlayLimits(NamedTuple):
+    seats: int = 16
+    """The most games that one worker plays at once."""
+    workers: int = 8
+    """The most workers, unless the user asks for more. Each holds torch and a network."""
+    hang_seconds: float = 120.0
+
+
+class GameInterruptedError(Exception):
+    """An environment raises this when its game was lost through no fault of the player's. It is played again."""
+
+
 class PublishedData(NamedTuple):
-    """A task's public dataset: one file in a dataset repository of the Hugging Face Hub."""
+    """A task's public dataset, which is one file."""
 
     repository: str
+    """A dataset repository of the Hugging Face Hub, or the URL of a folder of zips."""
     filename: str
-    steps: int
+    steps: int | None
     bytes: int
     local_copy: Path
     """Where the user may have the file already. It is only ever read."""
@@ -69,6 +88,8 @@ class Game(ABC):
     observations: tuple[str, ...]
     action_heads: tuple[ActionHead, ...]
     """With one head an action is an integer; with several, a vector. Negative means "not known"."""
+    action_repeat: int = 1
+    """An agent chooses once in this many steps. Recordings have every step."""
     default_task: str
     categories: tuple[str, ...] = ()
     """The groups of tasks that a report also shows apart, in order."""
@@ -76,6 +97,19 @@ class Game(ABC):
     """A frozen dataclass of training settings that only this game has."""
     metrics: tuple[str, ...] = ()
     """Keys of the environment's `info`, besides `score` and `end`, to keep for each game played."""
+    milestones: tuple[str, ...] = ()
+    """What a game can reach, in order. If there are any, `info["milestones"]` lists those reached."""
+    PlayConfig: type[Any] = NoSettings
+    """A frozen dataclass of the options of `eval` and `record` that only this game has."""
+
+    def __init__(self) -> None:
+        self.play, self.observe_every = self.PlayConfig(), 1
+
+    def for_play(self, play: Any, observe_every: int = 1) -> Game:
+        """The game with those options. Its player may look at only one observation in `observe_every`."""
+        game = copy.copy(self)
+        game.play, game.observe_every = play, observe_every
+        return game
 
     @abstractmethod
     def task(self, name: str) -> str:
@@ -93,8 +127,8 @@ class Game(ABC):
         """The task of a stored episode, if known."""
 
     @abstractmethod
-    def episode_results(self, metadata: Mapping[str, Any]) -> dict[str, float]:
-        """A stored episode's `score` and `metrics`, as far as they are known."""
+    def episode_results(self, metadata: Mapping[str, Any]) -> dict[str, Any]:
+        """A stored episode's `score`, `metrics` and `milestones`, as far as they are known."""
 
     @abstractmethod
     def episode_metadata(self, task: str, result: Mapping[str, Any]) -> dict[str, Any]:
@@ -102,6 +136,17 @@ class Game(ABC):
 
     def published_data(self) -> dict[str, PublishedData]:
         return {}
+
+    @property
+    def default_data(self) -> tuple[str, ...]:
+        """The tasks whose published data is learned from when none is named."""
+        return (self.default_task,)
+
+    def tasks_to_play(self, asked: Sequence[str], trained: Sequence[str]) -> Sequence[str]:
+        return asked or trained
+
+    def play_limits(self) -> PlayLimits:
+        return PlayLimits()
 
     # On demand
 
@@ -120,15 +165,34 @@ class Game(ABC):
     @abstractmethod
     def make_encoder(self, name: str, config: Any) -> Encoder: ...
 
+    def step_chances(self, recorded: np.ndarray, config: Any) -> np.ndarray:
+        """For each of `[steps, ...]` recorded actions, the chance that training uses its step."""
+        return (recorded >= 0).reshape(len(recorded), -1).all(-1)
+
+    def augment(self, batch: Arrays, variants: np.ndarray, rng: np.random.Generator, config: Any) -> Arrays:
+        """A training batch `[batch, time, ...]`, changed at random.
+
+        `variants` are random integers `[batch, time]` that change only where a row's memory is cleared.
+        """
+        return batch
+
+    def feasible_rare_actions(self, observations: Mapping[str, np.ndarray]) -> np.ndarray | None:
+        """[games, options]: where an agent's probability is worth keeping for the report."""
+        return None
+
     @abstractmethod
     def make_env(self, task: str, max_steps: int | None = None) -> gymnasium.Env[Any, Any]:
-        """Its `info` always has `score` and the `metrics`, and on the last step `end`."""
+        """Its `info` always has `score` and the `metrics`, and on the last step `end`.
+
+        `info["recorded"]`, if it is there, supplies or replaces fields of that step in a recording.
+        """
 
     @abstractmethod
-    def env_protocol(self, max_steps: int | None = None) -> dict[str, Any]:
+    def env_protocol(self, max_steps: int | None = None, tasks: Sequence[str] = ()) -> dict[str, Any]:
         """The versions and limits that a score depends on."""
 
-    def make_demonstrator(self, rng: np.random.Generator) -> ScriptedPlayer:
+    def make_demonstrator(self, rng: np.random.Generator, env: Any) -> ScriptedPlayer:
+        """A player for the game that `env` has just begun."""
         raise UndercroftError(f"The game {self.name} has no scripted demonstrator.")
 
     def draw(self, observation: Mapping[str, np.ndarray]) -> np.ndarray:
@@ -145,6 +209,12 @@ class Game(ABC):
     @property
     def action_sizes(self) -> tuple[int, ...]:
         return tuple(len(head.options) for head in self.action_heads)
+
+    @property
+    def action_names(self) -> list[str]:
+        """Of every head's options, side by side."""
+        several = len(self.action_heads) > 1
+        return [f"{head.name}={o}" if several else o for head in self.action_heads for o in head.options]
 
     def tasks(self, names: str | Sequence[str] | None) -> tuple[str, ...]:
         """Standard names, without repeats, from a list or from text with commas."""

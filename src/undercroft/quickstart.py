@@ -37,7 +37,7 @@ def run_quickstart(
     demonstrations, episodes = (max(2, round(scale * n)) for n in (sizes.demonstrations, sizes.episodes))
     if not store.exists():
         say(f"1/4 Recording {demonstrations} games of the demonstrator")
-        record("demonstrator", store, game=game, episodes=demonstrations)
+        record("demonstrator", store, game=game, episodes=demonstrations, max_steps=sizes.demonstration_steps)
     say(f"2/4 Cloning them for {60 * scale * sizes.minutes:.0f} seconds")
     train("bc", data=store, out=run, max_minutes=scale * sizes.minutes, eval_every=0)
     say(f"3/4 Playing {episodes} unseen games with each player")

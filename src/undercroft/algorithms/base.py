@@ -1,8 +1,8 @@
 """What an algorithm is: its settings, its heads, its loss, and how it plays. The loop does the rest."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from torch import Tensor, nn
@@ -22,6 +22,8 @@ class Batch:
     outputs: Outputs
     actions: Tensor
     heads: nn.ModuleDict
+    action_shares: Callable[[], Tensor] | None = field(default=None, kw_only=True)
+    """Gives, on the CPU, the share of the training steps at which each option of each head was taken."""
 
 
 @dataclass(frozen=True)

@@ -1,29 +1,64 @@
 """Behavioural cloning (Michie et al., 1990): make the recorded action likely.
 
-loss = -log pi(a | s), summed over the action heads
+    loss = KL(target || pi(. | s)), summed over the action heads
+    target = (1 - label_smoothing) * one_hot(a) + label_smoothing / options
+
+Without smoothing, that is -log pi(a | s).
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
-from undercroft.algorithms import Algorithm, Batch, Losses, Outputs, pick
-from undercroft.nn.heads import by_head
+from undercroft.algorithms import Algorithm, Batch, Losses, Outputs, check_ranges
+from undercroft.nn.heads import by_head, one_hot
 
 
-def bc_loss(logits: Tensor, actions: Tensor, sizes: Sequence[int]) -> Tensor:
-    # logits: [batch, time, sum(sizes)]; actions: [batch, time], or [batch, time, heads]
-    heads = zip(logits.split(list(sizes), -1), by_head(actions, sizes), strict=True)
-    return -torch.stack([pick(head.log_softmax(-1), taken) for head, taken in heads]).sum(0)
+@dataclass(frozen=True)
+class BCConfig:
+    label_smoothing: float = 0.0
+    """The share of each target that is spread evenly over its head's options."""
+    class_weighting: float = 0.0
+    """Weigh each head's loss by the recorded option's share of the data, to the power of minus this."""
+
+    def __post_init__(self) -> None:
+        check_ranges(self, fractions="label_smoothing class_weighting")
+
+
+def bc_loss(
+    logits: Tensor, actions: Tensor, sizes: Sequence[int], smoothing: float = 0.0, weights: Tensor | None = None
+) -> Tensor:
+    # logits: [batch, time, sum(sizes)]; actions: [batch, time], or [batch, time, heads]; weights: [sum(sizes)]
+    loss, first = logits.new_zeros(logits.shape[:2]), 0
+    for head, taken in zip(logits.split(list(sizes), -1), by_head(actions, sizes), strict=True):
+        options = head.shape[-1]
+        target = (1 - smoothing) * one_hot(taken, [options]) + smoothing / options
+        divergence = (target.xlogy(target) - target * head.log_softmax(-1)).sum(-1)
+        loss = loss + (divergence if weights is None else divergence * weights[first + taken])
+        first += options
+    return loss
+
+
+def class_weights(shares: Tensor, sizes: Sequence[int], power: float) -> Tensor:
+    """Within each head, their mean over the data is 1. An option that the data lacks has none."""
+    raw = torch.where(shares > 0, shares**-power, 0).split(list(sizes))
+    return torch.cat([w / (w * share).sum() for w, share in zip(raw, shares.split(list(sizes)), strict=True)])
 
 
 class BC(Algorithm):
+    Config = BCConfig
+
     def heads(self, width: int) -> dict[str, nn.Module]:
         return {"policy": nn.Linear(width, self.num_actions)}
 
     def loss(self, batch: Batch) -> Losses:
-        return {"loss": bc_loss(batch.outputs["policy"], batch.actions, self.action_sizes)}
+        config, logits, weights = self.config, batch.outputs["policy"], None
+        if config.class_weighting and batch.action_shares:
+            weights = class_weights(batch.action_shares(), self.action_sizes, config.class_weighting)
+            weights = weights.to(logits.device, non_blocking=True)
+        return {"loss": bc_loss(logits, batch.actions, self.action_sizes, config.label_smoothing, weights)}
 
     def play(self, outputs: Outputs) -> Tensor:
         return outputs["policy"]

@@ -6,7 +6,7 @@ from typing import Annotated
 from tyro.conf import Positional, arg
 
 from undercroft.cli.parsing import parse
-from undercroft.cli.playing import Playing
+from undercroft.cli.playing import Playing, with_game_flags
 from undercroft.cli.printing import print_evaluation, print_json
 from undercroft.evaluation.evaluate import evaluate
 
@@ -20,7 +20,7 @@ class Eval(Playing):
 
 
 def main(arguments: Sequence[str]) -> None:
-    command = parse(Eval, "eval", arguments)
+    command = parse(with_game_flags(Eval), "eval", arguments)
     evaluation = evaluate(command.run, out=command.out, **command.options())
     if command.json:
         print_json(evaluation.to_json())

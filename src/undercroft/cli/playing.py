@@ -1,13 +1,15 @@
 """The flags that `eval` and `record` share."""
 
+import dataclasses
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from tyro.conf import arg
+from tyro.conf import FlagCreatePairsOff, OmitArgPrefixes, arg
 
-from undercroft.cli.parsing import Printing, Switch
+from undercroft.cli.parsing import Command, Printing, Switch
 from undercroft.errors import require
 from undercroft.evaluation.evaluate import PlayOptions
+from undercroft.game import game_names, load_game
 from undercroft.system.settings import field_names
 
 
@@ -25,7 +27,23 @@ class Playing(Printing, PlayOptions):
 
     def options(self) -> dict[str, Any]:
         options = {name: getattr(self, name) for name in field_names(PlayOptions)}
+        for group in map(vars(self).get, _game_configs()):
+            options |= {f.name: value for f in dataclasses.fields(group) if (value := getattr(group, f.name)) != f.default}  # type: ignore[arg-type]
         return options | {"greedy": greedy_or_sampled(self.greedy, self.sample)}
+
+
+def with_game_flags(command: type[Command]) -> type[Command]:
+    """The command, with every game's own options too."""
+    groups = [
+        (name, FlagCreatePairsOff[OmitArgPrefixes[kind]], dataclasses.field(default=kind(), kw_only=True))  # type: ignore[valid-type]
+        for name, kind in _game_configs().items()
+    ]
+    return dataclasses.make_dataclass(command.__name__, groups, bases=(command,), frozen=True)
+
+
+def _game_configs() -> dict[str, type[Any]]:
+    kinds = {f"{name.replace('-', '_')}_only": load_game(name).PlayConfig for name in game_names()}
+    return {name: kind for name, kind in kinds.items() if field_names(kind)}
 
 
 def greedy_or_sampled(greedy: bool, sample: bool) -> bool | None:

@@ -3,7 +3,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from undercroft.cli.parsing import parse
-from undercroft.cli.playing import Playing
+from undercroft.cli.playing import Playing, with_game_flags
 from undercroft.cli.printing import print_evaluation, print_json
 from undercroft.evaluation.evaluate import record
 
@@ -17,7 +17,7 @@ class Record(Playing):
 
 
 def main(arguments: Sequence[str]) -> None:
-    command = parse(Record, "record", arguments)
+    command = parse(with_game_flags(Record), "record", arguments)
     evaluation = record(command.policy, command.out, **command.options())
     if command.json:
         print_json(evaluation.to_json())

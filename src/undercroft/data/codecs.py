@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from undercroft.data import video
 from undercroft.data.blocks import Column
 from undercroft.data.schema import Field
 
@@ -16,6 +17,7 @@ class Codec(NamedTuple):
 
     pack: Callable[[Sequence[np.ndarray]], bytes]
     unpack: Callable[[bytes, Sequence[Field], int], Sequence[Column]]
+    chunk_steps: int = 4096
 
 
 def _pack_plain(arrays: Sequence[np.ndarray]) -> bytes:
@@ -39,4 +41,5 @@ def _rows() -> ModuleType:
 CODECS = {
     "plain": Codec(_pack_plain, _unpack_plain),
     "rows": Codec(lambda arrays: _rows().pack(arrays), lambda *chunk: _rows().unpack(*chunk)),
+    "video": Codec(video.pack, video.unpack, video.CHUNK_STEPS),
 }

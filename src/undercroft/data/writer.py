@@ -18,8 +18,6 @@ from undercroft.data.schema import Chunk, Episode, Field, sections
 from undercroft.errors import UndercroftError, require
 from undercroft.system.files import publishing
 
-CHUNK_STEPS = 4096
-
 
 @dataclass(frozen=True)
 class EncodedEpisode:
@@ -32,7 +30,8 @@ class EncodedEpisode:
 class EpisodeEncoder:
     """Compresses one episode into a file in `folder` as its steps arrive, holding one chunk at most."""
 
-    def __init__(self, fields: Sequence[Field], folder: Path, chunk_steps: int = CHUNK_STEPS) -> None:
+    def __init__(self, fields: Sequence[Field], folder: Path, chunk_steps: int | None = None) -> None:
+        chunk_steps = chunk_steps or min(CODECS[field.codec].chunk_steps for field in fields)
         self._fields = {field.name: field for field in fields}
         self._pending = {field.name: field.empty(chunk_steps) for field in fields}
         self._chunk_steps = chunk_steps
@@ -56,6 +55,12 @@ class EpisodeEncoder:
                 self._pending[name][self._filled : self._filled + count] = array[done : done + count]
             done += count
             self._advance(count)
+
+    def add_chunk(self, arrays: Mapping[str, np.ndarray], packed: Mapping[str, bytes]) -> None:
+        """Add steps as a chunk of their own. `packed` has some sections as their codecs would give them."""
+        self._flush()
+        checked = {name: _as_field(array, self._fields[name]) for name, array in arrays.items()}
+        self._chunks.append(self._write(checked, packed))
 
     def append(self, step: Mapping[str, Any]) -> None:
         """Add one step, unchecked: the fast way for a game in play."""
@@ -97,10 +102,11 @@ class EpisodeEncoder:
             self._chunks.append(self._write({n: a[: self._filled] for n, a in self._pending.items()}))
             self._filled = 0
 
-    def _write(self, arrays: Mapping[str, np.ndarray]) -> Chunk:
-        frames = {}
+    def _write(self, arrays: Mapping[str, np.ndarray], packed: Mapping[str, bytes] | None = None) -> Chunk:
+        payloads, frames = dict(packed or {}), {}
         for name, fields in sections(f for f in self._fields.values() if f.name in arrays).items():
-            payload = CODECS[fields[0].codec].pack([arrays[field.name] for field in fields])
+            payloads[name] = CODECS[fields[0].codec].pack([arrays[field.name] for field in fields])
+        for name, payload in payloads.items():
             self._digest.update(payload)
             frames[name] = layout.compress(payload)
         data = layout.join_sections(frames)

@@ -1,31 +1,30 @@
 """Scoring and recording a policy: a run's agent, a game's demonstrator, or random play."""
 
 import os
+import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from undercroft.data.writer import write_store
-from undercroft.errors import require
-from undercroft.evaluation.players import NETWORK_SEATS, SCRIPTS, NetworkPlayers, ScriptedPlayers
+from undercroft.errors import UndercroftError, require, unknown
+from undercroft.evaluation.players import NETWORK_SEATS, SCRIPTS, NetworkPlayers, Players, ScriptedPlayers
 from undercroft.evaluation.results import Evaluation
 from undercroft.evaluation.seeds import Purpose, game_seeds
 from undercroft.evaluation.supervisor import Supervisor
 from undercroft.evaluation.table import Assignment, Setup
-from undercroft.game import DEFAULT_GAME, load_game
+from undercroft.game import DEFAULT_GAME, Game, game_names, load_game
 from undercroft.runs.checkpoints import find_checkpoint
 from undercroft.runs.config import TrainConfig
 from undercroft.runs.folder import RunFolder
 from undercroft.system.files import StrPath
 from undercroft.system.machine import usable_cores
 from undercroft.system.progress import say
-from undercroft.system.settings import fill
-
-_MAX_DEFAULT_WORKERS = 8  # each holds torch and a network, and on a GPU a context
+from undercroft.system.settings import field_names, fill
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,37 +59,46 @@ def evaluate(policy: StrPath, *, out: StrPath | None = None, **options: Any) -> 
     Args:
         policy: A run folder, `demonstrator` or `random`.
         out: Also keep the games, as a store here.
-        options: The fields of `PlayOptions`, which are the flags of `undercroft eval`.
+        options: The fields of `PlayOptions`, and the game's own, such as Minecraft's `assist`. They are the
+            flags of `undercroft eval`.
     """
-    return play(policy, "eval", PlayOptions(**options), out)
+    return play(policy, "eval", *_split(options), out=out)
 
 
 def record(policy: StrPath, out: StrPath, **options: Any) -> Evaluation:
     """Save games, with their seeds, as a store. They are never the games that `evaluate` plays."""
-    return play(policy, "record", PlayOptions(**options), out)
+    return play(policy, "record", *_split(options), out=out)
 
 
-def play(policy: StrPath, purpose: Purpose, options: PlayOptions, out: StrPath | None = None) -> Evaluation:
+def play(
+    policy: StrPath,
+    purpose: Purpose,
+    options: PlayOptions,
+    game_options: Mapping[str, Any] | None = None,
+    *,
+    out: StrPath | None = None,
+) -> Evaluation:
     seeds = game_seeds(purpose, options.seed, options.episodes)
     require(options.workers is None or options.workers > 0, "workers must be at least 1.")
     require(options.max_steps is None or options.max_steps > 0, "max_steps must be at least 1.")
     entrant = (
         _script(policy, options) if isinstance(policy, str) and policy in SCRIPTS else _agent(policy, options)
     )
-    game, setup = load_game(entrant.setup.game), entrant.setup
-    tasks = game.tasks(options.character) or entrant.tasks
+    game = _with_options(entrant.game, game_options or {}, 1 if out else entrant.observe_every)
+    tasks, limits = game.tasks_to_play(game.tasks(options.character), entrant.tasks), game.play_limits()
     if len(seeds) % len(tasks):
         say(
             f"{len(seeds)} games do not divide among {len(tasks)} tasks, so the mean favours the first tasks."
         )
-    protocol = game.env_protocol(options.max_steps) | entrant.protocol
+    protocol = game.env_protocol(options.max_steps, tasks) | entrant.protocol
     games = [Assignment(number, tasks[number % len(tasks)], seed) for number, seed in enumerate(seeds)]
 
     started, results = time.monotonic(), []
     with ExitStack() as stack:
         store = None if out is None else stack.enter_context(write_store(Path(out), game.name, game.fields))
-        setup = replace(setup, recording_folder=store.scratch if store else None)
-        supervisor = Supervisor(setup, games, options.workers or min(usable_cores(), _MAX_DEFAULT_WORKERS))
+        players, seats = partial(entrant.make_players, game), min(entrant.seats, limits.seats)
+        setup = Setup(game, players, seats, options.max_steps, store.scratch if store else None)
+        supervisor = Supervisor(setup, games, options.workers or min(usable_cores(), limits.workers))
         for finished in stack.enter_context(closing(supervisor.play("Playing"))):
             reference = game.reference_score(finished.result["task"])
             normalized = 100 * finished.result["score"] / reference if reference else None
@@ -119,10 +127,27 @@ def play(policy: StrPath, purpose: Purpose, options: PlayOptions, out: StrPath |
     return evaluation
 
 
+def _split(options: Mapping[str, Any]) -> tuple[PlayOptions, dict[str, Any]]:
+    common = field_names(PlayOptions)
+    return PlayOptions(**{n: v for n, v in options.items() if n in common}), {n: v for n, v in options.items() if n not in common}
+
+
+def _with_options(game: Game, options: Mapping[str, Any], observe_every: int) -> Game:
+    for name in options.keys() - field_names(game.PlayConfig):
+        for other in game_names():
+            if name in field_names(load_game(other).PlayConfig):
+                raise UndercroftError(f"{name} is an option of {other}, and the game here is {game.name}.")
+        raise unknown("option", name, (*field_names(PlayOptions), *field_names(game.PlayConfig)))
+    return game.for_play(fill(game.PlayConfig, options), observe_every)
+
+
 @dataclass(frozen=True)
 class _Entrant:
     name: str
-    setup: Setup
+    game: Game
+    make_players: Callable[[Game], Players]
+    seats: int
+    observe_every: int
     tasks: Sequence[str]
     protocol: dict[str, Any]
     step: int | None = None
@@ -132,22 +157,21 @@ def _script(name: str, options: PlayOptions) -> _Entrant:
     for option in ("checkpoint", "greedy", "sample_temperature"):
         require(getattr(options, option) is None, f"{option} applies to a run's agent, not to {name}.")
     game = load_game(options.game or DEFAULT_GAME)
-    setup = Setup(game.name, partial(ScriptedPlayers, game.name, name), 1, options.max_steps)
-    return _Entrant(name, setup, [game.default_task], {"play": "scripted"})
+    observe_every = sys.maxsize if name == "random" else 1
+    players = partial(ScriptedPlayers, script=name)
+    return _Entrant(name, game, players, 1, observe_every, [game.default_task], {"play": "scripted"})
 
 
 def _agent(run: StrPath, options: PlayOptions) -> _Entrant:
     folder = RunFolder(Path(run))
     spec = folder.read_spec()
     require(options.game in (None, spec.game), f"{run} plays {spec.game}, not {options.game}.")
-    greedy, temperature = fill(TrainConfig, spec.settings).way_of_playing(
-        options.greedy, options.sample_temperature
-    )
+    game, config = load_game(spec.game), fill(TrainConfig, spec.settings)
+    greedy, temperature = config.way_of_playing(options.greedy, options.sample_temperature)
     folder.code(spec, options.trust_code)
     step = find_checkpoint(folder, options.checkpoint).step
     players = partial(
         NetworkPlayers,
-        spec.game,
         run=folder.path,
         checkpoint=step,
         greedy=greedy,
@@ -158,10 +182,5 @@ def _agent(run: StrPath, options: PlayOptions) -> _Entrant:
     protocol = (
         {"play": "greedy"} if greedy else {"play": "sampled", "temperature": temperature, **spec.playing}
     )
-    return _Entrant(
-        spec.algorithm,
-        Setup(spec.game, players, NETWORK_SEATS, options.max_steps),
-        spec.tasks,
-        protocol,
-        step,
-    )
+    observe_every = game.action_repeat if config.core == "none" else 1
+    return _Entrant(spec.algorithm, game, players, NETWORK_SEATS, observe_every, spec.tasks, protocol, step)

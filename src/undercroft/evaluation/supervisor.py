@@ -8,11 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from undercroft.errors import UndercroftError
-from undercroft.evaluation.table import Assignment, Finished, Setup, Standings, serve
+from undercroft.evaluation.table import Assignment, Finished, Interrupted, Setup, Standings, serve
 from undercroft.system.progress import ProgressBar, say
 from undercroft.system.workers import Worker, WorkerDiedError, ready
 
-HANG_SECONDS = 120.0
 _ATTEMPTS = 3
 
 
@@ -27,18 +26,21 @@ class Supervisor:
 
     The games of a failed worker are played again from their seeds. A game that was in two failures is then
     played alone; if it fails that worker too, it counts with the score it had reached, and ends `crashed`.
+    A game that its environment lost is played again too, but never counts as it stood.
     """
 
     def __init__(
-        self, setup: Setup, games: Sequence[Assignment], workers: int, hang_seconds: float = HANG_SECONDS
+        self, setup: Setup, games: Sequence[Assignment], workers: int, hang_seconds: float | None = None
     ) -> None:
-        self._setup, self._total, self._hang_seconds = setup, len(games), hang_seconds
+        self._setup, self._total = setup, len(games)
+        self._hang_seconds = hang_seconds or setup.game.play_limits().hang_seconds
         self._workers = min(workers, len(games))
         self._seats = min(setup.seats, math.ceil(len(games) / self._workers))
         self._waiting = deque(games)
         self._tables: dict[Worker, _Table] = {}
         self._standings: dict[int, dict[str, Any]] = {}
         self._strikes: Counter[int] = Counter()
+        self._interruptions: Counter[int] = Counter()
         self.failures = 0
 
     def play(self, title: str) -> Generator[Finished, None, None]:
@@ -89,10 +91,21 @@ class Supervisor:
             table.heard = time.monotonic()
             if isinstance(message, Standings):
                 self._standings |= message.results
+            elif isinstance(message, Interrupted):
+                self._play_again(table.games.pop(message.number), message.reason)
             else:
                 self._standings[message.number] = message.result
                 del table.games[message.number]
                 yield message
+
+    def _play_again(self, game: Assignment, reason: str) -> None:
+        self.failures += 1
+        self._interruptions[game.number] += 1
+        if self._interruptions[game.number] == _ATTEMPTS:
+            raise UndercroftError(f"Game {game.number + 1} was lost {_ATTEMPTS} times, so there is no score: {reason}")
+        say(f"Game {game.number + 1} was lost, and will be played again: {reason}")
+        self._standings.pop(game.number, None)
+        self._waiting.appendleft(game)
 
     def _replace(self, worker: Worker, reason: str) -> Iterator[Finished]:
         worker.close()

@@ -56,7 +56,7 @@ class NetHack(Game):
     def episode_task(self, metadata: Mapping[str, Any]) -> str | None:
         return xlog.task_of(metadata)
 
-    def episode_results(self, metadata: Mapping[str, Any]) -> dict[str, float]:
+    def episode_results(self, metadata: Mapping[str, Any]) -> dict[str, Any]:
         return {name: metadata[key] for name, key in _XLOG_NAMES.items() if key in metadata}
 
     def episode_metadata(self, task: str, result: Mapping[str, Any]) -> dict[str, Any]:
@@ -108,7 +108,7 @@ class NetHack(Game):
             character=task, observation_keys=OBSERVATIONS, max_episode_steps=max_steps or MAX_STEPS
         )
 
-    def env_protocol(self, max_steps: int | None = None) -> dict[str, Any]:
+    def env_protocol(self, max_steps: int | None = None, tasks: Sequence[str] = ()) -> dict[str, Any]:
         import_optional("nle", "Playing NetHack", "nle")
         return {
             "environment": f"NLE {version('nle')}",
@@ -116,7 +116,7 @@ class NetHack(Game):
             "no_progress_steps": NO_PROGRESS_STEPS,
         }
 
-    def make_demonstrator(self, rng: np.random.Generator) -> ScriptedPlayer:
+    def make_demonstrator(self, rng: np.random.Generator, env: Any) -> ScriptedPlayer:
         from undercroft.nethack.demonstrator import Demonstrator
 
         return Demonstrator(rng)

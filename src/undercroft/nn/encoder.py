@@ -1,5 +1,7 @@
 """What a game, or a researcher, supplies to turn observations into vectors."""
 
+from collections.abc import Collection, Sequence
+
 import numpy as np
 from torch import Tensor, nn
 
@@ -23,3 +25,10 @@ class Encoder(nn.Module):
 
     def initialize(self) -> None:
         """Fill in anything that is saved with the weights. Called for a new run, never for a loaded one."""
+
+    def initialize_heads(self, heads: nn.ModuleDict, action_sizes: Sequence[int]) -> None:
+        """Called after `initialize`, for a design that also says how the heads should start."""
+
+    def unpenalized(self) -> Collection[nn.Parameter]:
+        """Weights that the setting `l2` leaves out."""
+        return ()

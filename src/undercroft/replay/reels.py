@@ -62,11 +62,11 @@ class LiveGame:
     """An agent plays as far as it is watched, exactly as it would in an evaluation with the same game seed."""
 
     def __init__(self, game: Game, task: str, seed: int, **policy_arguments: Any) -> None:
-        self.game, self._players = game, NetworkPlayers(game.name, **policy_arguments)
+        self.game, self._players = game, NetworkPlayers(game, **policy_arguments)
         self.steps: int | None = None
         self._env = game.make_env(task)
         self._observation, self._info = self._env.reset(seed=seed)
-        self._players.begin(0, player_rng(seed))
+        self._players.begin(0, player_rng(seed), self._env)
         self._played: list[tuple[dict[str, bytes], Frame]] = []
 
     def frame(self, step: int) -> Frame:
@@ -100,22 +100,16 @@ class LiveGame:
 
 def captions(reel: Reel, frame: Frame) -> list[str]:
     """A line on where the game stands and, for an agent, one on what it thought of doing."""
-    heads = reel.game.action_heads
-    taken = [
-        head.options[n] if n >= 0 else "unknown"
-        for head, n in zip(heads, np.atleast_1d(frame.action), strict=True)
-    ]
+    heads, names = reel.game.action_heads, reel.game.action_names
+    firsts = np.cumsum([0, *reel.game.action_sizes[:-1]])
+    chosen = zip(firsts, np.atleast_1d(frame.action).tolist(), strict=True)
+    # With several heads, each one's first option is to do nothing, which goes without saying.
+    idle = firsts.tolist() if len(heads) > 1 else []
+    taken = [names[first + n] if n >= 0 else "unknown" for first, n in chosen if first + n not in idle or n < 0]
     length = "" if reel.steps is None else f"/{reel.steps - 1}"
     ending = f"  end: {frame.end}" if frame.end else ""
-    lines = [f"step {frame.step}{length}  score {frame.score:g}  action: {' '.join(taken)}{ending}"]
+    lines = [f"step {frame.step}{length}  score {frame.score:g}  action: {' '.join(taken) or 'none'}{ending}"]
     if frame.probabilities is not None:
-        names = [
-            option if len(heads) == 1 else f"{head.name}={option}"
-            for head in heads
-            for option in head.options
-        ]
-        likeliest = np.argsort(-frame.probabilities, kind="stable")[:_LIKELIEST]
-        lines.append(
-            "likeliest: " + "   ".join(f"{names[n]} {frame.probabilities[n]:.0%}" for n in likeliest)
-        )
+        likeliest = [n for n in np.argsort(-frame.probabilities, kind="stable") if n not in idle][:_LIKELIEST]
+        lines.append("likeliest: " + "   ".join(f"{names[n]} {frame.probabilities[n]:.0%}" for n in likeliest))
     return lines

@@ -60,7 +60,7 @@ def watch(
         if (run := RunFolder(Path(source))).exists():
             spec = run.read_spec()
             game = load_game(spec.game)
-            tasks = game.tasks(character) or spec.tasks
+            tasks = game.tasks_to_play(game.tasks(character), spec.tasks)
             policy = {"run": source, "checkpoint": checkpoint, "greedy": greedy, "trust_code": trust_code}
             live = LiveGame(
                 game, tasks[episode % len(tasks)], game_seeds("eval", seed, episode + 1)[-1], **policy

@@ -25,17 +25,19 @@ class Agent:
     config: TrainConfig
     algorithm: Algorithm
     network: Network
+    game_config: Any
 
 
 def build_agent(spec: RunSpec, code: Code | None = None) -> Agent:
     code = code or {}
     game, config = load_game(spec.game), fill(TrainConfig, spec.settings)
+    game_config = fill(game.Config, spec.settings)
     kind = algorithm_class(spec.algorithm, code)
     algorithm = kind(fill(kind.Config, spec.settings), game.action_sizes)
     if "encoder" in code:
         encoder = _required(code["encoder"], Encoder)()
     else:
-        encoder = game.make_encoder(config.encoder, fill(game.Config, spec.settings))
+        encoder = game.make_encoder(config.encoder, game_config)
     network = Network(
         encoder,
         lambda inputs: make_core(
@@ -46,7 +48,7 @@ def build_agent(spec: RunSpec, code: Code | None = None) -> Agent:
         use_prev_action=config.use_prev_action,
         trunk_dim=config.trunk_dim,
     )
-    return Agent(game, config, algorithm, network)
+    return Agent(game, config, algorithm, network, game_config)
 
 
 def algorithm_class(name: str, code: Code) -> type[Algorithm]:

@@ -25,6 +25,12 @@ class TrainConfig:
     use_prev_action: bool = True
     """Give the network its previous action."""
 
+    sampler: Literal["sequential", "replay", "uniform"] = "sequential"
+    """Rows that walk through games; or single steps, from a replay buffer or from all of the unpacked data."""
+    buffer_size: int = 500_000
+    """The steps that the replay buffer holds."""
+    buffer_readers: int = 8
+    """How many games of each task are being read into it at a time."""
     batch_size: int = 64
     """Rows in a batch."""
     seq_len: int = 16
@@ -54,6 +60,10 @@ class TrainConfig:
     """Updates over which the learning rate first rises from zero."""
     weight_decay: float = 0.0
     """AdamW's weight decay. Biases and normalisation gains have none."""
+    l2: float = 0.0
+    """Add this times the sum of the squared weights to the loss. Biases and gains are left out."""
+    adam_epsilon: float = 1e-8
+    """Added to the root of AdamW's second moment."""
     clip_grad_norm: float | None = None
     """Scale gradients down to this norm."""
     train_seed: int = 42
@@ -98,10 +108,19 @@ class TrainConfig:
             self,
             positive="rnn_hidden_dim rnn_layers batch_size seq_len start_within update_steps max_minutes epochs "
             "learning_rate clip_grad_norm sample_temperature eval_max_steps eval_processes log_every "
-            "checkpoint_every",
+            "checkpoint_every buffer_size buffer_readers adam_epsilon",
             non_negative="trunk_dim warmup_steps weight_decay train_seed eval_every eval_episodes eval_seed "
-            "keep_checkpoints",
+            "keep_checkpoints l2",
             fractions="rnn_dropout jump_chance holdout",
+        )
+        require(
+            self.sampler == "sequential" or (self.core, self.seq_len, self.use_prev_action) == ("none", 1, False),
+            f"The sampler {self.sampler} draws single steps, so it needs core none, seq_len 1 and no "
+            "use_prev_action. For an agent with memory, use the sampler sequential.",
+        )
+        require(
+            self.sampler != "uniform" or self.data_mode != "compressed",
+            "The sampler uniform reads steps in any order. Add --data-mode memmap, or in_memory.",
         )
         require(self.holdout < 1, "holdout must be less than 1.")
         require(

@@ -13,6 +13,7 @@ from undercroft.nn.device import choose_device
 from undercroft.nn.network import Inputs
 from undercroft.runs.agent import Agent, build_agent
 from undercroft.runs.checkpoints import find_checkpoint
+from undercroft.runs.controls import Controls
 from undercroft.runs.folder import RunFolder
 from undercroft.system.files import StrPath
 
@@ -25,6 +26,8 @@ class PolicyState:
     previous_actions: np.ndarray
     probabilities: np.ndarray | None = None
     """[games, actions]: the distribution behind the last action."""
+    waits: np.ndarray | int = 0
+    """[games]: in a game that repeats actions, the steps left before the agent chooses again."""
 
     def reset(self, games: Sequence[int] | np.ndarray) -> "PolicyState":
         """The state with those games (indices, or a mask) back at their beginning."""
@@ -33,7 +36,7 @@ class PolicyState:
         previous = self.previous_actions.copy()
         previous[mask] = -1
         memory = self.memory.masked_fill(torch.from_numpy(mask).to(self.memory.device)[:, None], 0)
-        return PolicyState(memory, previous)
+        return PolicyState(memory, previous, self.probabilities, np.where(mask, 0, self.waits))
 
 
 class Policy:
@@ -43,6 +46,7 @@ class Policy:
         self.network = agent.network.eval()
         self.step, self.greedy, self.temperature = step, greedy, temperature
         self._agent, self._rng = agent, np.random.default_rng(seed)
+        self._controls, self._sizes = Controls(agent.game), list(agent.game.action_sizes)
 
     def initial_state(self, games: int = 1) -> PolicyState:
         heads = len(self.network.action_sizes)
@@ -52,7 +56,10 @@ class Policy:
     def act(
         self, observation: Mapping[str, Any], state: PolicyState | None = None
     ) -> tuple[Any, PolicyState]:
-        """The action for one observation, and the state for the next. Pass no state at a game's start."""
+        """The action for one observation, and the state for the next. Pass no state at a game's start.
+
+        Call it at every step. In a game that repeats actions, it does the repeating.
+        """
         batch = {name: np.asarray(observation[name])[None] for name in self._agent.game.observations}
         actions, state = self.act_batch(batch, state or self.initial_state())
         return actions[0] if actions.ndim > 1 else int(actions[0]), state
@@ -64,20 +71,18 @@ class Policy:
         generators: Sequence[np.random.Generator] | None = None,
     ) -> tuple[np.ndarray, PolicyState]:
         """The same for `[games, ...]` observations. `generators` gives each game its own random numbers."""
-        with torch.no_grad():
-            logits, memory = self.logits(observations, state)
-        sizes = self.network.action_sizes
-        heads = [
-            (head / self.temperature).softmax(-1).numpy() for head in logits.cpu().split(list(sizes), -1)
-        ]
-        if self.greedy:
-            choices = [head.argmax(-1) for head in heads]
-        else:
-            draws = np.array([rng.random(len(sizes)) for rng in generators or [self._rng] * len(logits)])
-            totals = [head.cumsum(-1, np.float64) for head in heads]
-            choices = [(t < draws[:, [i]] * t[:, -1:]).sum(-1) for i, t in enumerate(totals)]
-        actions = choices[0] if len(sizes) == 1 else np.stack(choices, -1)
-        return actions, PolicyState(memory, actions, np.concatenate(heads, -1))
+        choosing = np.broadcast_to(np.equal(state.waits, 0), len(state.memory))
+        waits = np.where(choosing, self._agent.game.action_repeat, state.waits) - 1
+        actions, memory, probabilities = self._controls.held(state.previous_actions), state.memory, state.probabilities
+        if choosing.any() or self.network.core.state_size:  # a memory must see every step, as it did in training
+            with torch.no_grad():
+                logits, memory = self.logits(observations, state)
+            heads = [(head / self.temperature).softmax(-1).numpy() for head in logits.cpu().split(self._sizes, -1)]
+            rngs = generators or [self._rng] * len(logits)
+            chosen = self._choose([head[choosing] for head in heads], [rngs[n] for n in np.flatnonzero(choosing)])
+            actions[choosing], fresh = self._controls.masked(chosen), np.concatenate(heads, -1)
+            probabilities = fresh if probabilities is None else np.where(choosing[:, None], fresh, probabilities)
+        return actions, PolicyState(memory, actions, probabilities, waits)
 
     def logits(self, observations: Mapping[str, np.ndarray], state: PolicyState) -> tuple[Tensor, Tensor]:
         """One differentiable step: the logits `[games, actions]`, and the next state's `memory`."""
@@ -93,6 +98,15 @@ class Policy:
         )
         outputs, memory = self.network(inputs, state.memory)
         return self._agent.algorithm.play(outputs)[:, 0], memory
+
+    def _choose(self, heads: list[np.ndarray], generators: list[np.random.Generator]) -> np.ndarray:
+        if self.greedy:
+            choices = [head.argmax(-1) for head in heads]
+        else:
+            draws = np.array([rng.random(len(heads)) for rng in generators]).reshape(-1, len(heads))
+            totals = [head.cumsum(-1, np.float64) for head in heads]
+            choices = [(t < draws[:, [i]] * t[:, -1:]).sum(-1) for i, t in enumerate(totals)]
+        return choices[0] if len(heads) == 1 else np.stack(choices, -1)
 
 
 def load_policy(

@@ -6,12 +6,12 @@ from undercroft.runs.config import TrainConfig
 
 
 class Budget:
-    def __init__(self, config: TrainConfig, dataset_steps: int) -> None:
+    def __init__(self, config: TrainConfig, epoch_steps: int) -> None:
         self._config = config
         self._seconds = math.inf if config.max_minutes is None else 60 * config.max_minutes
         self._updates = config.update_steps or math.inf
         if config.update_steps is None and config.max_minutes is None:
-            self._updates = math.ceil(config.epochs * dataset_steps / (config.batch_size * config.seq_len))
+            self._updates = math.ceil(config.epochs * epoch_steps / (config.batch_size * config.seq_len))
 
     def used(self, step: int, seconds: float) -> float:
         """The share of the run that is over, by whichever limit is nearer."""

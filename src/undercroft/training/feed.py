@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,13 +10,16 @@ import torch
 from torch import Tensor
 
 from undercroft.algorithms import TDConfig
-from undercroft.data.dataset import Dataset
+from undercroft.data.replay_buffer import ReplayBuffer
 from undercroft.data.sequential import SequentialBuffer
 from undercroft.nn.network import Inputs
 from undercroft.runs.agent import Agent
+from undercroft.training.material import Material
 from undercroft.training.rewards import RewardScaler
 
 _BATCHES_AHEAD = 3
+_FEED_STREAM = 2
+"""Keeps the feed's random numbers apart from its sampler's."""
 
 
 class Sample(NamedTuple):
@@ -33,36 +36,34 @@ class Sample(NamedTuple):
 
 
 class Feed:
-    def __init__(self, agent: Agent, dataset: Dataset, seed: int) -> None:
-        config = agent.config
-        self._observations, self._encoder = agent.game.observations, agent.network.encoder
-        self._seq_len = config.seq_len
+    """With `measuring`, nothing is augmented."""
+
+    def __init__(self, agent: Agent, material: Material, seed: int, *, measuring: bool = False) -> None:
+        config, rows = agent.config, agent.config.batch_size
+        self._game, self._game_config, self._encoder = agent.game, agent.game_config, agent.network.encoder
+        self._seq_len, self._seed, self._measuring = config.seq_len, seed, measuring
         self._td = agent.algorithm.config if isinstance(agent.algorithm.config, TDConfig) else None
-        self._scaler = RewardScaler(self._td, config.batch_size) if self._td else None
-        self._buffer = SequentialBuffer(
-            dataset,
-            config.batch_size,
-            config.seq_len,
-            add_next_step=self._td is not None,
-            seed=seed,
-            start=config.start,
-            jump_chance=config.jump_chance,
-            start_within=config.start_within,
-            fields=(*self._observations, "actions", *(("rewards", "dones") if self._td else ())),
-        )
-        self._last_actions = np.full((config.batch_size, 1, *dataset.fields["actions"].shape), -1)
+        self._scaler = RewardScaler(self._td, rows) if self._td else None
+        fields = (*agent.game.observations, "actions", *(("rewards", "dones") if self._td else ()))
+        self._buffer = material.sampler(seed, fields, measuring=measuring)
+        self._last_actions = np.full((rows, 1, *material.dataset.fields["actions"].shape), -1)
+        self._made, self._restarts = 0, np.zeros((rows, 1), np.int64)
 
     def next(self) -> Sample:
-        batch = self._buffer.sample()
+        batch, rng = self._buffer.sample(), np.random.default_rng([self._seed, _FEED_STREAM, self._made])
+        self._made += 1
+        if not self._measuring:
+            batch = self._game.augment(batch, self._variants(batch["is_first"]), rng, self._game_config)
         every_action = batch["actions"].astype(np.int64)
         previous = np.concatenate((self._last_actions, every_action[:, :-1]), axis=1)
         previous[batch["is_first"]] = -1
         actions = every_action[:, : self._seq_len]
         self._last_actions = actions[:, -1:]
-        steps: dict[str, Any] = {
-            "actions": actions.clip(0),
-            "known": (actions >= 0).reshape(*actions.shape[:2], -1).all(-1),
-        }
+        known = (actions >= 0).reshape(*actions.shape[:2], -1).all(-1)
+        if isinstance(self._buffer, SequentialBuffer):  # the other samplers leave such steps out themselves
+            chances = self._game.step_chances(actions.reshape(-1, *actions.shape[2:]), self._game_config)
+            known &= rng.random(known.shape) < chances.reshape(known.shape)
+        steps: dict[str, Any] = {"actions": actions.clip(0), "known": known}
         if self._td and self._scaler:
             now = {
                 name: batch[name][:, : self._seq_len]
@@ -72,24 +73,39 @@ class Feed:
             steps["discounts"] = np.float32(self._td.gamma) * ~now["dones"]
             steps["has_target"] = (now["is_terminal"] | ~now["dones"]).astype(np.float32)
         features = self._encoder.prepare(
-            {name: batch[name].reshape(-1, *batch[name].shape[2:]) for name in self._observations}
+            {name: batch[name].reshape(-1, *batch[name].shape[2:]) for name in self._game.observations}
         )
         inputs = Inputs(_tensors(features), torch.from_numpy(previous), torch.from_numpy(batch["is_first"]))
         return Sample(inputs, _tensors(steps))
 
     def state_dict(self) -> dict[str, Any]:
         state = {"buffer": self._buffer.state_dict(), "last_actions": self._last_actions.tolist()}
+        state |= {"made": self._made, "restarts": self._restarts.tolist()}
         return state | ({"rewards": self._scaler.state_dict()} if self._scaler else {})
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self._buffer.load_state_dict(state["buffer"])
         self._last_actions = np.array(state["last_actions"])
+        self._made, self._restarts = state.get("made", 0), np.array(state.get("restarts", self._restarts))
         self.scale_rewards_as(state)
 
     def scale_rewards_as(self, state: Mapping[str, Any]) -> None:
         """Take over the reward statistics of another feed's `state_dict`."""
         if self._scaler:
             self._scaler.load_state_dict(state["rewards"])
+
+    def close(self) -> None:
+        if isinstance(self._buffer, ReplayBuffer):
+            self._buffer.close()
+
+    def _variants(self, is_first: np.ndarray) -> np.ndarray:
+        """A hash of the seed, the row and its restarts, so a step that two batches share has one variant."""
+        restarts = self._restarts + is_first.cumsum(1)
+        self._restarts = restarts[:, [self._seq_len - 1]]
+        mixed = (restarts * len(restarts) + np.arange(len(restarts))[:, None]).astype(np.uint64)
+        for _ in range(3):
+            mixed = (mixed ^ mixed >> 29 ^ self._seed % 2**64) * np.uint64(0x9E3779B97F4A7C15)
+        return (mixed >> 33).astype(np.int64)
 
 
 class Prefetcher:
@@ -98,7 +114,14 @@ class Prefetcher:
     def __init__(self, feed: Feed) -> None:
         self._feed, self.position = feed, feed.state_dict()
         self._thread = ThreadPoolExecutor(1, "prefetch")
-        self._coming = deque(self._thread.submit(self._produce) for _ in range(_BATCHES_AHEAD))
+        self._coming: deque[Future[tuple[Sample, dict[str, Any]]]] = deque()
+
+    def start(self) -> None:
+        """The first sample is made here and now, since refilling a buffer is long, and is not training time."""
+        if not self._coming:
+            self._coming.append(Future())
+            self._coming[0].set_result(self._produce())
+            self._coming += (self._thread.submit(self._produce) for _ in range(_BATCHES_AHEAD - 1))
 
     def next(self) -> Sample:
         sample, self.position = self._coming.popleft().result()
@@ -107,6 +130,7 @@ class Prefetcher:
 
     def close(self) -> None:
         self._thread.shutdown(cancel_futures=True)
+        self._feed.close()
 
     def _produce(self) -> tuple[Sample, dict[str, Any]]:
         return self._feed.next(), self._feed.state_dict()

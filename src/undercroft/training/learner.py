@@ -1,7 +1,7 @@
 """One update: the networks, the optimiser, and the memory carried from batch to batch."""
 
 import copy
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import torch
@@ -19,7 +19,8 @@ Memories = dict[str, Tensor]
 
 
 class Learner:
-    def __init__(self, agent: Agent, device: torch.device) -> None:
+    def __init__(self, agent: Agent, device: torch.device, action_shares: Callable[[], Tensor] | None = None) -> None:
+        self._action_shares = action_shares
         self._config, self._algorithm, self._device = agent.config, agent.algorithm, device
         self.network = agent.network.to(device).train()
         self._parameters = {name: p for name, p in self.network.named_parameters() if p.requires_grad}
@@ -27,7 +28,9 @@ class Learner:
             {"params": [p for p in self._parameters.values() if p.ndim > 1]},
             {"params": [p for p in self._parameters.values() if p.ndim <= 1], "weight_decay": 0.0},
         ]
-        self._optimizer = torch.optim.AdamW(groups, weight_decay=self._config.weight_decay, fused=True)
+        self._optimizer = torch.optim.AdamW(groups, weight_decay=self._config.weight_decay, eps=self._config.adam_epsilon, fused=True)
+        exempt = set(self.network.encoder.unpenalized())
+        self._penalized = [p for p in groups[0]["params"] if p not in exempt] if self._config.l2 else []
         self.target = None
         if isinstance(self._algorithm.config, TDConfig):
             # `to` packs the copied LSTM's weights for cuDNN again.
@@ -109,6 +112,9 @@ class Learner:
         _require_per_step(losses, known.shape)
         weights = known / known.sum().clamp(min=1)
         metrics = {"loss": (losses["loss"] * weights).sum()}
+        if self._penalized:
+            squares = torch.cat([weight.flatten() for weight in self._penalized]).square().sum()
+            metrics["loss"] = metrics["loss"] + self._config.l2 * squares
         with torch.no_grad():
             hits = accuracy(self._algorithm.play(batch.outputs), batch.actions, self.network.action_sizes)
             logged = {
@@ -120,7 +126,8 @@ class Learner:
         inputs, steps = sample
         outputs, memory = self.network(inputs, memories["network"], lookahead=self.target is not None)
         if self.target is None:
-            return Batch(outputs, steps["actions"], self.network.heads), {"network": memory}
+            plain = Batch(outputs, steps["actions"], self.network.heads, action_shares=self._action_shares)
+            return plain, {"network": memory}
         with torch.no_grad():
             targets, target_memory = self.target(inputs, memories["target"], lookahead=True)
         batch = TDBatch(
@@ -134,6 +141,7 @@ class Learner:
             rewards=steps["rewards"],
             discounts=steps["discounts"],
             has_target=steps["has_target"],
+            action_shares=self._action_shares,
         )
         return batch, {"network": memory, "target": target_memory}
 

@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 
-from undercroft.data.dataset import Dataset
 from undercroft.errors import UndercroftError
 from undercroft.evaluation.evaluate import PlayOptions, play
 from undercroft.runs.agent import Agent
@@ -20,6 +19,7 @@ from undercroft.system.progress import ProgressBar, say
 from undercroft.training.budget import Budget
 from undercroft.training.feed import Feed, Prefetcher
 from undercroft.training.learner import Learner, Metrics, mean_metrics
+from undercroft.training.material import Material
 from undercroft.training.mirrors import Mirrors
 
 _HELD_OUT_STEPS = 32_768
@@ -27,11 +27,12 @@ _HELD_OUT_STEPS = 32_768
 
 class Loop:
     def __init__(
-        self, run: RunFolder, agent: Agent, data: Dataset, held_out: Dataset, device: torch.device
+        self, run: RunFolder, agent: Agent, data: Material, held_out: Material, device: torch.device
     ) -> None:
         self._run, self._agent, self._config, self._held_out = run, agent, agent.config, held_out
-        self._learner, self._feed = Learner(agent, device), Feed(agent, data, agent.config.train_seed)
-        self._budget = Budget(agent.config, data.steps)
+        self._learner = Learner(agent, device, data.action_shares)
+        self._feed = Feed(agent, data, agent.config.train_seed)
+        self._budget = Budget(agent.config, data.epoch_steps)
         self._latest: dict[str, float] = {}
         self.step, self.seconds = 0, 0.0
         if checkpoint_steps(run):
@@ -60,6 +61,7 @@ class Loop:
                     self._evaluate()
                 if self.finished:
                     return
+                samples.start()
                 with deferred_interrupts() as interrupted, ProgressBar("Training", 1) as bar:
                     while True:
                         self._train_to_checkpoint(samples, bar, interrupted)
@@ -96,10 +98,10 @@ class Loop:
     def _checkpoint(self, position: dict[str, Any]) -> None:
         weights = self._learner.network.state_dict()
         self._require_finite(all(bool(tensor.isfinite().all()) for tensor in weights.values()))
-        if len(self._held_out):
-            feed = Feed(self._agent, self._held_out, seed=0)
+        if len(self._held_out.dataset):
+            feed = Feed(self._agent, self._held_out, seed=0, measuring=True)
             feed.scale_rewards_as(position)
-            steps = min(_HELD_OUT_STEPS, self._held_out.steps)
+            steps = min(_HELD_OUT_STEPS, self._held_out.dataset.steps)
             batches = math.ceil(steps / (self._config.batch_size * self._config.seq_len))
             self._log("held_out", self._learner.measure(feed.next() for _ in range(batches)))
         state = {"seconds": self.seconds, "feed": position}
@@ -110,12 +112,13 @@ class Loop:
         config = self._config
         if not (self.step and config.eval_every and config.eval_episodes):
             return False
-        done = any(r["step"] == self.step and "eval/mean_score" in r for r in self._run.read_metrics())
-        return not done and (self.finished or self._every(config.eval_every))
+        return (self.finished or self._every(config.eval_every)) and not any(
+            record["step"] == self.step and "eval/mean_score" in record for record in self._run.read_metrics()
+        )
 
     def _evaluate(self) -> None:
         config = self._config
-        tasks = len(self._run.read_spec().tasks)
+        tasks = len(self._agent.game.tasks_to_play((), self._run.read_spec().tasks))
         options = PlayOptions(
             episodes=tasks * math.ceil(config.eval_episodes / tasks),
             seed=config.eval_seed,

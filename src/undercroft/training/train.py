@@ -22,6 +22,7 @@ from undercroft.system.files import StrPath
 from undercroft.system.progress import say
 from undercroft.training import mirrors
 from undercroft.training.loop import Loop
+from undercroft.training.material import Material
 from undercroft.training.recipe import Recipe, make_recipe
 from undercroft.training.starting import require_same_result, start_from
 
@@ -67,16 +68,19 @@ def train(
     run.require_run_or_empty()
     device = choose_device(common.device)
     _require_tools(recipe.game, common)
-    source = recipe.data or published_store(recipe.game, recipe.tasks or (recipe.game.default_task,))
+    source = recipe.data or published_store(recipe.game, recipe.tasks or recipe.game.default_data)
     with open_dataset(source, common.data_mode, character=recipe.tasks) as dataset:
         _require_fields(dataset, recipe.game)
         training, held_out = _split(dataset, common.holdout)
         spec, agent = _prepare(run, recipe, _describe(recipe, source, dataset, held_out))
+        material = Material(agent, training)
+        if len(recipe.game.action_heads) > 1:  # for the report; one head's counts say little
+            spec.dataset["action_counts"] = material.action_counts.tolist()
         with run.claimed():
             if checkpoint_steps(run):  # without one there is nothing to resume, so anything may change
                 require_same_result(run, spec, recipe)
             run.write_spec(spec, recipe.code)
-            loop = Loop(run, agent, training, held_out, device)
+            loop = Loop(run, agent, material, Material(agent, held_out), device)
             if not loop.finished:
                 record_provenance(run, loop.step, device)
                 size = sum(parameter.numel() for parameter in agent.network.parameters())
@@ -113,11 +117,12 @@ def _describe(recipe: Recipe, source: Path, dataset: Dataset, held_out: Dataset)
 def _prepare(run: RunFolder, recipe: Recipe, spec: RunSpec) -> tuple[RunSpec, Agent]:
     torch.manual_seed(spec.settings["train_seed"])
     agent = build_agent(spec, recipe.code)
-    if run.exists() and checkpoint_steps(run):
+    if checkpoint_steps(run):
         return replace(spec, init_from=run.read_spec().init_from), agent
     if recipe.init_from:
         return replace(spec, init_from=start_from(recipe.init_from, spec, agent.network)), agent
     agent.network.encoder.initialize()
+    agent.network.encoder.initialize_heads(agent.network.heads, agent.network.action_sizes)
     return spec, agent
 
 

@@ -1,0 +1,16 @@
+"""Minecraft: MineRL's data and environments, the cloning agent of Kanervisto et al. (2020), and a sandbox."""
+
+from typing import TYPE_CHECKING
+
+from undercroft.system.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from undercroft.minecraft.agent_view import AgentView
+    from undercroft.minecraft.minerl.bridge import MineRLEnv
+    from undercroft.minecraft.sandbox.env import SandboxEnv
+else:
+    __getattr__ = lazy_exports(
+        __name__, {"agent_view": ["AgentView"], "minerl.bridge": ["MineRLEnv"], "sandbox.env": ["SandboxEnv"]}
+    )
+
+__all__ = ["AgentView", "MineRLEnv", "SandboxEnv"]

@@ -1,0 +1,70 @@
+"""A MineRL environment, or the sandbox, as the agent sees it and as a store records it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from undercroft.errors import UndercroftError
+from undercroft.minecraft.actions import HEADS, to_minerl
+from undercroft.minecraft.assist import Assist
+from undercroft.minecraft.crafting import REWARDS
+from undercroft.minecraft.names import BUTTONS, ITEMS, MAX_COUNT, MAX_DAMAGE, POV_SHAPE, held_number
+
+_SIZES = np.array([len(head.options) for head in HEADS])
+
+
+class AgentView(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """Observations become the arrays `pov`, `inventory` and `held`; an action is an option of each head.
+
+    A step is one tick. `info` has the `score` and the `milestones` reached so far.
+
+    Args:
+        assist: Let a script craft, place stations and equip, in the agent's stead.
+    """
+
+    def __init__(self, env: gymnasium.Env[Any, Any], *, assist: bool = False) -> None:
+        super().__init__(env)
+        self.action_space = gymnasium.spaces.MultiDiscrete(_SIZES)
+        self.observation_space = gymnasium.spaces.Dict(
+            pov=gymnasium.spaces.Box(0, 255, POV_SHAPE, np.uint8),
+            inventory=gymnasium.spaces.Box(0, MAX_COUNT, (len(ITEMS),), np.int16),
+            held=gymnasium.spaces.Box(0, MAX_DAMAGE, (3,), np.int16),
+        )
+        self._assisted = assist
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        observation, info = self.env.reset(seed=seed, options=options)
+        self._assist = Assist() if self._assisted else None
+        self._score, self._reached = 0.0, list[str]()
+        self._observation = _arrays(observation)
+        return self._observation, info | {"score": 0.0, "milestones": []}
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        action = np.asarray(action)
+        if action.shape != _SIZES.shape or not ((action >= 0) & (action < _SIZES)).all():
+            raise UndercroftError(f"An action is ten numbers below {_SIZES.tolist()}, not {action.tolist()}.")
+        if self._assist:
+            action = self._assist.amend(action, self._observation)
+        sent = to_minerl(action)
+        observation, reward, terminated, truncated, info = self.env.step(sent)
+        self._observation = _arrays(observation)
+        self._score += float(reward)
+        counts = observation.get("inventory", {}) | {"diamond": float(reward) >= REWARDS["diamond"]}
+        if new := [item for item in REWARDS if item not in self._reached and counts.get(item)]:
+            self._reached = self._reached + new
+        recorded = {"actions": action, "buttons": [sent[name] for name in BUTTONS], "camera": sent["camera"]}
+        info = info | {"score": self._score, "milestones": self._reached, "recorded": recorded}
+        return self._observation, float(reward), terminated, truncated, info
+
+
+def _arrays(observation: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    """Treechop has only the picture."""
+    counts, hand = observation.get("inventory", {}), observation.get("equipped_items", {}).get("mainhand")
+    held = (held_number(hand["type"]), max(0, hand["damage"]), max(0, hand["maxDamage"])) if hand else (0, 0, 0)
+    return {
+        "pov": observation["pov"],
+        "inventory": np.array([counts.get(item, 0) for item in ITEMS], np.int16),
+        "held": np.array(held, np.int16),
+    }

@@ -1,0 +1,67 @@
+"""The scripted crafting assist. It reads the inventory, and never moves, turns or attacks."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from undercroft.minecraft.actions import HEAD, choose
+from undercroft.minecraft.crafting import STATIONS, best_pickaxe, better_pickaxe, can_make
+from undercroft.minecraft.names import COMMANDS, HELD, ITEMS
+
+_PATIENCE_TICKS = 40
+"""How long a station that was just placed is taken to be at hand."""
+
+
+class Assist:
+    """For one game."""
+
+    def __init__(self) -> None:
+        self._tick = 0
+        self._carried = dict.fromkeys(STATIONS.values(), 0)
+        self._placed_at = dict.fromkeys(STATIONS.values(), -_PATIENCE_TICKS)
+
+    def amend(self, action: np.ndarray, observation: Mapping[str, np.ndarray]) -> np.ndarray:
+        """Whenever the script has a command to give, its commands replace the agent's."""
+        counts = dict(zip(ITEMS, observation["inventory"].tolist(), strict=True))
+        self._tick += 1
+        for station, before in self._carried.items():
+            if counts[station] < before:
+                self._placed_at[station] = self._tick
+            self._carried[station] = counts[station]
+        if not (commands := self._commands(counts, HELD[observation["held"][0]])):
+            return action
+        amended, heads = action.copy(), [HEAD[name] for name in COMMANDS]
+        amended[heads] = choose(**commands)[heads]
+        return amended
+
+    def _commands(self, counts: Mapping[str, int], held: str) -> dict[str, str]:
+        commands = {}
+        if (pickaxe := best_pickaxe(counts)) and pickaxe != held:
+            commands["equip"] = pickaxe
+        if job := self._job(counts):
+            command, item = job
+            commands[command] = item
+            if self._at_hand(STATIONS[command]):
+                return commands  # so that the materials are not made into something else meanwhile
+            if counts[STATIONS[command]]:
+                return commands | {"place": STATIONS[command]}
+        if counts["log"] and counts["planks"] < 4:
+            commands["craft"] = "planks"
+        elif counts["stick"] < 2 and can_make("craft", "stick", counts):
+            commands["craft"] = "stick"
+        elif not counts["crafting_table"] and can_make("craft", "crafting_table", counts):
+            commands["craft"] = "crafting_table"
+        return commands
+
+    def _job(self, counts: Mapping[str, int]) -> tuple[str, str] | None:
+        if pickaxe := better_pickaxe(counts):
+            return "nearbyCraft", pickaxe
+        has_furnace = counts["furnace"] or self._at_hand("furnace")
+        if counts["iron_ore"] and has_furnace:
+            return "nearbySmelt", "iron_ingot"
+        if not has_furnace and can_make("nearbyCraft", "furnace", counts):
+            return "nearbyCraft", "furnace"
+        return None
+
+    def _at_hand(self, station: str) -> bool:
+        return self._tick - self._placed_at[station] < _PATIENCE_TICKS

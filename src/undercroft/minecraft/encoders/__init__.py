@@ -1,0 +1,1 @@
+"""The networks that read a picture and an inventory."""

@@ -1,0 +1,156 @@
+"""Minecraft, as the pipeline sees it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from undercroft.errors import require, unknown
+from undercroft.game import Game, PlayLimits, PublishedData, QuickstartSizes, ScriptedPlayer
+from undercroft.minecraft import actions, augmentation
+from undercroft.minecraft.config import MinecraftConfig, MinecraftPlay
+from undercroft.minecraft.crafting import REWARDS
+from undercroft.minecraft.fields import FIELDS, OBSERVATIONS
+from undercroft.minecraft.presets import PRESETS
+from undercroft.minecraft.tasks import SANDBOX, TASKS, task_name
+
+if TYPE_CHECKING:
+    import gymnasium
+
+    from undercroft.data.dataset import Dataset
+    from undercroft.data.importing import ImportPlan
+    from undercroft.data.schema import Arrays
+    from undercroft.nn.encoder import Encoder
+
+_SANDBOX_VERSION = 1
+"""Raise it with any change that could move a score."""
+
+
+class Minecraft(Game):
+    Config = MinecraftConfig
+    PlayConfig = MinecraftPlay
+    name = "minecraft"
+    fields = FIELDS
+    observations = OBSERVATIONS
+    action_heads = actions.HEADS
+    action_repeat = 4
+    default_task = SANDBOX
+    milestones = tuple(REWARDS)
+
+    @property
+    def default_data(self) -> tuple[str, ...]:
+        return "obtain-diamond", "obtain-iron-pickaxe"
+
+    def task(self, name: str) -> str:
+        return task_name(name)
+
+    def episode_task(self, metadata: Mapping[str, Any]) -> str | None:
+        return metadata.get("task")
+
+    def episode_results(self, metadata: Mapping[str, Any]) -> dict[str, Any]:
+        results = {"score": metadata["score"]} if "score" in metadata else {}
+        return results | ({"milestones": metadata["reached"].split()} if "reached" in metadata else {})
+
+    def episode_metadata(self, task: str, result: Mapping[str, Any]) -> dict[str, Any]:
+        return {"task": task, "score": result["score"], "reached": " ".join(result["milestones"])}
+
+    def published_data(self) -> dict[str, PublishedData]:
+        record = os.environ.get("UNDERCROFT_MINERL_URL") or "https://zenodo.org/records/12659939/files"
+        root = Path(os.environ.get("MINERL_DATA_ROOT") or "~/.minerl").expanduser()
+        return {
+            name: PublishedData(
+                record.rstrip("/"), f"{task.env_id}.zip", None, int(task.download_gigabytes * 1e9), root / task.env_id
+            )
+            for name, task in TASKS.items()
+            if task.download_gigabytes
+        }
+
+    def plan_import(self, source: Path, tasks: Sequence[str]) -> ImportPlan | None:
+        from undercroft.minecraft.minerl.importer import plan_import
+
+        return plan_import(source, lambda: self.tasks(tasks))
+
+    def exporters(self) -> dict[str, Callable[[Dataset, Path], None]]:
+        from undercroft.minecraft.minerl.exporter import write_minerl
+
+        return {"minerl": write_minerl}
+
+    def preset(self, name: str, algorithm: str) -> dict[str, Any]:
+        if name not in PRESETS:
+            raise unknown("preset", name, PRESETS)
+        return dict(PRESETS[name])
+
+    def make_encoder(self, name: str, config: Any) -> Encoder:
+        from undercroft.minecraft.encoders.glance import Glance
+        from undercroft.minecraft.encoders.impala import Impala
+
+        encoders = {"glance": Glance, "impala": Impala}
+        if name not in encoders:
+            raise unknown("encoder", name, encoders)
+        return encoders[name]()
+
+    def step_chances(self, recorded: np.ndarray, config: Any) -> np.ndarray:
+        chances = np.where(actions.has_command(recorded), 1, 1 - config.undersample).astype(np.float32)
+        return chances * recorded.any(-1) if config.drop_no_ops else chances
+
+    def augment(self, batch: Arrays, variants: np.ndarray, rng: np.random.Generator, config: Any) -> Arrays:
+        return augmentation.augment(batch, variants, rng, config)
+
+    def feasible_rare_actions(self, observations: Mapping[str, np.ndarray]) -> np.ndarray:
+        return actions.feasible(observations["inventory"], observations["held"])
+
+    def tasks_to_play(self, asked: Sequence[str], trained: Sequence[str]) -> Sequence[str]:
+        if self.play.env == "sandbox":
+            real = ", ".join(task for task in asked if task != SANDBOX)
+            require(not real, f"The sandbox has one task, sandbox. To play {real}, add --env minerl.")
+            return [SANDBOX]
+        require(SANDBOX not in asked, "MineRL has no task sandbox. Leave out --env minerl.")
+        require(len(asked) <= 1, "MineRL's tasks have different rewards and limits. Play one at a time.")
+        return asked or (["treechop"] if list(trained) == ["treechop"] else ["obtain-diamond"])
+
+    def play_limits(self) -> PlayLimits:
+        # Each real game is a Minecraft process of several GB, which takes minutes to start.
+        return PlayLimits(seats=1, workers=1, hang_seconds=3600) if self.play.env == "minerl" else PlayLimits()
+
+    def make_env(self, task: str, max_steps: int | None = None) -> gymnasium.Env[Any, Any]:
+        from undercroft import minecraft
+
+        limit = max_steps or TASKS[task].max_steps
+        env: gymnasium.Env[Any, Any]
+        if self.play.env == "minerl":
+            env = minecraft.MineRLEnv(self.play.minerl_python, task, max_episode_steps=limit)
+        else:
+            env = minecraft.SandboxEnv(limit, render_every=self.observe_every)
+        return minecraft.AgentView(env, assist=self.play.assist)
+
+    def env_protocol(self, max_steps: int | None = None, tasks: Sequence[str] = ()) -> dict[str, Any]:
+        environment = f"Undercroft sandbox {_SANDBOX_VERSION} (not Minecraft)"
+        if self.play.env == "minerl":
+            from undercroft.minecraft.minerl.bridge import minerl_version
+
+            environment = f"MineRL {minerl_version(self.play.minerl_python)}"
+        limit = max_steps or TASKS[tasks[0] if tasks else SANDBOX].max_steps
+        return {"environment": environment, "max_steps": limit, "assist": "on" if self.play.assist else "off"}
+
+    def make_demonstrator(self, rng: np.random.Generator, env: Any) -> ScriptedPlayer:
+        from undercroft.minecraft.sandbox.demonstrator import Demonstrator
+
+        require(self.play.env == "sandbox", "The demonstrator plays only the sandbox.")
+        return Demonstrator(env.unwrapped._world, rng)
+
+    def draw(self, observation: Mapping[str, np.ndarray]) -> np.ndarray:
+        from undercroft.minecraft.display import draw_picture
+
+        return draw_picture(observation)
+
+    def draw_text(self, observation: Mapping[str, np.ndarray]) -> list[str]:
+        from undercroft.minecraft.display import draw_lines
+
+        return draw_lines(observation)
+
+    def quickstart_sizes(self) -> QuickstartSizes:
+        return QuickstartSizes(demonstrations=160, demonstration_steps=900, minutes=3, episodes=32, max_steps=3000)

@@ -1,0 +1,1 @@
+"""MineRL itself: its files, and its live game."""

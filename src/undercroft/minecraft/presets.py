@@ -1,0 +1,43 @@
+"""Minecraft's training presets."""
+
+from typing import Any
+
+_MEMORYLESS = {"core": "none", "use_prev_action": False, "seq_len": 1, "sampler": "replay"}
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "small": _MEMORYLESS
+    | {
+        "encoder": "glance",
+        "batch_size": 128,
+        "buffer_size": 150_000,
+        "buffer_readers": 16,
+        "learning_rate": 2e-3,
+        "schedule": "linear",
+        "warmup_steps": 50,
+        "weight_decay": 0.02,
+        "clip_grad_norm": 1.0,
+        "label_smoothing": 0.001,
+        "noise": False,
+        "contrast": False,
+        "brightness": False,
+        "epochs": 5.0,
+        "holdout": 0.03,
+        "checkpoint_every": 5000,
+        "eval_every": 0,
+    },
+    # Kanervisto, Karttunen and Hautamäki (2020), as their code has it.
+    "paper": _MEMORYLESS
+    | {
+        "encoder": "impala",
+        "batch_size": 32,
+        "buffer_size": 500_000,
+        "learning_rate": 5e-5,
+        "adam_epsilon": 1e-7,
+        "l2": 1e-5,
+        "label_smoothing": 0.005,
+        "epochs": 25.0,
+        "log_every": 1000,
+        "checkpoint_every": 10_000,
+        "eval_every": 0,
+    },
+}

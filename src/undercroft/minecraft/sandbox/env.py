@@ -1,0 +1,92 @@
+"""The sandbox as a gymnasium environment."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from undercroft.errors import UndercroftError, require, unknown
+from undercroft.minecraft import spaces
+from undercroft.minecraft.crafting import REWARDS
+from undercroft.minecraft.names import BUTTONS, COMMANDS, ITEMS, TICKS_A_SECOND
+from undercroft.minecraft.sandbox.terrain import make_world
+from undercroft.minecraft.sandbox.world import World
+from undercroft.minecraft.tasks import SANDBOX, TASKS
+
+_NO_OP = dict.fromkeys(BUTTONS, 0) | dict.fromkeys(COMMANDS, "none") | {"camera": (0.0, 0.0)}
+
+
+class SandboxEnv(gymnasium.Env[dict[str, Any], Mapping[str, Any]]):
+    """A voxel world with the spaces, recipes, rewards and limits of MineRLObtainDiamond-v0.
+
+    A step is one tick. Keys left out of an action do nothing. The last step's `info` has `end`.
+
+    Args:
+        render_every: Draw `pov` afresh only at every so many ticks, for a player that looks no more often.
+    """
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": TICKS_A_SECOND}  # noqa: RUF012
+
+    def __init__(
+        self,
+        max_episode_steps: int = TASKS[SANDBOX].max_steps,
+        *,
+        render_every: int = 1,
+        render_mode: str | None = None,
+    ) -> None:
+        require(min(max_episode_steps, render_every) > 0, "max_episode_steps and render_every must be at least 1.")
+        self.observation_space, self.action_space = spaces.observation_space(), spaces.action_space()
+        self._max_steps, self._render_every, self.render_mode = max_episode_steps, render_every, render_mode
+        self._playing = False
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[dict[str, Any], dict[str, Any]]:
+        super().reset(seed=seed)
+        blocks, feet = make_world(self.np_random)
+        self._world = World(blocks, feet, self.np_random.uniform(0, 360), self.np_random.uniform(-45, 60))
+        self._tick, self._playing, self._unpaid = 0, True, dict(REWARDS)
+        self._hand = self._world.inventory.hand()
+        return self._observe(), {}
+
+    def step(self, action: Mapping[str, Any]) -> tuple[dict[str, Any], float, bool, bool, dict[str, Any]]:
+        require(self._playing, "No game is in play. Call reset first.")
+        self._hand = self._world.inventory.hand()  # as in MineRL, the hand is seen a step late
+        self._world.tick(_checked(action))
+        self._tick += 1
+        counts = self._world.inventory.counts
+        reward = sum(self._unpaid.pop(item) for item in list(self._unpaid) if counts[item])
+        won = counts["diamond"] > 0
+        cut = not won and self._tick >= self._max_steps
+        self._playing = not (won or cut)
+        info = {} if self._playing else {"end": "diamond" if won else "step_limit"}
+        return self._observe(), float(reward), won, cut, info
+
+    def render(self) -> Any:
+        return self._world.picture()
+
+    def _observe(self) -> dict[str, Any]:
+        if self._tick % self._render_every == 0 or not self._playing:
+            self._pov = self._world.picture()
+        counts, (held, damage, most) = self._world.inventory.counts, self._hand
+        hand = {"type": held, "damage": np.array(damage), "maxDamage": np.array(most)}
+        return {
+            "pov": self._pov,
+            "inventory": {item: np.array(counts.get(item, 0)) for item in ITEMS},
+            "equipped_items": {"mainhand": hand},
+        }
+
+
+def _checked(action: Mapping[str, Any]) -> dict[str, Any]:
+    whole: dict[str, Any] = _NO_OP | dict(action)
+    for key in whole.keys() - _NO_OP.keys():
+        raise unknown("action key", str(key), _NO_OP)
+    for command, options in COMMANDS.items():
+        if whole[command] not in options:
+            raise UndercroftError(f"{command} takes one of the names {', '.join(options)}, not {whole[command]!r}.")
+    for button in BUTTONS:
+        if whole[button] not in (0, 1):
+            raise UndercroftError(f"{button} takes 0 or 1, not {whole[button]!r}.")
+    camera = np.asarray(whole["camera"], float)
+    if camera.shape != (2,) or not (abs(camera[0]) <= 180 and abs(camera[1]) <= 180):
+        raise UndercroftError(f"camera takes a pitch and a yaw from -180 to 180 degrees, not {whole['camera']!r}.")
+    return whole
