@@ -21,6 +21,7 @@ from undercroft.runs.folder import RunSpec
 from undercroft.system.machine import keep_freed_memory
 from undercroft.training.feed import Feed
 from undercroft.training.learner import Learner
+from undercroft.training.material import Material
 from undercroft.training.recipe import make_recipe
 
 CASES = (("bc", 512, 1), ("bc", 2048, 2), ("iql", 2048, 2))
@@ -42,7 +43,7 @@ class OurUpdate:
         recipe = make_recipe(algorithm, None, settings)
         agent = build_agent(RunSpec("nethack", algorithm, "paper", [], recipe.settings, {}), recipe.code)
         agent.network.encoder.initialize()
-        self.feed, self.learner = Feed(agent, dataset, seed=0), Learner(agent, torch.device("cpu"))
+        self.feed, self.learner = Feed(Material(agent, dataset), seed=0), Learner(agent, torch.device("cpu"))
 
     def __call__(self):
         self.learner.update(self.feed.next(), 3e-4)

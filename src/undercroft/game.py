@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from importlib.metadata import entry_points
@@ -240,3 +240,9 @@ def game_of_task(task: str) -> Game | None:
             game.task(task)
             return game
     return None
+
+
+def game_of_tasks(names: str | Sequence[str] | None) -> Game:
+    """The game that the first of them belongs to, or else the default game, whose error will say so."""
+    first = names if isinstance(names, str) else next(iter(names), "") if isinstance(names, Iterable) else ""
+    return (game_of_task(str(first).split(",")[0]) if first else None) or load_game(DEFAULT_GAME)

@@ -10,6 +10,7 @@ from undercroft.evaluation.players import ScriptedPlayers
 from undercroft.evaluation.seeds import game_seeds
 from undercroft.evaluation.supervisor import Supervisor
 from undercroft.evaluation.table import Assignment, Setup
+from undercroft.game import load_game
 from undercroft.nethack import NetHackChallenge
 from undercroft.runs.folder import RunFolder
 
@@ -61,7 +62,7 @@ def supervise(tmp_path, monkeypatch):
 
     def supervise(fault, hang_seconds=120):
         (tmp_path / fault).touch()
-        setup = Setup("toy", partial(ScriptedPlayers, "toy", "demonstrator"), 3, None)
+        setup = Setup(load_game("toy"), partial(ScriptedPlayers, load_game("toy"), "demonstrator"), 3, None)
         supervisor = Supervisor(setup, [Assignment(n, "recall", n) for n in range(6)], 1, hang_seconds)
         return [game.result for game in supervisor.play("")], supervisor.failures
 

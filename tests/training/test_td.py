@@ -10,6 +10,7 @@ from undercroft.runs.agent import build_agent
 from undercroft.runs.folder import RunSpec
 from undercroft.training.feed import Feed
 from undercroft.training.learner import Learner
+from undercroft.training.material import Material
 from undercroft.training.recipe import make_recipe
 from undercroft.training.rewards import RewardScaler
 
@@ -33,7 +34,9 @@ def test_tiny_rewards_are_not_blown_up():
 
 def test_an_end_has_no_next_value_and_a_cut_has_no_target(tmp_path):
     dataset = undercroft.open_dataset(make_store(tmp_path / "a.store", (3, 3)))
-    feed = Feed(make_agent("cql", seq_len=3, start="beginning", jump_chance=0, gamma=0.5), dataset, seed=0)
+    feed = Feed(
+        Material(make_agent("cql", seq_len=3, start="beginning", jump_chance=0, gamma=0.5), dataset), seed=0
+    )
     ended, cut = feed.next(), feed.next()
     assert ended.steps["discounts"].tolist() == cut.steps["discounts"].tolist() == [[0.5, 0.5, 0]]
     assert (ended.steps["has_target"].tolist(), cut.steps["has_target"].tolist()) == (
@@ -49,7 +52,7 @@ def test_the_target_follows_by_polyak_averaging_and_each_network_runs_once(netha
     for network in (learner.network, learner.target):
         network.encoder.register_forward_hook(lambda module, inputs, output: calls.append(len(output)))
     before = learner.target.heads["value"].weight.clone()
-    learner.update(Feed(agent, undercroft.open_dataset(nethack_store), 0).next(), 0.1)
+    learner.update(Feed(Material(agent, undercroft.open_dataset(nethack_store)), 0).next(), 0.1)
     after = learner.network.heads["value"].weight
     assert not torch.equal(before, after)
     torch.testing.assert_close(learner.target.heads["value"].weight, 0.75 * before + 0.25 * after)
@@ -63,7 +66,7 @@ def test_every_algorithm_trains_every_encoder_and_core(nethack_store, algorithm,
     agent = make_agent(algorithm, preset=preset, core=core, batch_size=2, seq_len=4)
     agent.network.encoder.initialize()
     metrics = Learner(agent, torch.device("cpu")).update(
-        Feed(agent, undercroft.open_dataset(nethack_store), 0).next(), 1e-3
+        Feed(Material(agent, undercroft.open_dataset(nethack_store)), 0).next(), 1e-3
     )
     assert metrics["loss"].isfinite()
     assert all(p.grad.abs().sum() > 0 for p in agent.network.parameters())
@@ -77,7 +80,7 @@ def test_a_gpu_computes_what_the_cpu_does(nethack_store, preset):
         torch.manual_seed(0)
         agent = make_agent("iql", preset=preset, batch_size=4)
         agent.network.encoder.initialize()
-        sample = Feed(agent, undercroft.open_dataset(nethack_store), 0).next()
+        sample = Feed(Material(agent, undercroft.open_dataset(nethack_store)), 0).next()
         results.append(
             {n: v.item() for n, v in Learner(agent, torch.device(device)).update(sample, 1e-3).items()}
         )

@@ -15,6 +15,7 @@ from undercroft.runs.folder import RunFolder
 from undercroft.training.budget import Budget
 from undercroft.training.feed import Feed
 from undercroft.training.learner import Learner
+from undercroft.training.material import Material
 
 
 def test_a_run_folder_holds_what_happened(tmp_path, recall_store):
@@ -113,7 +114,9 @@ def test_a_time_limit_ends_the_run(tmp_path, recall_store):
 
 
 def test_the_previous_action_is_carried_within_a_game_and_never_into_the_next(recall_run, recall_store):
-    feed = Feed(build_agent(RunFolder(recall_run).read_spec()), undercroft.open_dataset(recall_store), 0)
+    feed = Feed(
+        Material(build_agent(RunFolder(recall_run).read_spec()), undercroft.open_dataset(recall_store)), 0
+    )
     samples = [feed.next() for _ in range(4)]
     previous = np.hstack([sample.inputs.previous_actions for sample in samples])
     actions = np.hstack([sample.steps["actions"] for sample in samples])
@@ -124,7 +127,7 @@ def test_the_previous_action_is_carried_within_a_game_and_never_into_the_next(re
 def test_steps_with_an_unknown_key_teach_nothing(tmp_path, nethack_run):
     dataset = undercroft.open_dataset(make_ttyrec(tmp_path / "a.ttyrec3.bz2", [(b"a", 0, b"\0")] * 5))
     agent = build_agent(RunFolder(nethack_run).read_spec())
-    metrics = Learner(agent, torch.device("cpu")).update(Feed(agent, dataset, 0).next(), 1e-3)
+    metrics = Learner(agent, torch.device("cpu")).update(Feed(Material(agent, dataset), 0).next(), 1e-3)
     assert (metrics["loss"], metrics["grad_norm"]) == (0, 0)
 
 

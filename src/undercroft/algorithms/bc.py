@@ -28,7 +28,11 @@ class BCConfig:
 
 
 def bc_loss(
-    logits: Tensor, actions: Tensor, sizes: Sequence[int], smoothing: float = 0.0, weights: Tensor | None = None
+    logits: Tensor,
+    actions: Tensor,
+    sizes: Sequence[int],
+    smoothing: float = 0.0,
+    weights: Tensor | None = None,
 ) -> Tensor:
     # logits: [batch, time, sum(sizes)]; actions: [batch, time], or [batch, time, heads]; weights: [sum(sizes)]
     loss, first = logits.new_zeros(logits.shape[:2]), 0

@@ -7,7 +7,6 @@ from tyro.conf import Positional, arg
 from undercroft.cli.parsing import Printing, parse
 from undercroft.cli.printing import print_facts, print_json
 from undercroft.errors import require
-from undercroft.game import DEFAULT_GAME
 from undercroft.sources.published import download_data
 
 
@@ -15,7 +14,8 @@ from undercroft.sources.published import download_data
 class Download(Printing):
     tasks: Annotated[Positional[tuple[str, ...]], arg(metavar="TASK [TASK ...]")]
     """Names from `data list`."""
-    game: str = DEFAULT_GAME
+    game: str | None = None
+    """By default, the tasks'."""
 
 
 def main(arguments: Sequence[str]) -> None:

@@ -14,7 +14,7 @@ from undercroft.sources.exporting import export_data
 class Export(Printing):
     store: Annotated[Positional[Path], arg(metavar="STORE")]
     format: str
-    """katakomba (an HDF5 file) or minari (a folder)."""
+    """katakomba (an HDF5 file), minerl (a folder of trajectories) or minari (a folder)."""
     out: Path
 
 

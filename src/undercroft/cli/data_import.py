@@ -13,8 +13,8 @@ from undercroft.system.files import format_bytes
 
 @dataclass(frozen=True)
 class Import(Printing):
-    source: Annotated[Positional[Path], arg(metavar="SOURCE")]
-    """A Katakomba HDF5 file, or an NLD folder, zip or recording."""
+    source: Annotated[Positional[tuple[Path, ...]], arg(metavar="SOURCE [SOURCE ...]")]
+    """Katakomba's HDF5 files; NLD's folders, zips or recordings; or MineRL's folders or zips."""
     out: Path
     """The store to write."""
     character: tuple[str, ...] = ()

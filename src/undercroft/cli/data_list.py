@@ -11,6 +11,7 @@ from undercroft.system.files import format_bytes
 @dataclass(frozen=True)
 class List(Printing):
     game: str = DEFAULT_GAME
+    """nethack or minecraft."""
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -23,7 +24,7 @@ def main(arguments: Sequence[str]) -> None:
         [
             data["task"],
             data["category"] or "",
-            f"{data['steps'] / 1e6:.1f}M",
+            f"{data['steps'] / 1e6:.1f}M" if data["steps"] else "",
             format_bytes(data["download_bytes"]),
             f"{data['reference_score']:,.0f}" if data["reference_score"] else "",
             data["path"] or "no",

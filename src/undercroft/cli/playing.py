@@ -28,7 +28,11 @@ class Playing(Printing, PlayOptions):
     def options(self) -> dict[str, Any]:
         options = {name: getattr(self, name) for name in field_names(PlayOptions)}
         for group in map(vars(self).get, _game_configs()):
-            options |= {f.name: value for f in dataclasses.fields(group) if (value := getattr(group, f.name)) != f.default}  # type: ignore[arg-type]
+            options |= {
+                f.name: value
+                for f in dataclasses.fields(group)
+                if (value := getattr(group, f.name)) != f.default
+            }  # type: ignore[arg-type]
         return options | {"greedy": greedy_or_sampled(self.greedy, self.sample)}
 
 

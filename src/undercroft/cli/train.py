@@ -68,8 +68,10 @@ def _early_recipe(algorithm: str, arguments: Sequence[str]) -> Recipe:
     parser = argparse.ArgumentParser("undercroft train", add_help=False, allow_abbrev=False)
     for flag in ("--game", "--data", "--preset"):
         parser.add_argument(flag)
+    parser.add_argument("--character", nargs="*")
     parser.add_argument("--config", "--config-path", "--config_path")
     early = vars(parser.parse_known_args(arguments)[0])
+    early["character"] = tuple(early["character"] or ())
     return make_recipe(algorithm, early.pop("config"), early)
 
 

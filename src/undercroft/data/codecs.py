@@ -11,13 +11,15 @@ from undercroft.data import video
 from undercroft.data.blocks import Column
 from undercroft.data.schema import Field
 
+CHUNK_STEPS = 4096
+
 
 class Codec(NamedTuple):
     """Both take all the fields of a section."""
 
     pack: Callable[[Sequence[np.ndarray]], bytes]
     unpack: Callable[[bytes, Sequence[Field], int], Sequence[Column]]
-    chunk_steps: int = 4096
+    chunk_steps: int = CHUNK_STEPS
 
 
 def _pack_plain(arrays: Sequence[np.ndarray]) -> bytes:

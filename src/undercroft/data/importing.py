@@ -1,5 +1,6 @@
 """Turning recordings into a store, on all cores. A game supplies the plan; this carries it out."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -49,6 +50,25 @@ class ImportSummary:
     steps: int = 0
     bytes: int = 0
     notices: list[Notice] = field(default_factory=list)
+
+
+def join_plans(plans: Sequence[ImportPlan]) -> ImportPlan:
+    if len({plan.fields for plan in plans}) > 1:
+        kinds = "; ".join(dict.fromkeys(", ".join(field.name for field in plan.fields) for plan in plans))
+        raise UndercroftError(
+            f"The sources do not have the same fields ({kinds}). Import each kind by itself."
+        )
+    for first, second in itertools.combinations(plans, 2):
+        for path in {file.resolve() for file in first.files} & {file.resolve() for file in second.files}:
+            raise UndercroftError(
+                f"Two of the sources include {path}, whose games would count twice. Name one."
+            )
+    return ImportPlan(
+        plans[0].fields,
+        [recording for plan in plans for recording in plan.recordings],
+        [file for plan in plans for file in plan.files],
+        [notice for plan in plans for notice in plan.notices],
+    )
 
 
 def run_import(plan: ImportPlan, game: str, out: Path, workers: int | None = None) -> ImportSummary:

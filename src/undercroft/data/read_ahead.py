@@ -21,7 +21,9 @@ _Part = tuple[Span, slice]
 class ReadAhead:
     """`ahead` must be more than the stream's number of readers, or a chunk is decoded for each of its spans."""
 
-    def __init__(self, dataset: Dataset, names: tuple[str, ...], stream: Stream, first: int, ahead: int) -> None:
+    def __init__(
+        self, dataset: Dataset, names: tuple[str, ...], stream: Stream, first: int, ahead: int
+    ) -> None:
         self._dataset, self._names, self._stream = dataset, names, stream
         self._bounds = [[0, *itertools.accumulate(c.steps for c in e.chunks)] for e in dataset.episodes]
         self._threads = ThreadPoolExecutor(min(usable_cores(), _MAX_THREADS), "decode")
@@ -38,7 +40,11 @@ class ReadAhead:
             if last_use == self._number:
                 del self._chunks[chunk]
         self._number += 1
-        return pieces[0] if len(pieces) == 1 else {n: np.concatenate([p[n] for p in pieces]) for n in self._names}
+        return (
+            pieces[0]
+            if len(pieces) == 1
+            else {n: np.concatenate([p[n] for p in pieces]) for n in self._names}
+        )
 
     def close(self) -> None:
         self._threads.shutdown(cancel_futures=True)

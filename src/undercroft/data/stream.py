@@ -24,7 +24,12 @@ class Stream:
     """
 
     def __init__(
-        self, lengths: Sequence[int], groups: Sequence[Sequence[int]], readers: int, span_steps: int, seed: int
+        self,
+        lengths: Sequence[int],
+        groups: Sequence[Sequence[int]],
+        readers: int,
+        span_steps: int,
+        seed: int,
     ) -> None:
         self._lengths, self._span_steps = lengths, span_steps
         self._groups = [
@@ -40,7 +45,9 @@ class Stream:
 
 
 class _Rota:
-    def __init__(self, episodes: Iterator[int], readers: int, lengths: Sequence[int], span_steps: int) -> None:
+    def __init__(
+        self, episodes: Iterator[int], readers: int, lengths: Sequence[int], span_steps: int
+    ) -> None:
         self._coming, self._spans = episodes, [math.ceil(length / span_steps) for length in lengths]
         self._free = [(0, reader) for reader in range(readers)]
         self._taken: list[list[tuple[int, int]]] = [[] for _ in range(readers)]

@@ -13,7 +13,13 @@ class UniformSampler:
     """A step is drawn in proportion to its entry in `chances`, which has an array for each episode."""
 
     def __init__(
-        self, dataset: Dataset, batch_size: int, seed: int, *, chances: Sequence[np.ndarray], fields: Sequence[str]
+        self,
+        dataset: Dataset,
+        batch_size: int,
+        seed: int,
+        *,
+        chances: Sequence[np.ndarray],
+        fields: Sequence[str],
     ) -> None:
         self._episodes, self._names = list(dataset), dataset._field_names(fields)
         self._batch_size, self._seed, self._batches = batch_size, seed, 0
@@ -27,7 +33,9 @@ class UniformSampler:
         places = np.searchsorted(self._totals, draws * self._totals[-1], side="right")
         episodes = np.searchsorted(self._starts, places, side="right") - 1
         steps = list(zip(episodes.tolist(), (places - self._starts[episodes]).tolist(), strict=True))
-        batch = {name: np.stack([self._episodes[e][name][t : t + 1] for e, t in steps]) for name in self._names}
+        batch = {
+            name: np.stack([self._episodes[e][name][t : t + 1] for e, t in steps]) for name in self._names
+        }
         return batch | {"is_first": np.ones((self._batch_size, 1), bool)}
 
     def state_dict(self) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from undercroft.evaluation.results import Evaluation
 from undercroft.evaluation.seeds import Purpose, game_seeds
 from undercroft.evaluation.supervisor import Supervisor
 from undercroft.evaluation.table import Assignment, Setup
-from undercroft.game import DEFAULT_GAME, Game, game_names, load_game
+from undercroft.game import Game, game_names, game_of_tasks, load_game
 from undercroft.runs.checkpoints import find_checkpoint
 from undercroft.runs.config import TrainConfig
 from undercroft.runs.folder import RunFolder
@@ -129,7 +129,9 @@ def play(
 
 def _split(options: Mapping[str, Any]) -> tuple[PlayOptions, dict[str, Any]]:
     common = field_names(PlayOptions)
-    return PlayOptions(**{n: v for n, v in options.items() if n in common}), {n: v for n, v in options.items() if n not in common}
+    return PlayOptions(**{n: v for n, v in options.items() if n in common}), {
+        n: v for n, v in options.items() if n not in common
+    }
 
 
 def _with_options(game: Game, options: Mapping[str, Any], observe_every: int) -> Game:
@@ -156,7 +158,7 @@ class _Entrant:
 def _script(name: str, options: PlayOptions) -> _Entrant:
     for option in ("checkpoint", "greedy", "sample_temperature"):
         require(getattr(options, option) is None, f"{option} applies to a run's agent, not to {name}.")
-    game = load_game(options.game or DEFAULT_GAME)
+    game = load_game(options.game) if options.game else game_of_tasks(options.character)
     observe_every = sys.maxsize if name == "random" else 1
     players = partial(ScriptedPlayers, script=name)
     return _Entrant(name, game, players, 1, observe_every, [game.default_task], {"play": "scripted"})

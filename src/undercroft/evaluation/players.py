@@ -56,7 +56,9 @@ class NetworkPlayers:
         playing, waits = np.zeros(NETWORK_SEATS, bool), self._state.waits
         playing[list(observations)] = True
         waits = np.where(playing, waits, 1)  # so that an empty seat never makes the network run
-        actions, self._state = self._policy.act_batch(self._batch, replace(self._state, waits=waits), self._generators)
+        actions, self._state = self._policy.act_batch(
+            self._batch, replace(self._state, waits=waits), self._generators
+        )
         if not waits.all() and (feasible := self._game.feasible_rare_actions(self._batch)) is not None:
             assert self._state.probabilities is not None
             self._tally.add(self._state.probabilities, feasible & (waits == 0)[:, None])

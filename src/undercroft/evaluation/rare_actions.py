@@ -23,4 +23,6 @@ class RareActionTally:
         self._counts[seat] = 0
 
     def of(self, seat: int) -> dict[str, list[int]]:
-        return {name: row.tolist() for name, row in zip(self._names, self._counts[seat], strict=True) if row.any()}
+        return {
+            name: row.tolist() for name, row in zip(self._names, self._counts[seat], strict=True) if row.any()
+        }

@@ -102,7 +102,9 @@ class Supervisor:
         self.failures += 1
         self._interruptions[game.number] += 1
         if self._interruptions[game.number] == _ATTEMPTS:
-            raise UndercroftError(f"Game {game.number + 1} was lost {_ATTEMPTS} times, so there is no score: {reason}")
+            raise UndercroftError(
+                f"Game {game.number + 1} was lost {_ATTEMPTS} times, so there is no score: {reason}"
+            )
         say(f"Game {game.number + 1} was lost, and will be played again: {reason}")
         self._standings.pop(game.number, None)
         self._waiting.appendleft(game)

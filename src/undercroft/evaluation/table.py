@@ -129,7 +129,9 @@ def serve(connection: Connection, setup: Setup) -> None:
             table.seat(connection.recv())
             last_report = 0.0
         if time.monotonic() - last_report > _REPORT_SECONDS:
-            connection.send(Standings({one.assignment.number: one.result() for one in table.playing.values()}))
+            connection.send(
+                Standings({one.assignment.number: one.result() for one in table.playing.values()})
+            )
             last_report = time.monotonic()
         for _ in range(_STEPS_BETWEEN_POLLS):
             if table.playing:

@@ -62,7 +62,9 @@ class AgentView(gymnasium.Wrapper[Any, Any, Any, Any]):
 def _arrays(observation: Mapping[str, Any]) -> dict[str, np.ndarray]:
     """Treechop has only the picture."""
     counts, hand = observation.get("inventory", {}), observation.get("equipped_items", {}).get("mainhand")
-    held = (held_number(hand["type"]), max(0, hand["damage"]), max(0, hand["maxDamage"])) if hand else (0, 0, 0)
+    held = (
+        (held_number(hand["type"]), max(0, hand["damage"]), max(0, hand["maxDamage"])) if hand else (0, 0, 0)
+    )
     return {
         "pov": observation["pov"],
         "inventory": np.array([counts.get(item, 0) for item in ITEMS], np.int16),

@@ -15,8 +15,13 @@ _CAPTION_LINES = 3
 
 def _belongings(observation: Mapping[str, np.ndarray]) -> list[str]:
     kind, damage, most = observation["held"].tolist()
-    hand = f"hand: {HELD[kind] if 0 <= kind < len(HELD) else 'unknown'}" + (f" {most - damage}/{most}" * (most > 0))
-    return [hand, *(f"{n:>4} {item}" for item, n in zip(ITEMS, observation["inventory"].tolist(), strict=True) if n)]
+    hand = f"hand: {HELD[kind] if 0 <= kind < len(HELD) else 'unknown'}" + (
+        f" {most - damage}/{most}" * (most > 0)
+    )
+    return [
+        hand,
+        *(f"{n:>4} {item}" for item, n in zip(ITEMS, observation["inventory"].tolist(), strict=True) if n),
+    ]
 
 
 def draw_picture(observation: Mapping[str, np.ndarray]) -> np.ndarray:
@@ -35,6 +40,9 @@ def draw_lines(observation: Mapping[str, np.ndarray]) -> list[str]:
     rows = min(32, max(4, shutil.get_terminal_size().lines - _CAPTION_LINES))
     pixels = np.asarray(Image.fromarray(observation["pov"]).resize((2 * rows,) * 2, Image.Resampling.BOX))
     pairs = np.concatenate((pixels[0::2], pixels[1::2]), -1).tolist()
-    lines = ["".join("\x1b[38;2;{};{};{};48;2;{};{};{}m▀".format(*pair) for pair in row) + "\x1b[0m" for row in pairs]
+    lines = [
+        "".join("\x1b[38;2;{};{};{};48;2;{};{};{}m▀".format(*pair) for pair in row) + "\x1b[0m"
+        for row in pairs
+    ]
     notes = _belongings(observation)
     return [line + (f"  {notes[number]}" if number < len(notes) else "") for number, line in enumerate(lines)]

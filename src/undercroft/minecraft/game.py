@@ -63,7 +63,11 @@ class Minecraft(Game):
         root = Path(os.environ.get("MINERL_DATA_ROOT") or "~/.minerl").expanduser()
         return {
             name: PublishedData(
-                record.rstrip("/"), f"{task.env_id}.zip", None, int(task.download_gigabytes * 1e9), root / task.env_id
+                record.rstrip("/"),
+                f"{task.env_id}.zip",
+                None,
+                int(task.download_gigabytes * 1e9),
+                root / task.env_id,
             )
             for name, task in TASKS.items()
             if task.download_gigabytes
@@ -114,7 +118,9 @@ class Minecraft(Game):
 
     def play_limits(self) -> PlayLimits:
         # Each real game is a Minecraft process of several GB, which takes minutes to start.
-        return PlayLimits(seats=1, workers=1, hang_seconds=3600) if self.play.env == "minerl" else PlayLimits()
+        return (
+            PlayLimits(seats=1, workers=1, hang_seconds=3600) if self.play.env == "minerl" else PlayLimits()
+        )
 
     def make_env(self, task: str, max_steps: int | None = None) -> gymnasium.Env[Any, Any]:
         from undercroft import minecraft
@@ -153,4 +159,6 @@ class Minecraft(Game):
         return draw_lines(observation)
 
     def quickstart_sizes(self) -> QuickstartSizes:
-        return QuickstartSizes(demonstrations=160, demonstration_steps=900, minutes=3, episodes=32, max_steps=3000)
+        return QuickstartSizes(
+            demonstrations=160, demonstration_steps=900, minutes=3, episodes=32, max_steps=3000
+        )

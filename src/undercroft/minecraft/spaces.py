@@ -1,12 +1,15 @@
 """The observation and action spaces of MineRLObtainDiamond-v0, in gymnasium's terms."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
+from undercroft.errors import UndercroftError, unknown
 from undercroft.minecraft.names import BUTTONS, COMMANDS, HELD, ITEMS, MAX_COUNT, MAX_DAMAGE, POV_SHAPE
+
+_NO_OP = dict.fromkeys(BUTTONS, 0) | dict.fromkeys(COMMANDS, "none") | {"camera": (0.0, 0.0)}
 
 
 class Enum(spaces.Space[str]):
@@ -51,3 +54,24 @@ def action_space() -> spaces.Dict:
     parts: dict[str, spaces.Space[Any]] = {name: spaces.Discrete(2) for name in BUTTONS}
     parts |= {name: Enum(options) for name, options in COMMANDS.items()}
     return spaces.Dict(parts | {"camera": spaces.Box(-180, 180, (2,), np.float32)})
+
+
+def whole_action(action: Mapping[str, Any]) -> dict[str, Any]:
+    """The action, checked, with its missing keys doing nothing."""
+    whole: dict[str, Any] = _NO_OP | dict(action)
+    for key in whole.keys() - _NO_OP.keys():
+        raise unknown("action key", str(key), _NO_OP)
+    for command, options in COMMANDS.items():
+        if whole[command] not in options:
+            raise UndercroftError(
+                f"{command} takes one of the names {', '.join(options)}, not {whole[command]!r}."
+            )
+    for button in BUTTONS:
+        if whole[button] not in (0, 1):
+            raise UndercroftError(f"{button} takes 0 or 1, not {whole[button]!r}.")
+    camera = np.asarray(whole["camera"], float)
+    if camera.shape != (2,) or not (abs(camera[0]) <= 180 and abs(camera[1]) <= 180):
+        raise UndercroftError(
+            f"camera takes a pitch and a yaw from -180 to 180 degrees, not {whole['camera']!r}."
+        )
+    return whole

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from undercroft.errors import unknown
 
 SANDBOX = "sandbox"
+TREECHOP_LOGS = 64
 
 
 class Task(NamedTuple):

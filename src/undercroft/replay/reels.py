@@ -105,11 +105,15 @@ def captions(reel: Reel, frame: Frame) -> list[str]:
     chosen = zip(firsts, np.atleast_1d(frame.action).tolist(), strict=True)
     # With several heads, each one's first option is to do nothing, which goes without saying.
     idle = firsts.tolist() if len(heads) > 1 else []
-    taken = [names[first + n] if n >= 0 else "unknown" for first, n in chosen if first + n not in idle or n < 0]
+    taken = [
+        names[first + n] if n >= 0 else "unknown" for first, n in chosen if first + n not in idle or n < 0
+    ]
     length = "" if reel.steps is None else f"/{reel.steps - 1}"
     ending = f"  end: {frame.end}" if frame.end else ""
     lines = [f"step {frame.step}{length}  score {frame.score:g}  action: {' '.join(taken) or 'none'}{ending}"]
     if frame.probabilities is not None:
         likeliest = [n for n in np.argsort(-frame.probabilities, kind="stable") if n not in idle][:_LIKELIEST]
-        lines.append("likeliest: " + "   ".join(f"{names[n]} {frame.probabilities[n]:.0%}" for n in likeliest))
+        lines.append(
+            "likeliest: " + "   ".join(f"{names[n]} {frame.probabilities[n]:.0%}" for n in likeliest)
+        )
     return lines

@@ -114,7 +114,8 @@ class TrainConfig:
             fractions="rnn_dropout jump_chance holdout",
         )
         require(
-            self.sampler == "sequential" or (self.core, self.seq_len, self.use_prev_action) == ("none", 1, False),
+            self.sampler == "sequential"
+            or (self.core, self.seq_len, self.use_prev_action) == ("none", 1, False),
             f"The sampler {self.sampler} draws single steps, so it needs core none, seq_len 1 and no "
             "use_prev_action. For an agent with memory, use the sampler sequential.",
         )

@@ -73,15 +73,27 @@ class Policy:
         """The same for `[games, ...]` observations. `generators` gives each game its own random numbers."""
         choosing = np.broadcast_to(np.equal(state.waits, 0), len(state.memory))
         waits = np.where(choosing, self._agent.game.action_repeat, state.waits) - 1
-        actions, memory, probabilities = self._controls.held(state.previous_actions), state.memory, state.probabilities
-        if choosing.any() or self.network.core.state_size:  # a memory must see every step, as it did in training
+        actions, memory, probabilities = (
+            self._controls.held(state.previous_actions),
+            state.memory,
+            state.probabilities,
+        )
+        if (
+            choosing.any() or self.network.core.state_size
+        ):  # a memory must see every step, as it did in training
             with torch.no_grad():
                 logits, memory = self.logits(observations, state)
-            heads = [(head / self.temperature).softmax(-1).numpy() for head in logits.cpu().split(self._sizes, -1)]
+            heads = [
+                (head / self.temperature).softmax(-1).numpy() for head in logits.cpu().split(self._sizes, -1)
+            ]
             rngs = generators or [self._rng] * len(logits)
-            chosen = self._choose([head[choosing] for head in heads], [rngs[n] for n in np.flatnonzero(choosing)])
+            chosen = self._choose(
+                [head[choosing] for head in heads], [rngs[n] for n in np.flatnonzero(choosing)]
+            )
             actions[choosing], fresh = self._controls.masked(chosen), np.concatenate(heads, -1)
-            probabilities = fresh if probabilities is None else np.where(choosing[:, None], fresh, probabilities)
+            probabilities = (
+                fresh if probabilities is None else np.where(choosing[:, None], fresh, probabilities)
+            )
         return actions, PolicyState(memory, actions, probabilities, waits)
 
     def logits(self, observations: Mapping[str, np.ndarray], state: PolicyState) -> tuple[Tensor, Tensor]:

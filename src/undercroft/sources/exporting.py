@@ -14,7 +14,8 @@ def export_data(store: StrPath, out: StrPath, *, format: str) -> None:
     """Write the store's games to `out`, which must not exist.
 
     Args:
-        format: `katakomba` writes an HDF5 file. `minari` writes a folder, which `minari.load_dataset`
+        format: `katakomba` writes an HDF5 file, and `minerl` a folder of trajectories.
+            `minari` writes a folder, which `minari.load_dataset`
             finds by its name if it lies in Minari's datasets folder.
     """
     with open_dataset(store) as dataset:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
@@ -10,7 +11,7 @@ from filelock import FileLock
 
 from undercroft.data import layout
 from undercroft.data.dataset import Dataset, Mode
-from undercroft.data.importing import ImportPlan, ImportSummary, Notice, run_import
+from undercroft.data.importing import ImportPlan, ImportSummary, Notice, join_plans, run_import
 from undercroft.data.store import Store
 from undercroft.errors import UndercroftError, require
 from undercroft.game import game_names, load_game
@@ -22,19 +23,30 @@ Characters = str | Sequence[str] | None
 
 
 def import_data(
-    source: StrPath, out: StrPath, *, character: Characters = None, workers: int | None = None
+    source: StrPath | Sequence[StrPath],
+    out: StrPath,
+    *,
+    character: Characters = None,
+    workers: int | None = None,
 ) -> ImportSummary:
     """Convert recordings to a store at `out`, which must not exist.
 
     Args:
-        source: A Katakomba HDF5 file, or an NLD folder, zip or recording.
+        source: One or several of: a Katakomba HDF5 file; an NLD folder, zip or recording; a MineRL folder or zip.
         character: Keep only the games of these tasks.
         workers: Processes to use; by default, one for each core.
     """
     refuse_existing(Path(out))
     require(workers is None or workers > 0, "workers must be at least 1.")
-    game, plan = _plan(Path(source), character)
-    return run_import(plan, game, Path(out), workers)
+    named = [source] if isinstance(source, str | os.PathLike) else source
+    paths = {Path(path).resolve(): Path(path) for path in named}.values()
+    require(bool(paths), "Name at least one source.")
+    games, plans = zip(*(_plan(path, character) for path in paths), strict=True)
+    require(
+        len(set(games)) == 1,
+        f"A store holds one game, and the sources are of {' and '.join(sorted(set(games)))}.",
+    )
+    return run_import(join_plans(plans), games[0], Path(out), workers)
 
 
 def open_dataset(path: StrPath, mode: Mode = "compressed", *, character: Characters = None) -> Dataset:
@@ -99,5 +111,5 @@ def _plan(source: Path, character: Characters) -> tuple[str, ImportPlan]:
             return name, plan
     raise UndercroftError(
         f"{source} is not a store, and holds no recordings in a known format "
-        "(Katakomba's HDF5, or NLD's ttyrec files in a folder or zip)."
+        "(Katakomba's HDF5, or NLD's ttyrec files or MineRL's trajectories in a folder or zip)."
     )

@@ -1,6 +1,7 @@
 """The published datasets: listing them, and fetching and converting each once."""
 
 import hashlib
+import importlib
 import shutil
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
@@ -12,8 +13,9 @@ from filelock import FileLock
 from undercroft.data.store import Store, fingerprint
 from undercroft.data.writer import write_store
 from undercroft.errors import DamagedError, UndercroftError, require
-from undercroft.game import DEFAULT_GAME, Game, PublishedData, load_game
+from undercroft.game import DEFAULT_GAME, Game, PublishedData, game_of_tasks, load_game
 from undercroft.sources.opening import import_data, notice_lines, prepare_store
+from undercroft.sources.transfer import TransferError, fetch
 from undercroft.system.files import cache_folder, format_bytes
 from undercroft.system.progress import say
 
@@ -28,17 +30,15 @@ def list_data(game: str = DEFAULT_GAME) -> list[dict[str, Any]]:
             "steps": data.steps,
             "download_bytes": data.bytes,
             "reference_score": rules.reference_score(task),
-            "path": next(
-                (str(path) for path in (data.local_copy, _store_path(data)) if path.is_file()), None
-            ),
+            "path": next((str(path) for path in (data.local_copy, _store_path(data)) if path.exists()), None),
         }
         for task, data in rules.published_data().items()
     ]
 
 
-def download_data(tasks: str | Sequence[str], game: str = DEFAULT_GAME) -> dict[str, Path]:
-    """Each task's store, downloaded and converted unless it is here already."""
-    rules = load_game(game)
+def download_data(tasks: str | Sequence[str], game: str | None = None) -> dict[str, Path]:
+    """Each task's store, downloaded and converted unless it is here already. The tasks tell the game."""
+    rules = load_game(game) if game else game_of_tasks(tasks)
     return {task: _task_store(rules, task) for task in rules.tasks(tasks)}
 
 
@@ -64,7 +64,7 @@ def _task_store(game: Game, task: str) -> Path:
     published = game.published_data()
     require(task in published, f"There is no published dataset of {task}. Name your own by --data.")
     data = published[task]
-    if data.local_copy.is_file():
+    if data.local_copy.exists():
         try:
             return prepare_store(data.local_copy)
         except DamagedError as error:
@@ -72,19 +72,17 @@ def _task_store(game: Game, task: str) -> Path:
     store = _store_path(data)
     if store.exists():
         return store
-    from undercroft.sources import hub  # the Hub's client takes a while to import
-
     with FileLock(_folder() / f"{store.stem}.lock"):  # whoever comes second waits here, then finds the store
         if not store.exists():
             say(
                 f"Fetching {task} (about {format_bytes(data.bytes)}) from {data.repository}, once, to {store}"
             )
             try:
-                file = hub.download(data.repository, data.filename, store.with_suffix(".download"))
-            except hub.TransferError as error:
+                file = _download(data, store.with_suffix(".download"))
+            except TransferError as error:
                 raise UndercroftError(
                     f"{error} To do without it, name a local file by --data PATH or put it at {data.local_copy}; "
-                    f"or make your own data: undercroft record --character {task} --out {task}.store"
+                    f"or make your own data: undercroft record --game {game.name} --out games.store"
                 ) from error
             try:
                 for line in notice_lines(import_data(file, store).notices):
@@ -94,6 +92,15 @@ def _task_store(game: Game, task: str) -> Path:
                 raise
         shutil.rmtree(store.with_suffix(".download"), ignore_errors=True)
     return store
+
+
+def _download(data: PublishedData, folder: Path) -> Path:
+    target = folder / Path(data.filename).name
+    if target.exists():
+        return target
+    # Imported late, as the Hub's client takes a while.
+    host = importlib.import_module(f"undercroft.sources.{'web' if '://' in data.repository else 'hub'}")
+    return fetch(host.describe(data.repository, data.filename), target)
 
 
 def _store_path(data: PublishedData) -> Path:

@@ -13,7 +13,6 @@ from undercroft.algorithms import TDConfig
 from undercroft.data.replay_buffer import ReplayBuffer
 from undercroft.data.sequential import SequentialBuffer
 from undercroft.nn.network import Inputs
-from undercroft.runs.agent import Agent
 from undercroft.training.material import Material
 from undercroft.training.rewards import RewardScaler
 
@@ -38,7 +37,8 @@ class Sample(NamedTuple):
 class Feed:
     """With `measuring`, nothing is augmented."""
 
-    def __init__(self, agent: Agent, material: Material, seed: int, *, measuring: bool = False) -> None:
+    def __init__(self, material: Material, seed: int, *, measuring: bool = False) -> None:
+        agent = material.agent
         config, rows = agent.config, agent.config.batch_size
         self._game, self._game_config, self._encoder = agent.game, agent.game_config, agent.network.encoder
         self._seq_len, self._seed, self._measuring = config.seq_len, seed, measuring

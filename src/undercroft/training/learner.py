@@ -19,7 +19,9 @@ Memories = dict[str, Tensor]
 
 
 class Learner:
-    def __init__(self, agent: Agent, device: torch.device, action_shares: Callable[[], Tensor] | None = None) -> None:
+    def __init__(
+        self, agent: Agent, device: torch.device, action_shares: Callable[[], Tensor] | None = None
+    ) -> None:
         self._action_shares = action_shares
         self._config, self._algorithm, self._device = agent.config, agent.algorithm, device
         self.network = agent.network.to(device).train()
@@ -28,7 +30,9 @@ class Learner:
             {"params": [p for p in self._parameters.values() if p.ndim > 1]},
             {"params": [p for p in self._parameters.values() if p.ndim <= 1], "weight_decay": 0.0},
         ]
-        self._optimizer = torch.optim.AdamW(groups, weight_decay=self._config.weight_decay, eps=self._config.adam_epsilon, fused=True)
+        self._optimizer = torch.optim.AdamW(
+            groups, weight_decay=self._config.weight_decay, eps=self._config.adam_epsilon, fused=True
+        )
         exempt = set(self.network.encoder.unpenalized())
         self._penalized = [p for p in groups[0]["params"] if p not in exempt] if self._config.l2 else []
         self.target = None

@@ -31,7 +31,7 @@ class Loop:
     ) -> None:
         self._run, self._agent, self._config, self._held_out = run, agent, agent.config, held_out
         self._learner = Learner(agent, device, data.action_shares)
-        self._feed = Feed(agent, data, agent.config.train_seed)
+        self._feed = Feed(data, agent.config.train_seed)
         self._budget = Budget(agent.config, data.epoch_steps)
         self._latest: dict[str, float] = {}
         self.step, self.seconds = 0, 0.0
@@ -99,7 +99,7 @@ class Loop:
         weights = self._learner.network.state_dict()
         self._require_finite(all(bool(tensor.isfinite().all()) for tensor in weights.values()))
         if len(self._held_out.dataset):
-            feed = Feed(self._agent, self._held_out, seed=0, measuring=True)
+            feed = Feed(self._held_out, seed=0, measuring=True)
             feed.scale_rewards_as(position)
             steps = min(_HELD_OUT_STEPS, self._held_out.dataset.steps)
             batches = math.ceil(steps / (self._config.batch_size * self._config.seq_len))

@@ -33,28 +33,31 @@ class Material:
     """What needs a pass over the actions is worked out only when it is asked for."""
 
     def __init__(self, agent: Agent, dataset: Dataset) -> None:
-        self._agent, self.dataset = agent, dataset
+        self.agent, self.dataset = agent, dataset
 
     @property
     def epoch_steps(self) -> int:
         """The replay sampler mixes tasks equally, so its epoch ends when the smallest has had one pass."""
-        if self._agent.config.sampler != "replay":
+        if self.agent.config.sampler != "replay":
             return self.dataset.steps
         lengths = [episode.steps for episode in self.dataset.episodes]
         return len(self._by_task) * min(sum(lengths[n] for n in group) for group in self._by_task)
 
     @cached_property
     def action_counts(self) -> np.ndarray:
-        return count_actions(self._actions, self._agent.game.action_sizes)
+        return count_actions(self._actions, self.agent.game.action_sizes)
 
     def action_shares(self) -> Tensor:
         return self._shares
 
     def sampler(self, seed: int, fields: Sequence[str], *, measuring: bool) -> Sampler:
         """Measuring walks through the games, since a buffer would take long to fill."""
-        config, dataset = self._agent.config, self.dataset
-        by_sequence, is_td = config.sampler == "sequential", isinstance(self._agent.algorithm.config, TDConfig)
-        require(by_sequence or not is_td, f"The sampler {config.sampler} gives no next step. Use bc, or sequential.")
+        config, dataset = self.agent.config, self.dataset
+        by_sequence, is_td = config.sampler == "sequential", isinstance(self.agent.algorithm.config, TDConfig)
+        require(
+            by_sequence or not is_td,
+            f"The sampler {config.sampler} gives no next step. Use bc, or sequential.",
+        )
         if by_sequence or measuring:
             return SequentialBuffer(
                 dataset,
@@ -79,18 +82,18 @@ class Material:
 
     @cached_property
     def _chances(self) -> list[np.ndarray]:
-        chances = [self._agent.game.step_chances(actions, self._agent.game_config) for actions in self._actions]
+        chances = [self.agent.game.step_chances(actions, self.agent.game_config) for actions in self._actions]
         require(any(map(np.any, chances)), f"No step of {self.dataset.path} is left to learn from.")
         return chances
 
     @cached_property
     def _shares(self) -> Tensor:
         counts = self.action_counts
-        return torch.from_numpy(counts * len(self._agent.game.action_sizes) / counts.sum()).float()
+        return torch.from_numpy(counts * len(self.agent.game.action_sizes) / counts.sum()).float()
 
     @cached_property
     def _by_task(self) -> list[list[int]]:
         groups: dict[str | None, list[int]] = {}
         for number, episode in enumerate(self.dataset.episodes):
-            groups.setdefault(self._agent.game.episode_task(episode.metadata), []).append(number)
+            groups.setdefault(self.agent.game.episode_task(episode.metadata), []).append(number)
         return list(groups.values())

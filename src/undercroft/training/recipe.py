@@ -9,7 +9,7 @@ from typing import Any
 from undercroft.algorithms import Algorithm, Encoder
 from undercroft.algorithms.loading import defined_in
 from undercroft.errors import require, unknown
-from undercroft.game import DEFAULT_GAME, Game, load_game
+from undercroft.game import Game, game_of_tasks, load_game
 from undercroft.runs.agent import Code, algorithm_class
 from undercroft.runs.config import TrainConfig
 from undercroft.sources.opening import game_of
@@ -57,7 +57,7 @@ def make_recipe(algorithm: StrPath, config: StrPath | None, given: Mapping[str, 
         for n in ("data", "out", "init_from", "checkpoints_path")
     }
 
-    game = _choose_game(choices["game"], paths["data"])
+    game = _choose_game(choices["game"], paths["data"], choices["character"])
     name, code = _find_code(str(algorithm), values)
     preset = str(choices["preset"] or "small").lower()
     configs = _fill_configs(
@@ -75,10 +75,10 @@ def make_recipe(algorithm: StrPath, config: StrPath | None, given: Mapping[str, 
     return Recipe(game, name, preset, tasks, paths["data"], out, paths["init_from"], code, configs)
 
 
-def _choose_game(name: str | None, data: Path | None) -> Game:
+def _choose_game(name: str | None, data: Path | None, tasks: Any) -> Game:
     found = None if data is None else game_of(data)
     require(None in (name, found) or name == found, f"{data} holds games of {found}, not of {name}.")
-    return load_game(name or found or DEFAULT_GAME)
+    return load_game(chosen) if (chosen := name or found) else game_of_tasks(tasks)
 
 
 def _find_code(algorithm: str, values: Mapping[str, Any]) -> tuple[str, Code]:

@@ -18,4 +18,7 @@ def direct_features(inventory: np.ndarray, held: np.ndarray) -> np.ndarray:
 
 
 def prepare(observations: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    return {"pov": observations["pov"], "direct": direct_features(observations["inventory"], observations["held"])}
+    return {
+        "pov": observations["pov"],
+        "direct": direct_features(observations["inventory"], observations["held"]),
+    }

@@ -33,7 +33,9 @@ class Impala(Encoder):
         self.stages = nn.Sequential()
         for inputs, channels in itertools.pairwise(_CHANNELS):
             blocks = (_Residual(channels) for _ in range(_BLOCKS_A_STAGE))
-            self.stages.append(nn.Sequential(nn.Conv2d(inputs, channels, 3, padding=1), nn.MaxPool2d(3, 2), *blocks))
+            self.stages.append(
+                nn.Sequential(nn.Conv2d(inputs, channels, 3, padding=1), nn.MaxPool2d(3, 2), *blocks)
+            )
         self.picture = nn.Linear(_CHANNELS[-1] * _LAST_SIDE**2, _HIDDEN)
         self.joint = nn.Linear(self.width, _HIDDEN)
 
@@ -51,7 +53,9 @@ class Impala(Encoder):
             if isinstance(layer, nn.Conv2d | nn.Linear):
                 _glorot(layer, [len(layer.weight)])
         blocks = [module for module in self.modules() if isinstance(module, _Residual)]
-        for block in blocks:  # FixUp: each block starts as the identity, and learns at a rate that suits the depth
+        for (
+            block
+        ) in blocks:  # FixUp: each block starts as the identity, and learns at a rate that suits the depth
             deviation = (len(blocks) ** -0.5 / block.first.weight[0].numel()) ** 0.5 / _TRUNCATED_DEVIATION
             nn.init.trunc_normal_(block.first.weight, 0, deviation, -2 * deviation, 2 * deviation)
             nn.init.zeros_(block.second.weight)

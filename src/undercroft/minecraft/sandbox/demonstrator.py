@@ -96,7 +96,9 @@ class Demonstrator:
         if log is None:
             return self._tilt_to(5, 10) | self._walk()
         work = self._work_at(log)
-        close_enough = log.ground_distance <= _ARMS_LENGTH or ("attack" in work and self._world.body.step_ahead())
+        close_enough = log.ground_distance <= _ARMS_LENGTH or (
+            "attack" in work and self._world.body.step_ahead()
+        )
         return work if close_enough or abs(log.yaw) > 30 else work | self._walk()
 
     def _dig(self) -> Choices:
@@ -108,7 +110,11 @@ class Demonstrator:
     def _walk(self) -> Choices:
         target = self._world.target
         in_the_way = target is not None and target.distance < 1
-        return _FORWARD | ({"jump": "yes"} if self._world.body.step_ahead() else {}) | (_ATTACK if in_the_way else {})
+        return (
+            _FORWARD
+            | ({"jump": "yes"} if self._world.body.step_ahead() else {})
+            | (_ATTACK if in_the_way else {})
+        )
 
     def _work_at(self, seen: _Sighting) -> Choices:
         target = self._world.target
@@ -150,7 +156,12 @@ def _stock_to_make(counts: Mapping[str, int]) -> str | None:
 
 @njit(cache=True, fastmath=True)
 def _handiest(
-    blocks: np.ndarray, faces: np.ndarray, lengths: np.ndarray, axes: tuple[rays.Vector, ...], kind: int, within: float
+    blocks: np.ndarray,
+    faces: np.ndarray,
+    lengths: np.ndarray,
+    axes: tuple[rays.Vector, ...],
+    kind: int,
+    within: float,
 ) -> int:
     """The place of the visible block of that kind that is nearest, and nearest to the crosshair; or -1."""
     best, lowest = -1, 1e9
@@ -167,7 +178,9 @@ def _handiest(
 
 
 @njit(cache=True, fastmath=True)
-def _middle_of(place: int, faces: np.ndarray, lengths: np.ndarray, axes: tuple[rays.Vector, ...]) -> rays.Vector:
+def _middle_of(
+    place: int, faces: np.ndarray, lengths: np.ndarray, axes: tuple[rays.Vector, ...]
+) -> rays.Vector:
     """From the eye to the middle of what shows of a block."""
     (x, y, z), pixels = axes[0], 1e-3  # a block may be under the crosshair, and yet between the pixels
     x, y, z = x * pixels, y * pixels, z * pixels

@@ -6,15 +6,13 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from undercroft.errors import UndercroftError, require, unknown
+from undercroft.errors import require
 from undercroft.minecraft import spaces
 from undercroft.minecraft.crafting import REWARDS
-from undercroft.minecraft.names import BUTTONS, COMMANDS, ITEMS, TICKS_A_SECOND
+from undercroft.minecraft.names import ITEMS, TICKS_A_SECOND
 from undercroft.minecraft.sandbox.terrain import make_world
 from undercroft.minecraft.sandbox.world import World
 from undercroft.minecraft.tasks import SANDBOX, TASKS
-
-_NO_OP = dict.fromkeys(BUTTONS, 0) | dict.fromkeys(COMMANDS, "none") | {"camera": (0.0, 0.0)}
 
 
 class SandboxEnv(gymnasium.Env[dict[str, Any], Mapping[str, Any]]):
@@ -35,7 +33,9 @@ class SandboxEnv(gymnasium.Env[dict[str, Any], Mapping[str, Any]]):
         render_every: int = 1,
         render_mode: str | None = None,
     ) -> None:
-        require(min(max_episode_steps, render_every) > 0, "max_episode_steps and render_every must be at least 1.")
+        require(
+            min(max_episode_steps, render_every) > 0, "max_episode_steps and render_every must be at least 1."
+        )
         self.observation_space, self.action_space = spaces.observation_space(), spaces.action_space()
         self._max_steps, self._render_every, self.render_mode = max_episode_steps, render_every, render_mode
         self._playing = False
@@ -51,7 +51,7 @@ class SandboxEnv(gymnasium.Env[dict[str, Any], Mapping[str, Any]]):
     def step(self, action: Mapping[str, Any]) -> tuple[dict[str, Any], float, bool, bool, dict[str, Any]]:
         require(self._playing, "No game is in play. Call reset first.")
         self._hand = self._world.inventory.hand()  # as in MineRL, the hand is seen a step late
-        self._world.tick(_checked(action))
+        self._world.tick(spaces.whole_action(action))
         self._tick += 1
         counts = self._world.inventory.counts
         reward = sum(self._unpaid.pop(item) for item in list(self._unpaid) if counts[item])
@@ -74,19 +74,3 @@ class SandboxEnv(gymnasium.Env[dict[str, Any], Mapping[str, Any]]):
             "inventory": {item: np.array(counts.get(item, 0)) for item in ITEMS},
             "equipped_items": {"mainhand": hand},
         }
-
-
-def _checked(action: Mapping[str, Any]) -> dict[str, Any]:
-    whole: dict[str, Any] = _NO_OP | dict(action)
-    for key in whole.keys() - _NO_OP.keys():
-        raise unknown("action key", str(key), _NO_OP)
-    for command, options in COMMANDS.items():
-        if whole[command] not in options:
-            raise UndercroftError(f"{command} takes one of the names {', '.join(options)}, not {whole[command]!r}.")
-    for button in BUTTONS:
-        if whole[button] not in (0, 1):
-            raise UndercroftError(f"{button} takes 0 or 1, not {whole[button]!r}.")
-    camera = np.asarray(whole["camera"], float)
-    if camera.shape != (2,) or not (abs(camera[0]) <= 180 and abs(camera[1]) <= 180):
-        raise UndercroftError(f"camera takes a pitch and a yaw from -180 to 180 degrees, not {whole['camera']!r}.")
-    return whole

@@ -65,7 +65,10 @@ class Inventory:
             return
         recipe = RECIPES[command][item]
         left = self.counts - Counter(recipe.needs)
-        if command == "nearbySmelt" and sum(_BURNING_TICKS.get(n, 0) * left[n] for n in left) < _SMELTING_TICKS:
+        if (
+            command == "nearbySmelt"
+            and sum(_BURNING_TICKS.get(n, 0) * left[n] for n in left) < _SMELTING_TICKS
+        ):
             return
         for name, count in recipe.needs.items():
             self.remove(name, count)

@@ -113,10 +113,20 @@ def survey(
                 down, across = (row & gap, column & gap) if gap < 4 else (0, 0)
                 if gap < 4 and not (down or across):
                     continue
-                top, bottom, left, right, clear = row - down, row + down, column - across, column + across, 0.0
+                top, bottom, left, right, clear = (
+                    row - down,
+                    row + down,
+                    column - across,
+                    column + across,
+                    0.0,
+                )
                 if gap < 4 and bottom < SIDE and right < SIDE:
                     face, a, b = faces[top, left], lengths[top, left], lengths[bottom, right]
-                    alike = (face == faces[top, right]) & (face == faces[bottom, left]) & (face == faces[bottom, right])
+                    alike = (
+                        (face == faces[top, right])
+                        & (face == faces[bottom, left])
+                        & (face == faces[bottom, right])
+                    )
                     if alike and (gap == 1 or face >= 0):
                         # Over a plane, the inverse of the length is linear in the pixel.
                         faces[row, column], lengths[row, column] = face, 2 * a * b / max(a + b, 1e-9)
@@ -152,7 +162,9 @@ def paint(
             if face < 0:
                 height = min(1.0, max(0.0, 1.6 * ray[1] / norm))
                 for channel in range(3):
-                    picture[row, column, channel] = _HAZE[channel] + height * (_ZENITH[channel] - _HAZE[channel])
+                    picture[row, column, channel] = _HAZE[channel] + height * (
+                        _ZENITH[channel] - _HAZE[channel]
+                    )
                 continue
             axis = face & 3
             u = eye[2] + length * ray[2] if axis == 0 else eye[0] + length * ray[0]

@@ -12,7 +12,9 @@ _VEINS = {"coal_ore": (20, 64, 12), "iron_ore": (20, 64, 8), "diamond_ore": (1, 
 
 def make_world(rng: np.random.Generator) -> tuple[np.ndarray, tuple[float, float, float]]:
     """The blocks, and a place to stand as (x, y, z)."""
-    ground = np.rint(_MEAN_GROUND + 1.5 * _smooth_noise(rng, 48) + 0.4 * _smooth_noise(rng, 16)).astype(np.int8)
+    ground = np.rint(_MEAN_GROUND + 1.5 * _smooth_noise(rng, 48) + 0.4 * _smooth_noise(rng, 16)).astype(
+        np.int8
+    )
     depth = ground - np.arange(HEIGHT, dtype=np.int8)[:, None, None]
     layers = np.array([AIR, KIND["grass"], *[KIND["dirt"]] * (_SOIL - 1), KIND["stone"]], np.uint8)
     blocks = layers[(depth + 1).clip(0, _SOIL + 1)]
@@ -32,7 +34,9 @@ def _smooth_noise(rng: np.random.Generator, wavelength: float) -> np.ndarray:
     return (noise - noise.mean()) / noise.std()
 
 
-def _add_veins(blocks: np.ndarray, rng: np.random.Generator, ore: int, veins: int, below: int, size: int) -> None:
+def _add_veins(
+    blocks: np.ndarray, rng: np.random.Generator, ore: int, veins: int, below: int, size: int
+) -> None:
     corners = rng.integers((1, 0, 0), (below - 1, WIDTH, WIDTH), (veins, 1, 3))
     cells = corners + rng.integers((2, 2, 3), size=(veins, size, 3))
     y, z, x = cells.reshape(-1, 3).T % WIDTH

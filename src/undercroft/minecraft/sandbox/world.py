@@ -84,7 +84,11 @@ class World:
         if place >= 0:
             y, z, x = _cell(place)
             back = -1 if self.axes[0][axis] > 0 else 1
-            cell = (y + back * (axis == 1), (z + back * (axis == 2)) % WIDTH, (x + back * (axis == 0)) % WIDTH)
+            cell = (
+                y + back * (axis == 1),
+                (z + back * (axis == 2)) % WIDTH,
+                (x + back * (axis == 0)) % WIDTH,
+            )
             free = cell[0] < HEIGHT and self.blocks[cell] == AIR and not self.body.fills(*cell)
             self.target = Target(place, BLOCKS[self.flat[place]].name, distance, cell if free else None)
 

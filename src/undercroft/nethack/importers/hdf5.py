@@ -9,8 +9,9 @@ from typing import Any
 import h5py
 import numpy as np
 
+from undercroft.data.codecs import CHUNK_STEPS
 from undercroft.data.importing import Converted, ImportPlan, Notice, Recording
-from undercroft.data.writer import CHUNK_STEPS, EpisodeEncoder
+from undercroft.data.writer import EpisodeEncoder
 from undercroft.errors import DamagedError, UndercroftError, require
 from undercroft.nethack import xlog
 from undercroft.nethack.fields import KATAKOMBA_FIELDS

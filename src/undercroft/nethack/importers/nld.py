@@ -1,23 +1,20 @@
 """The NetHack Learning Dataset's layout: ttyrec files beside the xlogfiles that name them."""
 
 import re
-import shutil
 import tempfile
-import zipfile
-import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from dataclasses import replace
+from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
 from undercroft.data.importing import Converted, ImportPlan, Notice, Recording
+from undercroft.data.source_files import SourceFile, list_files
 from undercroft.data.writer import EpisodeEncoder
-from undercroft.errors import DamagedError, UndercroftError, require
+from undercroft.errors import UndercroftError, require
 from undercroft.nethack import xlog
 from undercroft.nethack.fields import KATAKOMBA_FIELDS, SCORES, STRATEGIES
 from undercroft.nethack.importers.ttyrec import VERSIONS, Ttyrec
@@ -25,39 +22,6 @@ from undercroft.nethack.keys import ACTION_OF_KEY, UNKNOWN_ACTION
 from undercroft.system.files import files_under
 
 _TTYREC = re.compile(r"\.ttyrec(\d?)\.bz2$")
-
-
-@dataclass(frozen=True)
-class SourceFile:
-    """A file on disk, or a member of a zip."""
-
-    name: PurePosixPath
-    size: int
-    path: Path
-    member: str | None = None
-
-    @contextmanager
-    def open(self) -> Iterator[IO[bytes]]:
-        try:
-            with self.path.open("rb") if self.member is None else _zip(self.path).open(self.member) as file:
-                yield file
-        except (zipfile.BadZipFile, zlib.error, EOFError, PermissionError) as error:
-            raise DamagedError(f"{self.name} cannot be read ({error})") from error
-
-    @contextmanager
-    def on_disk(self) -> Iterator[Path]:
-        if self.member is None:
-            yield self.path
-            return
-        with tempfile.NamedTemporaryFile() as copy, self.open() as file:
-            shutil.copyfileobj(file, copy)
-            copy.flush()
-            yield Path(copy.name)
-
-
-@lru_cache(maxsize=1)
-def _zip(path: Path) -> zipfile.ZipFile:
-    return zipfile.ZipFile(path)  # reading the directory of a large zip for each game would dominate
 
 
 def find_files(source: Path) -> list[SourceFile]:
@@ -68,24 +32,9 @@ def find_files(source: Path) -> list[SourceFile]:
         root, paths = source, files_under(source)
     else:
         root, paths = source.parent, [source]
-    files = []
-    for path in paths:
-        name = PurePosixPath(path.relative_to(root))
-        if path.suffix.lower() != ".zip":
-            files.append(SourceFile(name, path.stat().st_size, path))
-            continue
-        try:
-            with zipfile.ZipFile(path) as archive:
-                members = archive.infolist()
-        except zipfile.BadZipFile as error:
-            raise DamagedError(f"{path} is not a whole zip ({error}). Download it again.") from error
-        # Named as if unpacked in place, since a log and its recordings may be in different zips.
-        files += [SourceFile(name.parent / m.filename, m.file_size, path, m.filename) for m in members]
+    # A log and its recordings may be in different zips.
     files = [
-        file
-        for file in files
-        if (_TTYREC.search(file.name.name) or file.name.name.endswith("xlogfile"))
-        and not file.name.name.startswith("._")  # macOS adds these to zips
+        f for f in list_files(root, paths) if _TTYREC.search(f.name.name) or f.name.name.endswith("xlogfile")
     ]
     if len({(file.name, file.size) for file in files}) > len({file.name for file in files}):
         # One name for different files: the zips are separate collections, not parts or copies of one.

@@ -1,0 +1,64 @@
+"""The files that an import reads, alike whether they lie in folders or in zips."""
+
+import shutil
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+from undercroft.errors import DamagedError
+
+
+@dataclass(frozen=True)
+class SourceFile:
+    """A file on disk, or a member of a zip."""
+
+    name: PurePosixPath
+    size: int
+    path: Path
+    member: str | None = None
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        try:
+            with self.path.open("rb") if self.member is None else _zip(self.path).open(self.member) as file:
+                yield file
+        except (zipfile.BadZipFile, zlib.error, EOFError, PermissionError, NotImplementedError) as error:
+            raise DamagedError(f"{self.name} cannot be read ({error})") from error
+
+    @contextmanager
+    def on_disk(self) -> Iterator[Path]:
+        if self.member is None:
+            yield self.path
+            return
+        with tempfile.NamedTemporaryFile() as copy, self.open() as file:
+            shutil.copyfileobj(file, copy)
+            copy.flush()
+            yield Path(copy.name)
+
+
+@lru_cache(maxsize=1)
+def _zip(path: Path) -> zipfile.ZipFile:
+    return zipfile.ZipFile(path)  # reading the directory of a large zip for each game would dominate
+
+
+def list_files(root: Path, paths: Iterable[Path]) -> list[SourceFile]:
+    """The files, named from `root`. A zip's members are named as if it had been unpacked in place."""
+    files = []
+    for path in paths:
+        name = PurePosixPath(path.relative_to(root))
+        if path.suffix.lower() != ".zip":
+            files.append(SourceFile(name, path.stat().st_size, path))
+            continue
+        try:
+            with zipfile.ZipFile(path) as archive:
+                members = archive.infolist()
+        except zipfile.BadZipFile as error:
+            raise DamagedError(f"{path} is not a whole zip ({error}). Download it again.") from error
+        files += [SourceFile(name.parent / m.filename, m.file_size, path, m.filename) for m in members]
+    return [file for file in files if not file.name.name.startswith("._")]  # macOS adds these to zips

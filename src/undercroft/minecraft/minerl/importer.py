@@ -1,0 +1,148 @@
+"""MineRL's layout: `<environment>/<trajectory>/` with recording.mp4, rendered.npz and metadata.json."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path, PurePosixPath
+
+from undercroft.data.importing import Converted, ImportPlan, Notice, Recording
+from undercroft.data.source_files import SourceFile, list_files
+from undercroft.data.video import load_av
+from undercroft.data.writer import EpisodeEncoder
+from undercroft.errors import DamagedError, UndercroftError, require
+from undercroft.minecraft.crafting import REWARDS
+from undercroft.minecraft.fields import FIELDS
+from undercroft.minecraft.minerl.mp4 import video_chunks
+from undercroft.minecraft.minerl.npz import MAX_BYTES, VECTOR_OBF, Trajectory, read_trajectory
+from undercroft.minecraft.names import ITEMS
+from undercroft.minecraft.tasks import SANDBOX, TASKS, TREECHOP_LOGS
+from undercroft.system.files import files_under
+
+VIDEO, ARRAYS, METADATA = "recording.mp4", "rendered.npz", "metadata.json"
+SANDBOX_MARK = "undercroft_sandbox"
+
+_KNOWN_BAD = "tempting_capers_shapeshifter-14"
+_TASK_OF_ENV = {task.env_id: name for name, task in TASKS.items() if name != SANDBOX}
+
+Files = Mapping[str, SourceFile]
+
+
+def plan_import(source: Path, tasks: Callable[[], Sequence[str]]) -> ImportPlan | None:
+    """`tasks` is asked only once the files are known to be MineRL's."""
+    folders = _trajectory_folders(source.parent if source.name in (VIDEO, ARRAYS) else source)
+    if not folders:
+        return None
+    wanted, recordings, notices, unsuited = tasks(), [], [], Counter[str]()
+    for name, files in folders.items():
+        env = _environment(next(iter(files.values())))
+        if env and env not in _TASK_OF_ENV:
+            unsuited[env] += 1
+        elif fault := _fault(name, files):
+            notices.append(Notice(name, f"skipped: {fault}"))
+        else:
+            convert = partial(_convert, name, files, _TASK_OF_ENV.get(env), wanted)
+            recordings.append(Recording(name, files[VIDEO].size, convert))
+    notices += [Notice(env, f"skipped ({count} in all): {_unsuited(env)}") for env, count in unsuited.items()]
+    if recordings:
+        load_av()
+    paths = sorted({file.path for files in folders.values() for file in files.values()})
+    return ImportPlan(FIELDS, recordings, paths, notices)
+
+
+def _trajectory_folders(source: Path) -> dict[str, Files]:
+    source = source.absolute()
+    paths = files_under(source) if source.is_dir() else [source]
+    kinds = (VIDEO, ARRAYS, METADATA)
+    folders: dict[PurePosixPath, dict[str, SourceFile]] = {}
+    for file in list_files(
+        source.parent, [p for p in paths if p.name in kinds or p.suffix.lower() == ".zip"]
+    ):
+        if file.name.name in kinds:
+            folders.setdefault(file.name.parent, {})[file.name.name] = file
+    return {str(name): folders[name] for name in sorted(folders) if folders[name].keys() != {METADATA}}
+
+
+def _environment(file: SourceFile) -> str:
+    """The nearest that is named by a folder above the file, or by its zip."""
+    named = re.findall(r"MineRL[A-Za-z]+-v0", f"{file.path}/{file.member or ''}")
+    return named[-1] if named else ""
+
+
+def _unsuited(env: str) -> str:
+    if "VectorObf" in env:
+        return VECTOR_OBF
+    if env.replace("Dense", "") in _TASK_OF_ENV:
+        return f"these are the recordings of {env.replace('Dense', '')} with other rewards. Use that"
+    return f"only {', '.join(_TASK_OF_ENV)} can be imported"
+
+
+def _fault(name: str, files: Files) -> str | None:
+    if _KNOWN_BAD in name:
+        return (
+            "it is the trajectory that MineRL's own loaders leave out, as some 1,000 ticks lack their buttons"
+        )
+    if ARRAYS not in files:
+        return f"it is a video alone, without the {ARRAYS} that holds the actions"
+    if VIDEO in files:
+        return None
+    try:
+        read_trajectory(_read(files[ARRAYS]))
+    except UndercroftError as error:
+        return f"it has no {VIDEO}, and {error}"
+    return f"it has actions but no {VIDEO}, and the agent learns from the pictures"
+
+
+def _convert(
+    name: str, files: Files, task: str | None, wanted: Sequence[str], encoder: EpisodeEncoder
+) -> Converted:
+    trajectory, remarks = read_trajectory(_read(files[ARRAYS])), []
+    if _is_from_sandbox(files):
+        task = SANDBOX
+    elif task is None:
+        task = "obtain-diamond" if trajectory.has_inventory else "treechop"
+        remarks.append(f"no folder names its environment, so it is taken for {task}")
+    if wanted and task not in wanted:
+        return None, []
+    if task != "treechop" and not trajectory.has_inventory:
+        raise DamagedError(f"its {ARRAYS} has no inventory")
+    arrays, start = trajectory.steps | trajectory.states, 0
+    for chunk in video_chunks(_read(files[VIDEO]), len(arrays["rewards"]), FIELDS[0]):
+        encoder.add_chunk(
+            {n: a[start : start + chunk.steps] for n, a in arrays.items()}, {"pov": chunk.payload}
+        )
+        start += chunk.steps
+    # The video's own last picture can show another place, so the one before stands in for it.
+    final = {"pov": chunk.last_picture} | {n: array[-1] for n, array in trajectory.states.items()}
+    score, reached = float(arrays["rewards"].sum()), _reached(trajectory)
+    won = score >= TREECHOP_LOGS if task == "treechop" else TASKS[task].goal in reached
+    metadata = {
+        "gameid": PurePosixPath(name).name,
+        "task": task,
+        "score": score,
+        "reached": " ".join(reached),
+    }
+    end = TASKS[task].goal if won else "cut"
+    return encoder.finish(metadata, end=end, terminal=won, final_observation=final), remarks
+
+
+def _reached(trajectory: Trajectory) -> list[str]:
+    """By the inventory and the rewards. The `success` in metadata.json is false for many games that were won."""
+    rewards, held = trajectory.steps["rewards"], trajectory.states["inventory"].any(0)
+    had = {item for item, ever in zip(ITEMS, held, strict=True) if ever}
+    had |= {item for item in ("log", "iron_pickaxe", "diamond") if rewards.max() >= REWARDS[item]}
+    return [item for item in REWARDS if item in had]
+
+
+def _is_from_sandbox(files: Files) -> bool:
+    with suppress(KeyError, ValueError, TypeError):  # nothing else in the file is needed
+        return json.loads(_read(files[METADATA]))[SANDBOX_MARK] is True
+    return False
+
+
+def _read(file: SourceFile) -> bytes:
+    require(file.size <= MAX_BYTES, f"its {file.name.name} is larger than the limit of {MAX_BYTES:,} bytes")
+    with file.open() as opened:
+        return opened.read()
