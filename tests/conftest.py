@@ -11,6 +11,7 @@ os.environ |= {
     "HF_ENDPOINT": "http://127.0.0.1:0",
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1",
+    "UNDERCROFT_MINERL_URL": "http://127.0.0.1:0",
     "NO_PROXY": "127.0.0.1",
     "WANDB_MODE": "offline",
     "WANDB_ERROR_REPORTING": "false",
@@ -23,7 +24,7 @@ def cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("UNDERCROFT_CACHE_DIR", str(folder))
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent))  # the toy game, for subprocesses
     monkeypatch.setenv("KATAKOMBA_DATA_DIR", str(folder / "katakomba"))
-    for name in ("WANDB_CACHE_DIR", "WANDB_CONFIG_DIR", "WANDB_DATA_DIR", "HF_HOME"):
+    for name in ("MINERL_DATA_ROOT", "WANDB_CACHE_DIR", "WANDB_CONFIG_DIR", "WANDB_DATA_DIR", "HF_HOME"):
         monkeypatch.setenv(name, str(folder / name.lower()))
     return folder
 
@@ -62,3 +63,8 @@ def nethack_run(tmp_path_factory, nethack_store):
     return undercroft.train(
         "bc", data=nethack_store, out=out, update_steps=30, batch_size=8, eval_every=0
     ).run
+
+
+@pytest.fixture(scope="session")
+def sandbox_store(tmp_path_factory):
+    return recorded(tmp_path_factory, game="minecraft", episodes=2, max_steps=300)

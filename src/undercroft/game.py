@@ -122,6 +122,10 @@ class Game(ABC):
     def category(self, task: str) -> str | None:
         return None
 
+    def task_caveat(self, task: str) -> str | None:
+        """What every report of the task must say."""
+        return None
+
     @abstractmethod
     def episode_task(self, metadata: Mapping[str, Any]) -> str | None:
         """The task of a stored episode, if known."""
@@ -167,7 +171,7 @@ class Game(ABC):
 
     def step_chances(self, recorded: np.ndarray, config: Any) -> np.ndarray:
         """For each of `[steps, ...]` recorded actions, the chance that training uses its step."""
-        return (recorded >= 0).reshape(len(recorded), -1).all(-1)
+        return (recorded >= 0).reshape(len(recorded), -1).min(-1)
 
     def augment(self, batch: Arrays, variants: np.ndarray, rng: np.random.Generator, config: Any) -> Arrays:
         """A training batch `[batch, time, ...]`, changed at random.

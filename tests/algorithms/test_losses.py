@@ -9,7 +9,7 @@ from torch import nn
 
 from undercroft.algorithms import TDBatch
 from undercroft.algorithms.awac import AWAC, AWACConfig, awac_loss
-from undercroft.algorithms.bc import bc_loss
+from undercroft.algorithms.bc import bc_loss, class_weights
 from undercroft.algorithms.cql import CQLConfig, cql_loss
 from undercroft.algorithms.iql import IQLConfig, iql_loss
 from undercroft.algorithms.rem import REM, Ensemble, REMConfig, rem_loss
@@ -122,3 +122,15 @@ def test_rem():
 def test_rem_plays_epsilon_greedily():
     logits = REM(REMConfig(epsilon=0.2), (4,)).play({"q": torch.tensor([[1.0, 3, 2, 0]])})
     assert values(logits.softmax(-1)) == [0.05, 0.85, 0.05, 0.05]
+
+
+def test_bc_with_smoothing_is_the_kl_divergence_from_the_smoothed_label():
+    loss = bc_loss(torch.tensor([[QUARTERS]]), torch.tensor([[0]]), (2,), smoothing=0.2)
+    assert loss.item() == pytest.approx(0.9 * math.log(0.9 / 0.25) + 0.1 * math.log(0.1 / 0.75))
+
+
+def test_bc_weighs_each_head_by_the_rarity_of_its_label():
+    weights = class_weights(torch.tensor([0.8, 0.2, 1, 0, 0]), (2, 3), power=1)
+    assert weights.tolist() == pytest.approx([0.625, 2.5, 1, 0, 0])
+    loss = bc_loss(torch.tensor([[[*QUARTERS, 0, 0, 0]]]), torch.tensor([[[1, 0]]]), (2, 3), weights=weights)
+    assert loss.item() == pytest.approx(-2.5 * math.log(0.75) + math.log(3))

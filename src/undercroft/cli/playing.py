@@ -27,19 +27,19 @@ class Playing(Printing, PlayOptions):
 
     def options(self) -> dict[str, Any]:
         options = {name: getattr(self, name) for name in field_names(PlayOptions)}
-        for group in map(vars(self).get, _game_configs()):
+        for group in (getattr(self, name) for name in _game_configs()):
             options |= {
                 f.name: value
                 for f in dataclasses.fields(group)
                 if (value := getattr(group, f.name)) != f.default
-            }  # type: ignore[arg-type]
+            }
         return options | {"greedy": greedy_or_sampled(self.greedy, self.sample)}
 
 
 def with_game_flags(command: type[Command]) -> type[Command]:
     """The command, with every game's own options too."""
     groups = [
-        (name, FlagCreatePairsOff[OmitArgPrefixes[kind]], dataclasses.field(default=kind(), kw_only=True))  # type: ignore[valid-type]
+        (name, FlagCreatePairsOff[OmitArgPrefixes[kind]], dataclasses.field(default=kind(), kw_only=True))  # type: ignore[misc, valid-type]
         for name, kind in _game_configs().items()
     ]
     return dataclasses.make_dataclass(command.__name__, groups, bases=(command,), frozen=True)

@@ -99,7 +99,7 @@ class _RandomPlayer:
         self._steps += 1
         if (self._steps - 1) % self._repeat:
             return self._controls.held(self._action)
-        self._action: np.ndarray = self._controls.masked(self._rng.integers(self._sizes))  # type: ignore[arg-type]
+        self._action: np.ndarray = self._controls.masked(self._rng.integers(self._sizes))
         return self._action
 
 

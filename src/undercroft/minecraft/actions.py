@@ -50,7 +50,7 @@ def from_input(buttons: np.ndarray, camera: np.ndarray, commands: Mapping[str, n
     """[ticks, heads]. Strafing, backing, sneaking, sprinting and slight turns are ignored."""
     turns = (camera < -_TURN_THRESHOLD) + 2 * (camera > _TURN_THRESHOLD)  # [ticks, (pitch, yaw)]
     columns = dict(zip(BUTTONS, buttons.T, strict=True)) | {"pitch": turns[:, 0], "yaw": turns[:, 1]}
-    return np.stack([(columns | commands)[head.name] for head in HEADS], -1).astype(np.int8)
+    return np.stack([{**columns, **commands}[head.name] for head in HEADS], -1).astype(np.int8)
 
 
 def to_minerl(action: np.ndarray) -> dict[str, Any]:
@@ -64,7 +64,7 @@ def to_minerl(action: np.ndarray) -> dict[str, Any]:
 
 
 def has_command(actions: np.ndarray) -> np.ndarray:
-    return actions[..., [HEAD[name] for name in COMMANDS]].any(-1)
+    return actions[..., [HEAD[name] for name in COMMANDS]].max(-1) > 0
 
 
 def _materials() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -75,7 +75,8 @@ def _materials() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             for item, count in (RECIPES[head][option].needs if head in RECIPES else {option: 1}).items():
                 needs[row, ITEMS.index(item)] = count
     equips = np.array([HELD.index(option) if head == "equip" else -1 for head, option in options])
-    return needs, needs.any(-1), equips
+    playable = np.array([option not in _MASKED.get(head, ()) for head, option in options])
+    return needs, needs.any(-1) & playable, equips
 
 
 _NEEDS, _IS_RARE, _EQUIPS = _materials()

@@ -48,6 +48,12 @@ class Minecraft(Game):
     def task(self, name: str) -> str:
         return task_name(name)
 
+    def task_caveat(self, task: str) -> str | None:
+        caveat = (
+            "The sandbox is Undercroft's own small world, not Minecraft. Its scores say nothing of MineRL's."
+        )
+        return caveat if task == SANDBOX else None
+
     def episode_task(self, metadata: Mapping[str, Any]) -> str | None:
         return metadata.get("task")
 

@@ -15,10 +15,12 @@ import numpy as np
 from undercroft import stats
 from undercroft.errors import UndercroftError
 from undercroft.game import game_of_task
+from undercroft.report.behaviour import Behaviour, study_behaviour
 from undercroft.report.caveats import caveats
 from undercroft.report.inputs import Inputs
 from undercroft.report.labels import labelled
 from undercroft.report.metrics import Groups, Metric, choose_metric, records, tasks_of, without_depth
+from undercroft.report.variation import Variation, study_variation
 from undercroft.stats import Estimate
 from undercroft.stats.samples import Resample, by_algorithm
 from undercroft.system.progress import ProgressBar
@@ -78,6 +80,8 @@ class Analysis:
     by_task: dict[str, dict[str, TaskResult]]
     t_tests: dict[tuple[str, str, str], stats.WelchTest]
     ends: dict[str, Counter[str]]
+    behaviour: Behaviour
+    variation: Variation
     notes: list[str]
 
 
@@ -112,9 +116,6 @@ def analyse(inputs: Inputs, wanted: Metric | None, method: Method) -> Analysis:
             bar.update(len(comparisons))
         curves = {each: _curves(on_curves, each, shared, method) for each in metrics if shared}
     played = tasks_of(outing for outings in groups.values() for outing in outings)
-    known_teachers = {
-        name: t for name, t in teachers.items() if metric != "depth" or not without_depth({name: t})
-    }
     ends = {
         name: Counter(g["end"] for o in outings for g in o.games if "end" in g)
         for name, outings in groups.items()
@@ -124,11 +125,19 @@ def analyse(inputs: Inputs, wanted: Metric | None, method: Method) -> Analysis:
         groups=groups,
         comparisons=comparisons,
         curves={each: found for each, found in curves.items() if found},
-        by_task=_by_task(records({**groups, **known_teachers}, metric, played)),
+        by_task=_by_task(records({**groups, **_measured(teachers, metric)}, metric, played)),
         t_tests=_t_tests(records(groups, metric)),
         ends={name: counted for name, counted in ends.items() if counted},
+        behaviour=study_behaviour(groups, teachers, played),
+        variation=study_variation(groups, _measured(on_curves, metric), metric, shared),
         notes=list(dict.fromkeys(notes)),
     )
+
+
+def _measured(groups: Groups, metric: Metric) -> Groups:
+    """Those whose games all have that metric."""
+    lacking = without_depth(groups) if metric == "depth" else []
+    return {name: outings for name, outings in groups.items() if name not in lacking}
 
 
 def _scopes(tasks: list[str]) -> dict[str, list[str]]:
@@ -160,12 +169,8 @@ def _compare(
         comparison.aggregates.update(stats.aggregates(chosen, gap_to=gap_to, **method.drawing))
         comparison.profiles.update(stats.performance_profiles(chosen, thresholds, **method.drawing))
         comparison.improvement.update(stats.probability_of_improvement(chosen, **method.drawing))
-    for name, outings in teachers.items():
-        if (
-            tasks
-            and set(tasks) <= tasks_of(outings)
-            and not (metric == "depth" and without_depth({name: outings}))
-        ):
+    for name, outings in _measured(teachers, metric).items():
+        if tasks and set(tasks) <= tasks_of(outings):
             chosen = records({name: outings}, metric, tasks)
             comparison.teacher_aggregates.update(
                 stats.aggregates(chosen, gap_to=gap_to, resamples=1000, seed=method.seed)
@@ -191,10 +196,8 @@ def _curves(
 ) -> dict[str, dict[int, Estimate]]:
     usable = {
         name: outings
-        for name, outings in groups.items()
-        if set(tasks) <= tasks_of(outings)
-        and len({outing.step for outing in outings}) > 1
-        and not (metric == "depth" and without_depth({name: outings}))
+        for name, outings in _measured(groups, metric).items()
+        if set(tasks) <= tasks_of(outings) and len({outing.step for outing in outings}) > 1
     }
     curves = stats.learning_curves(records(usable, metric, tasks), **method.drawing) if usable else {}
     return {name: curve for name, curve in curves.items() if curve}

@@ -3,7 +3,7 @@
 import json
 import math
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from undercroft.report.inputs import read_inputs
 from undercroft.report.metrics import Metric
 from undercroft.report.page import PAGE, write_page
 from undercroft.report.verdict import verdict
-from undercroft.stats import Estimate
+from undercroft.stats import Estimate, WelchTest
 from undercroft.stats.samples import Resample
 from undercroft.system.files import StrPath, read_json, scratch_beside
 
@@ -90,13 +90,26 @@ def _summary(analysis: Analysis) -> dict[str, Any]:
         "by_task": {
             task: {name: vars(r) for name, r in row.items()} for task, row in analysis.by_task.items()
         },
-        "t_tests": [
-            {"task": task, "a": a, "b": b, **test._asdict(), "t": test.t if math.isfinite(test.t) else None}
-            for (task, a, b), test in analysis.t_tests.items()
+        "t_tests": _tests(("task", "a", "b"), analysis.t_tests),
+        **vars(analysis.behaviour),
+        "run_t_tests": _tests(("algorithm", "seed", "other_seed"), analysis.variation.runs),
+        "checkpoint_t_tests": _tests(
+            ("algorithm", "seed", "update", "earlier_update"), analysis.variation.checkpoints
+        ),
+        "late_loss": [
+            {"algorithm": name, "seed": seed, **spread._asdict()}
+            for (name, seed), spread in analysis.variation.late_loss.items()
         ],
         "ends": {name: dict(counted) for name, counted in analysis.ends.items()},
         "protocols": {name: outings[0].protocol for name, outings in analysis.groups.items()},
     }
+
+
+def _tests(keys: Sequence[str], tests: Mapping[Any, WelchTest]) -> list[dict[str, Any]]:
+    return [
+        dict(zip(keys, key, strict=True)) | test._asdict() | {"t": test.t if math.isfinite(test.t) else None}
+        for key, test in tests.items()
+    ]
 
 
 def _comparison(comparison: Comparison) -> dict[str, Any]:

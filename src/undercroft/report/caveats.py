@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
+from undercroft.game import game_of_task
+from undercroft.report.labels import protocol_differences
 from undercroft.report.metrics import Groups, tasks_of
 from undercroft.report.outing import Outing
 from undercroft.stats.samples import ENOUGH_SEEDS, Resample
@@ -21,7 +23,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def seeds_by_task(outings: Sequence[Outing]) -> list[int]:
-    return [sum(task in tasks_of([outing]) for outing in outings) for task in tasks_of(outings)]
+    return list(Counter(task for outing in outings for task in tasks_of([outing])).values())
 
 
 def fewest_seeds(outings: Sequence[Outing]) -> int | None:
@@ -38,16 +40,12 @@ def too_few_games(outings: Sequence[Outing], tasks: Collection[str]) -> bool:
 
 
 def protocols_differ(groups: Groups) -> bool:
-    stated = [outings[0] for outings in groups.values() if outings[0].protocol]
-    keys = {key for outing in stated for key in outing.protocol}
-    return any(
-        len({repr(o.protocol[key]) for o in stated if key in o.protocol and (o.trained or key != "play")}) > 1
-        for key in keys
-    )
+    return bool(protocol_differences([outings[0] for outings in groups.values()]))
 
 
 def caveats(groups: Groups, shared: Collection[str], resample: Resample) -> list[str]:
-    notes = []
+    played = sorted(tasks_of(outing for outings in groups.values() for outing in outings))
+    notes = [note for task in played if (game := game_of_task(task)) and (note := game.task_caveat(task))]
     if protocols_differ(groups):
         notes.append(
             "These results were played under different protocols. The differences are in square brackets."

@@ -18,15 +18,16 @@ from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
 from undercroft.report.analysis import Comparison
 from undercroft.report.metrics import TITLES
-from undercroft.report.tables import number, statistic_title
+from undercroft.report.table import number
+from undercroft.report.tables import statistic_title
 from undercroft.stats import Estimate
 
-_WIDTH = 5.5
+WIDTH = 5.5
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _DASHES = ("-", (0, (5, 1.5)), (0, (1, 1)), (0, (5, 1.5, 1, 1.5)), (0, (2.5, 1)))
 _MARKERS = "osD^vP"
 _HATCHES = ("", "///", "...", "xxx", "\\\\\\", "---")
-_TEACHER: dict[str, Any] = {"color": "#555555", "linestyle": (0, (3, 2)), "linewidth": 1}
+TEACHER: dict[str, Any] = {"color": "#555555", "linestyle": (0, (3, 2)), "linewidth": 1}
 _STYLE = {
     "text.parse_math": False,  # a $ in a user's name is a $
     "font.size": 9,
@@ -66,7 +67,7 @@ class Painter:
         keys = list(comparison.aggregates[names[0]])
         labels = [_wrapped(name, 22) for name in names]
         rows = 2 if len(keys) > 3 else 1
-        figure = Figure((_WIDTH, 0.25 + rows * (0.6 + _height(labels))))
+        figure = Figure((WIDTH, 0.25 + rows * (0.6 + _height(labels))))
         panels = figure.subplots(rows, math.ceil(len(keys) / rows), sharey=True, squeeze=False).ravel()
         for axes, key in zip(panels, keys, strict=True):
             estimates = [comparison.aggregates[name][key] for name in names]
@@ -78,7 +79,7 @@ class Painter:
         return figure
 
     def profiles(self, comparison: Comparison) -> Figure:
-        figure, axes = _with_legend_room([*comparison.profiles, *comparison.teacher_profiles])
+        figure, axes = with_legend_room([*comparison.profiles, *comparison.teacher_profiles])
         order = np.argsort(comparison.thresholds)
         thresholds = np.array(comparison.thresholds)[order]
         lines = {
@@ -86,7 +87,7 @@ class Painter:
             for name, estimates in comparison.profiles.items()
         }
         for name, estimates in comparison.teacher_profiles.items():
-            (lines[name],) = axes.plot(thresholds, [estimates[place].value for place in order], **_TEACHER)
+            (lines[name],) = axes.plot(thresholds, [estimates[place].value for place in order], **TEACHER)
         axes.set(
             xlabel=f"{_axis_title(comparison)}, threshold", ylabel="Games above the threshold", ylim=(0, 1.02)
         )
@@ -94,22 +95,22 @@ class Painter:
         axes.xaxis.set_major_locator(
             MaxNLocator("auto", steps=[1, 2, 5, 10], integer=comparison.metric == "depth")
         )
-        _legend(figure, lines)
+        add_legend(figure, lines)
         return figure
 
     def improvement(self, comparison: Comparison) -> Figure:
         pairs = comparison.favourable_pairs()
         labels = [_wrapped(f"{a} over {b}", 34) for a, b in pairs]
-        figure = Figure((_WIDTH, 0.7 + _height(labels)))
+        figure = Figure((WIDTH, 0.7 + _height(labels)))
         axes = figure.subplots()
         self._intervals(axes, labels, list(pairs.values()), [a for a, _ in pairs])
-        axes.axvline(0.5, **_TEACHER)
+        axes.axvline(0.5, **TEACHER)
         axes.set_xlim(min(0.45, *(estimate.low - 0.02 for estimate in pairs.values())), 1.02)
         figure.supxlabel(f"Probability of improvement in {_axis_title(comparison).lower()}", fontsize=9)
         return figure
 
     def curves(self, curves: Mapping[str, Mapping[int, Estimate]], comparison: Comparison) -> Figure:
-        figure, axes = _with_legend_room(list(curves))
+        figure, axes = with_legend_room(list(curves))
         lines = {
             name: self._band(axes, name, list(c), list(c.values()), len(c) < 25) for name, c in curves.items()
         }
@@ -117,12 +118,12 @@ class Painter:
             _mark_teacher(axes, teacher["iqm"].value, horizontal=True)
         axes.set(xlabel="Updates", ylabel=f"{TITLES[comparison.metric]}, IQM")
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-        _legend(figure, lines)
+        add_legend(figure, lines)
         return figure
 
     def ends(self, ends: Mapping[str, Counter[str]]) -> Figure:
         labels = [_wrapped(name, 26) for name in ends]
-        figure = Figure((_WIDTH, 1.0 + _height(labels)))
+        figure = Figure((WIDTH, 1.0 + _height(labels)))
         axes, left, bars = figure.subplots(), np.zeros(len(ends)), {}
         kinds = [kind for kind, _ in sum(ends.values(), Counter[str]()).most_common()]
         for kind, shade, hatch in zip(
@@ -135,10 +136,10 @@ class Painter:
         axes.set_yticks(range(len(ends)), labels)
         axes.set(xlim=(0, 1), ylim=(len(ends) - 0.5, -0.5), xlabel="Share of games")
         axes.xaxis.set_major_formatter(PercentFormatter(1))
-        _legend(figure, bars)
+        add_legend(figure, bars)
         return figure
 
-    def _look(self, name: str) -> dict[str, Any]:
+    def look(self, name: str) -> dict[str, Any]:
         # A learning curve's name can have another protocol in brackets than the same run's result has.
         kin = [known for known in self._names if name == known] or [
             known for known in self._names if known.partition(" [")[0] == name
@@ -153,7 +154,7 @@ class Painter:
         self, axes: Axes, labels: list[str], estimates: Sequence[Estimate], names: list[str]
     ) -> None:
         for row, (estimate, name) in enumerate(zip(estimates, names, strict=True)):
-            colour = self._look(name)["color"]
+            colour = self.look(name)["color"]
             axes.barh(row, estimate.high - estimate.low, 0.6, estimate.low, color=colour, alpha=0.6)
             axes.vlines(estimate.value, row - 0.3, row + 0.3, color="black", linewidth=1.3)
         axes.use_sticky_edges = False
@@ -167,7 +168,7 @@ class Painter:
 
     def _band(self, axes: Axes, name: str, places: Any, estimates: Sequence[Estimate], marked: bool) -> Any:
         values, lows, highs = zip(*estimates, strict=True)
-        look: dict[str, Any] = self._look(name) | ({} if marked else {"marker": None})
+        look: dict[str, Any] = self.look(name) | ({} if marked else {"marker": None})
         axes.fill_between(places, lows, highs, color=look["color"], alpha=0.18, linewidth=0)
         return axes.plot(places, values, linewidth=1.4, markersize=3.5, **look)[0]
 
@@ -175,10 +176,10 @@ class Painter:
 def _mark_teacher(axes: Axes, value: float, horizontal: bool = False) -> None:
     """A line; or, where that would squash the agents into a corner, a pointer at the edge."""
     low, high = axes.get_ylim() if horizontal else axes.get_xlim()
-    text: dict[str, Any] = {"color": _TEACHER["color"], "fontsize": 7.5, "annotation_clip": False}
+    text: dict[str, Any] = {"color": TEACHER["color"], "fontsize": 7.5, "annotation_clip": False}
     label, near = f"teacher {number(value)}", low - (high - low) <= value <= high + (high - low)
     if near:
-        (axes.axhline if horizontal else axes.axvline)(value, **_TEACHER)
+        (axes.axhline if horizontal else axes.axvline)(value, **TEACHER)
     if horizontal and near:
         axes.annotate(label, (0.01, value), xycoords=axes.get_yaxis_transform(), va="bottom", **text)
     elif horizontal:
@@ -195,8 +196,8 @@ def _mark_teacher(axes: Axes, value: float, horizontal: bool = False) -> None:
         axes.set_title(axes.get_title(), pad=12)
 
 
-def _with_legend_room(names: Sequence[str]) -> tuple[Figure, Axes]:
-    figure = Figure((_WIDTH, 3 + 0.2 * math.ceil(len(names) / _legend_columns(names))))
+def with_legend_room(names: Sequence[str]) -> tuple[Figure, Axes]:
+    figure = Figure((WIDTH, 3 + 0.2 * math.ceil(len(names) / _legend_columns(names))))
     axes = figure.subplots()
     axes.grid()
     axes.margins(x=0.01)
@@ -207,7 +208,7 @@ def _legend_columns(names: Sequence[str]) -> int:
     return max(1, min(5, 72 // (9 + max(map(len, names)))))
 
 
-def _legend(figure: Figure, handles: Mapping[str, Any]) -> None:
+def add_legend(figure: Figure, handles: Mapping[str, Any]) -> None:
     labels = [_wrapped(name, 70) for name in handles]
     figure.legend(
         handles.values(), labels, loc="outside upper center", ncols=_legend_columns(labels), handlelength=2.6

@@ -79,10 +79,17 @@ def _dataset_numbers(outings: Sequence[Outing]) -> dict[int, int]:
     return numbers if max(numbers.values(), default=1) > 1 else {}
 
 
+def protocol_differences(outings: Sequence[Outing]) -> list[str]:
+    return _differing(map(_compared_protocol, outings))
+
+
+def _compared_protocol(outing: Outing) -> dict[str, Any]:
+    """That a script does not sample is no difference of protocol."""
+    return {key: value for key, value in outing.protocol.items() if outing.trained or key != "play"}
+
+
 def _protocol_marks(outings: Sequence[Outing]) -> dict[int, str]:
-    # That a script does not sample is no difference of protocol.
-    protocols = [{k: v for k, v in o.protocol.items() if o.trained or k != "play"} for o in outings]
-    keys = _differing(protocols)
+    protocols, keys = list(map(_compared_protocol, outings)), protocol_differences(outings)
     stated = {outing.algorithm for outing in outings if outing.protocol}
     return {
         id(outing): describe(protocol, keys)

@@ -1,5 +1,6 @@
 """The unit that every reader produces."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -26,3 +27,7 @@ class Outing:
     on_curve: bool = False
     """Whether it is a point of a learning curve."""
     trained: bool = True
+    action_counts: Sequence[int] = ()
+    """In its training data or, for a teacher, in its own games."""
+    late_losses: Sequence[float] = ()
+    """The training losses logged in the last tenth of its run."""

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from undercroft.report.analysis import Analysis, Comparison
 from undercroft.report.caveats import counted
+from undercroft.report.detail_figures import detail_figures
 from undercroft.report.figures import Painter, house_style, save
 from undercroft.report.metrics import TITLES
 from undercroft.report.replays import median_replays
@@ -55,6 +56,10 @@ def write_page(analysis: Analysis, folder: Path) -> None:
             if c.scope == "overall" and c.metric in analysis.curves
         ]
         ends = picture(painter.ends(analysis.ends), "ends", "How games ended.") if analysis.ends else None
+        details = {
+            name: picture(figure, name, caption)
+            for name, figure, caption in detail_figures(analysis, painter)
+        }
     replays = [
         Picture(caption, f"figures/{path.name}", _uri(path))
         for caption, path in median_replays(analysis.groups, folder / "figures", analysis.notes)
@@ -69,6 +74,7 @@ def write_page(analysis: Analysis, folder: Path) -> None:
         sections=sections,
         curves=curves,
         ends=ends,
+        details=details,
         replays=replays,
         tables=tables,
         version=__version__,

@@ -11,7 +11,7 @@ from undercroft.errors import UndercroftError
 from undercroft.replay.films import write_film
 from undercroft.replay.reels import StoredGame
 from undercroft.report.metrics import Groups, reference_score
-from undercroft.report.tables import number
+from undercroft.report.table import number
 
 _FRAMES, _FRAMES_A_SECOND = 120, 6
 

@@ -1,80 +1,13 @@
-"""A report's tables, and their CSV, Markdown and LaTeX forms. In each, a user's name stays plain text."""
+"""The tables of scores, ends and protocols."""
 
-import csv
-import io
-import math
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
 
 from undercroft.report.analysis import Analysis, Comparison, TaskResult
 from undercroft.report.caveats import seeds_by_task
+from undercroft.report.detail_tables import detail_tables
 from undercroft.report.labels import describe
 from undercroft.report.metrics import TITLES, tasks_of
-from undercroft.stats import Estimate
-
-_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
-_LATEX |= {
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",
-    "]": "{]}",
-    "*": "{*}",
-}
-_LATEX |= {character: f"\\{character}" for character in "&%$#_{}"}
-
-
-@dataclass(frozen=True)
-class Table:
-    name: str
-    caption: str
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    """As people read it."""
-    records: Sequence[dict[str, Any]]
-    """The same with a value in each cell, unrounded, for the CSV."""
-    text_columns: int = 1
-
-    def csv(self) -> str:
-        text = io.StringIO()
-        writer = csv.writer(text, lineterminator="\n")
-        writer.writerow(self.records[0])
-        for record in self.records:
-            # A leading apostrophe keeps a spreadsheet from running a name as a formula.
-            writer.writerow(
-                re.sub(r"^(?=\s*[=+\-@])", "'", v) if isinstance(v, str) else v for v in record.values()
-            )
-        return text.getvalue()
-
-    def markdown(self) -> str:
-        def line(cells: Sequence[str]) -> str:
-            escaped = (re.sub(r"[\\`*_\[\]<>|&$~!]", r"\\\g<0>", " ".join(cell.split())) for cell in cells)
-            return f"| {' | '.join(escaped)} |\n"
-
-        rule = "|" + "---|" * self.text_columns + "--:|" * (len(self.header) - self.text_columns) + "\n"
-        return line(self.header) + rule + "".join(map(line, self.rows))
-
-    def latex(self) -> str:
-        def line(cells: Sequence[str]) -> str:
-            return (
-                " & ".join(" ".join(cell.split()).translate(str.maketrans(_LATEX)) for cell in cells)
-                + " \\\\\n"
-            )
-
-        columns = "l" * self.text_columns + "r" * (len(self.header) - self.text_columns)
-        return (
-            f"% Needs \\usepackage{{booktabs}}.\n\\begin{{tabular}}{{{columns}}}\n\\toprule\n{line(self.header)}"
-            f"\\midrule\n{''.join(map(line, self.rows))}\\bottomrule\n\\end{{tabular}}\n"
-        )
-
-
-def number(value: float) -> str:
-    """Three figures, or the whole number if that has more."""
-    if abs(value) < 1e-9:
-        return "0"
-    return f"{value:,.{max(0, 2 - math.floor(math.log10(abs(value))))}f}"
+from undercroft.report.table import Table, interval, number
 
 
 def statistic_title(key: str) -> str:
@@ -82,15 +15,11 @@ def statistic_title(key: str) -> str:
 
 
 def make_tables(analysis: Analysis) -> dict[str, Table]:
-    tables = [make(analysis) for make in (_by_task, _t_tests, _ends, _protocol)]
+    tables = [make(analysis) for make in (_by_task, _t_tests, _ends, _protocol)] + detail_tables(analysis)
     for comparison in analysis.comparisons:
         suffix = "" if comparison is analysis.comparisons[0] else f"-{comparison.metric}-{comparison.scope}"
         tables += [_aggregates(comparison, suffix), _improvement(comparison, suffix)]
     return {table.name: table for table in tables if table.rows}
-
-
-def _interval(estimate: Estimate) -> str:
-    return f"{number(estimate.value)} ({number(estimate.low)} to {number(estimate.high)})"
 
 
 def _aggregates(comparison: Comparison, suffix: str) -> Table:
@@ -104,7 +33,10 @@ def _aggregates(comparison: Comparison, suffix: str) -> Table:
         f"aggregates{suffix}",
         f"{TITLES[comparison.metric]}, with 95% intervals.",
         ["Algorithm", *map(statistic_title, next(iter(shown.values())))],
-        [[name, *map(_interval, estimates.values())] for name, estimates in shown.items()],
+        [
+            [name, *(interval(*estimate) for estimate in estimates.values())]
+            for name, estimates in shown.items()
+        ],
         records,
     )
 
@@ -155,7 +87,7 @@ def _t_tests(analysis: Analysis) -> Table:
         "Welch's t-test of A's mean minus B's, two-tailed, with no correction for the number of tests.",
         ["Task", "A", "B", "Over", "Difference", "p"],
         [
-            [*key, t.unit, _interval(Estimate(t.difference, t.low, t.high)), f"{t.p_value:.2g}"]
+            [*key, t.unit, interval(t.difference, t.low, t.high), f"{t.p_value:.2g}"]
             for key, t in tests.items()
         ],
         [{"task": task, "a": a, "b": b, **test._asdict()} for (task, a, b), test in tests.items()],

@@ -3,7 +3,7 @@
 from undercroft.report.analysis import Analysis
 from undercroft.report.caveats import counted, fewest_seeds, listed, protocols_differ, too_few_games
 from undercroft.report.metrics import TITLES
-from undercroft.report.tables import number
+from undercroft.report.table import number
 from undercroft.stats import Estimate
 from undercroft.stats.samples import ENOUGH_SEEDS
 

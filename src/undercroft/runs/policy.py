@@ -88,7 +88,7 @@ class Policy:
             ]
             rngs = generators or [self._rng] * len(logits)
             chosen = self._choose(
-                [head[choosing] for head in heads], [rngs[n] for n in np.flatnonzero(choosing)]
+                [head[choosing] for head in heads], [rngs[n] for n in np.flatnonzero(choosing).tolist()]
             )
             actions[choosing], fresh = self._controls.masked(chosen), np.concatenate(heads, -1)
             probabilities = (

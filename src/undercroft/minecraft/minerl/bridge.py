@@ -68,14 +68,14 @@ class _Link:
 
     def close(self) -> None:
         """The worker stops Minecraft when its requests end. Whatever outlives that is killed."""
-        family = []
+        family: list[Any] = [self._process]
         with suppress(psutil.Error):
-            family = psutil.Process(self._process.pid).children(recursive=True)
+            family += psutil.Process(self._process.pid).children(recursive=True)
         self._requests.close()
         self._replies.close()
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(_EXIT_SECONDS)
-        for process in (*family, self._process):
+        for process in family:
             with suppress(psutil.Error):
                 process.kill()
         self._process.wait()

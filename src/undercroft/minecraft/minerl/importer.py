@@ -130,7 +130,7 @@ def _convert(
 
 def _reached(trajectory: Trajectory) -> list[str]:
     """By the inventory and the rewards. The `success` in metadata.json is false for many games that were won."""
-    rewards, held = trajectory.steps["rewards"], trajectory.states["inventory"].any(0)
+    rewards, held = trajectory.steps["rewards"], trajectory.states["inventory"].max(0)
     had = {item for item, ever in zip(ITEMS, held, strict=True) if ever}
     had |= {item for item in ("log", "iron_pickaxe", "diamond") if rewards.max() >= REWARDS[item]}
     return [item for item in REWARDS if item in had]

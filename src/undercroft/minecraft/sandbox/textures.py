@@ -41,7 +41,7 @@ def face_textures() -> np.ndarray:
     faces[KIND["furnace"], sides, 4:7, 2:6] = (40, 24, 20)
     for kind, block in enumerate(BLOCKS):
         faces[kind] *= 1 + _ROUGHNESS.get(block.name, 0.08) * rng.uniform(-1, 1, (TEXELS, TEXELS, 1))
-    return (faces * np.float32(_LIGHT)[:, None, None, None]).clip(0, 255)
+    return (faces * np.array(_LIGHT, np.float32)[:, None, None, None]).clip(0, 255)
 
 
 @cache

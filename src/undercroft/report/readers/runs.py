@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Mapping
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from undercroft.data.action_counts import count_actions
+from undercroft.data.dataset import Dataset
 from undercroft.data.store import Store
 from undercroft.errors import DamagedError, require
 from undercroft.game import load_game
@@ -34,7 +35,8 @@ def read_run(path: Path, notes: list[str]) -> list[Outing]:
         "training" if "training" in purposes else "eval",
     )
     last_step = max(step for purpose, step, _ in merged if purpose == result)
-    if last_step < (trained := max((record["step"] for record in run.read_metrics()), default=0)):
+    logged = run.read_metrics()
+    if last_step < (trained := max((record["step"] for record in logged), default=0)):
         notes.append(
             f"{path} was last evaluated at update {last_step:,}, though it has trained to {trained:,}."
         )
@@ -50,6 +52,8 @@ def read_run(path: Path, notes: list[str]) -> list[Outing]:
             data=(spec.dataset["steps"], spec.dataset["fingerprint"]),
             final=(purpose, step) == (result, last_step),
             on_curve=purpose == curve,
+            action_counts=spec.dataset.get("action_counts", ()),
+            late_losses=[r["train/loss"] for r in logged if "train/loss" in r and r["step"] > 0.9 * trained],
         )
         for (purpose, step, protocol), games in merged.items()
     ]
@@ -83,15 +87,17 @@ def read_evaluation(path: Path, document: Mapping[str, Any]) -> list[Outing]:
 
 
 def read_teacher(path: Path) -> Outing:
-    with closing(Store(path)) as store:
-        game = load_game(store.game)
+    with Dataset(Store(path)) as store:
+        game, identity = load_game(store.game), (store.steps, store.fingerprint)
+        several = len(game.action_heads) > 1
+        counts = count_actions((e["actions"] for e in store), game.action_sizes).tolist() if several else ()
         games = [
             {"task": game.episode_task(e.metadata), **game.episode_results(e.metadata)}
             for e in store.episodes
         ]
     scored = [game for game in games if game["task"] and "score" in game]
     require(bool(scored), f"No game of {path} has a known task and score, so it cannot be a reference.")
-    return Outing(path, path.stem, "none", None, scored, trained=False)
+    return Outing(path, path.stem, "none", None, scored, data=identity, trained=False, action_counts=counts)
 
 
 def _games(document: Mapping[str, Any], source: Path) -> list[dict[str, Any]]:

@@ -1,0 +1,78 @@
+"""What the players did, beyond their scores: how far they got, and which actions they were shown and weighed."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from undercroft.game import game_of_task
+from undercroft.report.metrics import Groups
+from undercroft.report.outing import Outing
+
+
+@dataclass(frozen=True)
+class Behaviour:
+    milestones: dict[str, dict[str, float]]
+    """For each player, the share of its games that reached each."""
+    action_shares: dict[str, dict[str, float]]
+    """For each dataset, the share of its steps at which each action was taken."""
+    rare_actions: dict[str, dict[str, list[int]]]
+    """For each action and agent, a histogram of the probabilities given to it when it was feasible."""
+
+
+def study_behaviour(groups: Groups, teachers: Groups, tasks: Collection[str]) -> Behaviour:
+    games = {
+        name: [game for outing in outings for game in outing.games if game["task"] in tasks]
+        for name, outings in {**groups, **teachers}.items()
+    }
+    return Behaviour(
+        {name: shares for name, played in games.items() if (shares := _milestones(played))},
+        _action_shares({f"data of {name}": outings for name, outings in groups.items()} | dict(teachers)),
+        _rare_actions(games),
+    )
+
+
+def _milestones(games: list[dict[str, Any]]) -> dict[str, float]:
+    rules = game_of_task(games[0]["task"]) if games else None
+    if rules is None or any("milestones" not in game for game in games):
+        return {}
+    reached = Counter(milestone for game in games for milestone in set(game["milestones"]))
+    return {milestone: reached[milestone] / len(games) for milestone in rules.milestones}
+
+
+def _action_shares(sources: Groups) -> dict[str, dict[str, float]]:
+    """Each distinct dataset once."""
+    datasets: dict[Any, tuple[str, Outing]] = {}
+    for name, outings in sources.items():
+        for outing in outings:
+            if outing.action_counts:
+                datasets.setdefault(outing.data, (name, outing))
+    shares = {}
+    for name, outing in datasets.values():
+        if (rules := game_of_task(outing.games[0]["task"])) and len(outing.action_counts) == len(
+            rules.action_names
+        ):
+            steps = sum(outing.action_counts) / len(rules.action_heads)
+            label = (
+                "data"
+                if len(datasets) == 1
+                else name
+                if name not in shares
+                else f"{name}, {outing.source.name}"
+            )
+            shares[label] = {
+                a: n / steps for a, n in zip(rules.action_names, outing.action_counts, strict=True)
+            }
+    return shares
+
+
+def _rare_actions(games: Mapping[str, Iterable[dict[str, Any]]]) -> dict[str, dict[str, list[int]]]:
+    totals: dict[str, dict[str, list[int]]] = {}
+    for name, played in games.items():
+        for game in played:
+            for action, counts in game.get("rare_actions", {}).items():
+                by_agent = totals.setdefault(action, {})
+                by_agent[name] = np.add(by_agent.get(name, 0), counts).tolist()
+    return dict(sorted(totals.items()))

@@ -1,0 +1,67 @@
+"""How much single runs differ on one task: from each other, from checkpoint to checkpoint, and in their loss."""
+
+import itertools
+import math
+import statistics
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from undercroft import stats
+from undercroft.errors import UndercroftError
+from undercroft.report.metrics import Groups, Metric, records
+from undercroft.report.outing import Outing
+
+_MOST_RUNS_TO_PAIR = 10
+
+
+class Spread(NamedTuple):
+    mean: float
+    deviation: float
+    points: int
+
+
+@dataclass(frozen=True)
+class Variation:
+    """The keys begin with the algorithm's name and a training seed."""
+
+    curves: dict[tuple[str, str], dict[int, tuple[float, float]]] = field(default_factory=dict)
+    """The mean and its standard error at each update."""
+    checkpoints: dict[tuple[str, str, int, int], stats.WelchTest] = field(default_factory=dict)
+    """A checkpoint against the one before it."""
+    runs: dict[tuple[str, str, str], stats.WelchTest] = field(default_factory=dict)
+    late_loss: dict[tuple[str, str], Spread] = field(default_factory=dict)
+
+
+def study_variation(groups: Groups, on_curves: Groups, metric: Metric, tasks: Sequence[str]) -> Variation:
+    """Empty for several tasks, where the runs are too many to look at one by one."""
+    variation = Variation()
+    if len(tasks) != 1:
+        return variation
+
+    def test(first: Outing, second: Outing) -> stats.WelchTest:
+        return stats.welch_test(*(records({"": [outing]}, metric, tasks) for outing in (first, second)))
+
+    for name, outings in groups.items():
+        for a, b in itertools.combinations(outings, 2) if len(outings) <= _MOST_RUNS_TO_PAIR else ():
+            with suppress(UndercroftError):  # a side with a single game has no test
+                variation.runs[name, a.seed, b.seed] = test(a, b)
+        for outing in outings:
+            if len(losses := outing.late_losses) > 1:
+                spread = Spread(statistics.fmean(losses), statistics.stdev(losses), len(losses))
+                variation.late_loss[name, outing.seed] = spread
+    for name, outings in on_curves.items():
+        played = [outing for outing in outings if sum(game["task"] in tasks for game in outing.games) > 1]
+        for seed in dict.fromkeys(outing.seed for outing in played):
+            by_step = {outing.step or 0: outing for outing in played if outing.seed == seed}
+            if len(by_step) > 1:
+                variation.curves[name, seed] = {n: _mean(by_step[n], metric, tasks) for n in sorted(by_step)}
+            for earlier, later in itertools.pairwise(sorted(by_step)):
+                variation.checkpoints[name, seed, later, earlier] = test(by_step[later], by_step[earlier])
+    return variation
+
+
+def _mean(outing: Outing, metric: Metric, tasks: Sequence[str]) -> tuple[float, float]:
+    scores = [record["score"] for record in records({"": [outing]}, metric, tasks)]
+    return statistics.fmean(scores), statistics.stdev(scores) / math.sqrt(len(scores))

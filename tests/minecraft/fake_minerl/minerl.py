@@ -1,0 +1,1 @@
+"""Importing the real one registers its environments."""
