@@ -1,0 +1,66 @@
+"""Training the Minecraft paper's network with its replay buffer full: the wait for data, and the peak memory."""
+
+import resource
+import tempfile
+import time
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+import tyro
+from harness import Options, show
+
+import undercroft
+from undercroft.runs.agent import build_agent
+from undercroft.runs.folder import RunFolder
+from undercroft.system.machine import keep_freed_memory
+from undercroft.training.feed import Feed, Prefetcher
+from undercroft.training.learner import Learner
+from undercroft.training.material import Material
+
+
+@dataclass(frozen=True)
+class MinecraftFeed(Options):
+    data: Path
+    """A store of at least 500,000 steps. One imported from MineRL's layout makes it decode H.264."""
+    updates: int = 300
+
+
+def measure(options: MinecraftFeed) -> dict:
+    with tempfile.TemporaryDirectory() as folder:
+        run = undercroft.train("bc", data=options.data, preset="paper", update_steps=1, out=folder).run
+        agent = build_agent(RunFolder(run).read_spec())
+    keep_freed_memory()
+    feed = Feed(Material(agent, undercroft.open_dataset(options.data)), seed=0)
+    # As a resume late in a run would find it.
+    late = {
+        "spans": 10 * agent.config.buffer_size // agent.config.batch_size,
+        "entered": 9 * agent.config.buffer_size,
+    }
+    feed.load_state_dict(feed.state_dict() | {"buffer": late})
+    learner, waited, started = Learner(agent, torch.device("cpu")), 0.0, time.perf_counter()
+    with closing(Prefetcher(feed)) as samples:
+        samples.start()
+        refilled = time.perf_counter()
+        for _ in range(options.updates):
+            asked = time.perf_counter()
+            sample = samples.next()
+            waited += time.perf_counter() - asked
+            learner.update(sample, agent.config.learning_rate)
+        seconds = time.perf_counter() - refilled
+    return {
+        "refill_seconds": refilled - started,
+        "updates_per_second": options.updates / seconds,
+        "percent_waiting": 100 * waited / seconds,
+    }
+
+
+def main(options: MinecraftFeed) -> None:
+    figures = measure(options)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    show({"paper": figures | {"peak_gigabytes": peak / 1e9}}, options)
+
+
+if __name__ == "__main__":
+    main(tyro.cli(MinecraftFeed, description=__doc__))
