@@ -37,14 +37,14 @@ class Enum(spaces.Space[str]):
 
 
 def observation_space() -> spaces.Dict:
-    def count(low: int, high: int) -> spaces.Box:
-        return spaces.Box(low, high, (), np.int64)
+    def count(low: int, high: int, dtype: Any = np.int64) -> spaces.Box:
+        return spaces.Box(low, high, (), dtype)
 
     hand = {"type": Enum(HELD), "damage": count(-1, MAX_DAMAGE), "maxDamage": count(-1, MAX_DAMAGE)}
     return spaces.Dict(
         {
             "pov": spaces.Box(0, 255, POV_SHAPE, np.uint8),
-            "inventory": spaces.Dict({item: count(0, MAX_COUNT) for item in ITEMS}),
+            "inventory": spaces.Dict({item: count(0, MAX_COUNT, np.int32) for item in ITEMS}),
             "equipped_items": spaces.Dict({"mainhand": spaces.Dict(hand)}),
         }
     )

@@ -138,7 +138,7 @@ def _unpacked(observation: dict[str, Any]) -> dict[str, Any]:
     def arrays(value: Any) -> Any:
         if isinstance(value, dict):
             return {key: arrays(item) for key, item in value.items()}
-        return value if isinstance(value, str) else np.array(value)
+        return value if isinstance(value, str) else np.array(value, np.int32)
 
     pov = np.frombuffer(bytearray(base64.b64decode(observation.pop("pov"))), np.uint8).reshape(POV_SHAPE)
     return arrays(observation) | {"pov": pov}

@@ -71,6 +71,6 @@ class SandboxEnv(gymnasium.Env[dict[str, Any], Mapping[str, Any]]):
         hand = {"type": held, "damage": np.array(damage), "maxDamage": np.array(most)}
         return {
             "pov": self._pov,
-            "inventory": {item: np.array(counts.get(item, 0)) for item in ITEMS},
+            "inventory": {item: np.array(counts.get(item, 0), np.int32) for item in ITEMS},
             "equipped_items": {"mainhand": hand},
         }
