@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,8 @@ import torch
 
 import undercroft
 from undercroft.game import load_game
+from undercroft.runs.folder import RunFolder
+from undercroft.runs.identity import deciding_settings
 
 VERSION_1 = Path(__file__).parent / "fixtures/version-1"
 EXPECTED = json.loads((VERSION_1 / "expected.json").read_text())
@@ -66,3 +69,12 @@ def test_a_named_encoder_has_the_weights_and_outputs_that_it_had(name):
     shapes, outputs = encoder_outputs(name)
     assert shapes == EXPECTED["encoders"][name][0]
     np.testing.assert_allclose(outputs, EXPECTED["encoders"][name][1], rtol=1e-3, atol=1e-3)
+
+
+def test_a_run_from_before_a_setting_existed_counts_as_having_its_default():
+    old = RunFolder(VERSION_1 / "run")
+    spec = old.read_spec()
+    same, other = (
+        replace(spec, settings=spec.settings | {"l2": 0.0, "label_smoothing": n}) for n in (0.0, 0.1)
+    )
+    assert deciding_settings(old, spec) == deciding_settings(old, same) != deciding_settings(old, other)

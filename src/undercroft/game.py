@@ -158,6 +158,10 @@ class Game(ABC):
         """How to import the games of `tasks` (all, if none is named), or None for another game's files."""
         return None
 
+    def require_import_tools(self) -> None:
+        """Raise if an import would fail for want of a package. It is asked before a long download."""
+        return
+
     def exporters(self) -> dict[str, Callable[[Dataset, Path], None]]:
         """Writers for the game's own formats, by name. Each is given a path that does not exist yet."""
         return {}

@@ -17,15 +17,17 @@ class QuickstartResult:
     evaluations: dict[str, Evaluation]
     """`random`, `clone` and `demonstrator`, on the same games."""
     report: Path
+    run: Path
 
 
 def run_quickstart(
-    out: StrPath = "quickstart", *, game: str = DEFAULT_GAME, scale: float = 1.0
+    out: StrPath | None = None, *, game: str = DEFAULT_GAME, scale: float = 1.0
 ) -> QuickstartResult:
     """Record, train, evaluate and report.
 
     Args:
-        out: The folder for the store, the run and the report. Calling again goes on from what is there.
+        out: The folder for the store, the run and the report; by default `quickstart`, or for another game
+            than NetHack `quickstart-GAME`. Calling again goes on from what is there.
         scale: Multiplies the number of games and the training time.
     """
     from undercroft.report.build import make_report
@@ -33,13 +35,14 @@ def run_quickstart(
 
     require(0 < scale < float("inf"), "scale must be more than 0.")
     sizes = load_game(game).quickstart_sizes()
+    out = out or ("quickstart" if game == DEFAULT_GAME else f"quickstart-{game}")
     store, run = Path(out) / "demonstrations.store", Path(out) / "run"
     demonstrations, episodes = (max(2, round(scale * n)) for n in (sizes.demonstrations, sizes.episodes))
     if not store.exists():
         say(f"1/4 Recording {demonstrations} games of the demonstrator")
         record("demonstrator", store, game=game, episodes=demonstrations, max_steps=sizes.demonstration_steps)
     say(f"2/4 Cloning them for {60 * scale * sizes.minutes:.0f} seconds")
-    train("bc", data=store, out=run, max_minutes=scale * sizes.minutes, eval_every=0)
+    train("bc", data=store, game=game, out=run, max_minutes=scale * sizes.minutes, eval_every=0)
     say(f"3/4 Playing {episodes} unseen games with each player")
     options: dict[str, Any] = {"game": game, "episodes": episodes, "max_steps": sizes.max_steps}
     kept = run / "games.store"
@@ -54,4 +57,4 @@ def run_quickstart(
         write_json(path, evaluations[name].to_json())
     gap_to = round(evaluations["demonstrator"].mean_score)
     report = make_report([run, *scripted.values()], Path(out) / "report", metric="score", gap_to=gap_to)
-    return QuickstartResult(evaluations, Path(report["page"]))
+    return QuickstartResult(evaluations, Path(report["page"]), run)

@@ -104,7 +104,7 @@ def test_each_augmentation_has_its_strength(strength, noise, spread):
     batch = {"pov": np.full((300, 1, 4, 4, 3), 128, np.uint8), "actions": np.zeros((300, 1, 10), np.int8)}
 
     def change(**switch):
-        config = replace(PLAIN, augmentation=strength, **switch)
+        config = replace(PLAIN, augmentation=strength if switch else "weak", **switch)
         return GAME.augment(batch, np.zeros((300, 1), int), np.random.default_rng(0), config)["pov"] - 128.0
 
     assert not change().any()

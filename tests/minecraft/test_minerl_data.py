@@ -1,5 +1,6 @@
 import json
 import shutil
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -102,6 +103,9 @@ def test_bad_trajectories_are_named_and_skipped(tmp_path):
     for name, file in (("cut_video", "recording.mp4"), ("cut_npz", "rendered.npz")):
         path = make_trajectory(root, name) / file
         path.write_bytes(path.read_bytes()[:-900])
+    path = make_trajectory(root, "odd_codec") / "recording.mp4"
+    path.write_bytes(path.read_bytes().replace(b"avc1", b"avcX"))
+    shutil.copytree(root / "MineRLObtainDiamond-v0/good", root / "more/MineRLObtainDiamond-v0/good")
     dataset, notices = imported(root, tmp_path)
     expected = {
         "v3_tempting_capers_shapeshifter-14_1-2": "own loaders leave out",
@@ -114,6 +118,8 @@ def test_bad_trajectories_are_named_and_skipped(tmp_path):
         "MineRLNavigate-v0": "can be imported",
         "MineRLObtainDiamondDense-v0": "with other rewards",
         "no_video": "actions but no recording.mp4",
+        "odd_codec": "does not decode",
+        "good": "a copy of",
         "wide": "96 x 96",
         "cut_video": "does not decode",
         "cut_npz": "cannot be read",
@@ -219,6 +225,10 @@ def test_a_download_resumes_and_is_checked(tmp_path, monkeypatch):
         monkeypatch.setenv("UNDERCROFT_MINERL_URL", f"http://127.0.0.1:{server.server_port}/files")
         monkeypatch.setenv("HF_TOKEN", "meant-for-the-hub")
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        with monkeypatch.context() as without_video:
+            without_video.setitem(sys.modules, "av", None)
+            with pytest.raises(UndercroftError, match=r"undercroft\[video\]"):
+                undercroft.download_data("Treechop")
         with pytest.raises(UndercroftError, match="fails the zip's checksums"):
             undercroft.download_data("Treechop")
         store = undercroft.download_data("Treechop")["treechop"]

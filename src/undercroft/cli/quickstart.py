@@ -11,10 +11,10 @@ from undercroft.quickstart import run_quickstart
 
 @dataclass(frozen=True)
 class Quickstart(Printing):
-    out: Path = Path("quickstart")
-    """The folder for the store, the run and the report. The same command again goes on from what is there."""
+    out: Path | None = None
+    """The folder to work in: quickstart, or quickstart-minecraft. The same command again goes on from there."""
     game: str = DEFAULT_GAME
-    """The game to play."""
+    """nethack or minecraft."""
     scale: float = 1.0
     """Multiplies the number of games and the training time."""
 
@@ -35,6 +35,4 @@ def main(arguments: Sequence[str]) -> None:
     )
     clone = results["clone"]
     print(f"\nMeans over the same {len(clone.episodes)} games, cut at {clone.protocol['max_steps']:,} steps.")
-    print(
-        f"Open {outcome.report}, or see the clone play: undercroft watch {shlex.quote(str(command.out / 'run'))}"
-    )
+    print(f"Open {outcome.report}, or see the clone play: undercroft watch {shlex.quote(str(outcome.run))}")

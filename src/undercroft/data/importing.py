@@ -2,14 +2,14 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from undercroft.data.schema import Field
 from undercroft.data.writer import EncodedEpisode, EpisodeEncoder, write_store
-from undercroft.errors import UndercroftError
+from undercroft.errors import DamagedError, UndercroftError
 from undercroft.system.machine import usable_cores
 from undercroft.system.progress import ProgressBar
 from undercroft.system.workers import WorkerDiedError, run_jobs
@@ -33,6 +33,8 @@ class Recording:
     """In any unit, for the progress bar."""
     convert: Callable[[EpisodeEncoder], Converted]
     """Runs in a worker. It raises `UndercroftError` for a recording that must be skipped."""
+    identity: str | None = None
+    """Recordings with the same one are copies of one game, and only the first is imported."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,7 @@ def join_plans(plans: Sequence[ImportPlan]) -> ImportPlan:
 
 def run_import(plan: ImportPlan, game: str, out: Path, workers: int | None = None) -> ImportSummary:
     """Episodes enter the store in the plan's order, however many workers there are."""
+    plan = _without_copies(plan)
     notices = list(plan.notices)
     total = sum(recording.size for recording in plan.recordings)
     with write_store(out, game, plan.fields) as store, ProgressBar("Importing", total) as bar:
@@ -99,9 +102,18 @@ def run_import(plan: ImportPlan, game: str, out: Path, workers: int | None = Non
             bar.update(done, f"{written + len(finished)} of {len(jobs)} games")
         if not store.episodes:
             reasons = "".join(f"\n  {source}: {message}" for source, message in notices[:20])
-            raise UndercroftError(f"No game could be imported.{reasons or ' None is of that character.'}")
+            raise DamagedError(f"No game could be imported.{reasons or ' None is of that character.'}")
     steps = sum(episode.steps for episode in store.episodes)
     return ImportSummary(len(store.episodes), steps, out.stat().st_size, notices)
+
+
+def _without_copies(plan: ImportPlan) -> ImportPlan:
+    firsts: dict[object, Recording] = {}
+    notices = list(plan.notices)
+    for number, recording in enumerate(plan.recordings):
+        if (first := firsts.setdefault(recording.identity or number, recording)) is not recording:
+            notices.append(Notice(recording.name, f"skipped: it is a copy of {first.name}"))
+    return replace(plan, recordings=list(firsts.values()), notices=notices)
 
 
 def _convert(recording: Recording, fields: Sequence[Field], scratch: Path) -> Converted:

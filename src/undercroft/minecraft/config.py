@@ -26,6 +26,10 @@ class MinecraftConfig:
 
     def __post_init__(self) -> None:
         check_ranges(self, fractions="undersample")
+        require(
+            self.augmentation == "weak" or self.noise or self.contrast or self.brightness,
+            "Strong augmentation has no effect with noise, contrast and brightness all off. Turn one on.",
+        )
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from undercroft.data.video import load_av
 from undercroft.errors import require, unknown
 from undercroft.game import Game, PlayLimits, PublishedData, QuickstartSizes, ScriptedPlayer
 from undercroft.minecraft import actions, augmentation
@@ -84,6 +85,9 @@ class Minecraft(Game):
 
         return plan_import(source, lambda: self.tasks(tasks))
 
+    def require_import_tools(self) -> None:
+        load_av()
+
     def exporters(self) -> dict[str, Callable[[Dataset, Path], None]]:
         from undercroft.minecraft.minerl.exporter import write_minerl
 
@@ -131,7 +135,7 @@ class Minecraft(Game):
     def make_env(self, task: str, max_steps: int | None = None) -> gymnasium.Env[Any, Any]:
         from undercroft import minecraft
 
-        limit = max_steps or TASKS[task].max_steps
+        limit = self._limit(task, max_steps)
         env: gymnasium.Env[Any, Any]
         if self.play.env == "minerl":
             env = minecraft.MineRLEnv(self.play.minerl_python, task, max_episode_steps=limit)
@@ -145,7 +149,7 @@ class Minecraft(Game):
             from undercroft.minecraft.minerl.bridge import minerl_version
 
             environment = f"MineRL {minerl_version(self.play.minerl_python)}"
-        limit = max_steps or TASKS[tasks[0] if tasks else SANDBOX].max_steps
+        limit = self._limit(tasks[0] if tasks else SANDBOX, max_steps)
         return {"environment": environment, "max_steps": limit, "assist": "on" if self.play.assist else "off"}
 
     def make_demonstrator(self, rng: np.random.Generator, env: Any) -> ScriptedPlayer:
@@ -168,3 +172,7 @@ class Minecraft(Game):
         return QuickstartSizes(
             demonstrations=160, demonstration_steps=900, minutes=3, episodes=32, max_steps=3000
         )
+
+    def _limit(self, task: str, max_steps: int | None) -> int:
+        own = TASKS[task].max_steps
+        return min(max_steps or own, own) if self.play.env == "minerl" else max_steps or own

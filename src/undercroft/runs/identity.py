@@ -9,19 +9,21 @@ from undercroft.game import load_game
 from undercroft.runs.config import TrainConfig
 from undercroft.runs.folder import RunFolder, RunSpec
 
+_LATER_SETTINGS = {"bc": {"label_smoothing": 0.0, "class_weighting": 0.0}}
+"""What runs that do not state these had. The algorithms' own configs cannot be asked without torch."""
+
 
 def deciding_settings(run: RunFolder, spec: RunSpec) -> dict[str, Any]:
     """Everything but the seed and the data that bears on the weights."""
-    fields = (*dataclasses.fields(TrainConfig), *dataclasses.fields(load_game(spec.game).Config))
     aside = {
         "train_seed",
         *spec.playing,
-        *(field.name for field in fields if field.metadata.get("adjustable")),
+        *(field.name for field in _fields(spec) if field.metadata.get("adjustable")),
     }
     code = run.code(spec, trust_code=True)  # it is read, not run
     return {
         "preset": spec.preset,
-        **{name: value for name, value in spec.settings.items() if name not in aside},
+        **{name: value for name, value in (_defaults(spec) | spec.settings).items() if name not in aside},
         "started from": spec.init_from["experiment"] if spec.init_from else "scratch",
         "trained on tasks": len(spec.tasks),
         **{
@@ -33,9 +35,18 @@ def deciding_settings(run: RunFolder, spec: RunSpec) -> dict[str, Any]:
 
 def experiment_name(run: RunFolder, spec: RunSpec) -> str:
     """The same for runs that differ only in their seeds or tasks."""
-    return (
-        f"{spec.algorithm} {_short_hash(json.dumps(deciding_settings(run, spec), sort_keys=True).encode())}"
-    )
+    # Defaults are left out, so that a setting added later renames no experiment.
+    defaults = _defaults(spec)
+    chosen = {n: v for n, v in deciding_settings(run, spec).items() if n not in defaults or v != defaults[n]}
+    return f"{spec.algorithm} {_short_hash(json.dumps(chosen, sort_keys=True).encode())}"
+
+
+def _fields(spec: RunSpec) -> tuple[dataclasses.Field[Any], ...]:
+    return *dataclasses.fields(TrainConfig), *dataclasses.fields(load_game(spec.game).Config)
+
+
+def _defaults(spec: RunSpec) -> dict[str, Any]:
+    return {field.name: field.default for field in _fields(spec)} | _LATER_SETTINGS.get(spec.algorithm, {})
 
 
 def _short_hash(data: bytes) -> str:

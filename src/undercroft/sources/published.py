@@ -30,7 +30,11 @@ def list_data(game: str = DEFAULT_GAME) -> list[dict[str, Any]]:
             "steps": data.steps,
             "download_bytes": data.bytes,
             "reference_score": rules.reference_score(task),
-            "path": next((str(path) for path in (data.local_copy, _store_path(data)) if path.exists()), None),
+            "path": str(data.local_copy)
+            if _has_local_copy(data)
+            else str(store)
+            if (store := _store_path(data)).exists()
+            else None,
         }
         for task, data in rules.published_data().items()
     ]
@@ -64,16 +68,18 @@ def _task_store(game: Game, task: str) -> Path:
     published = game.published_data()
     require(task in published, f"There is no published dataset of {task}. Name your own by --data.")
     data = published[task]
-    if data.local_copy.exists():
+    if _has_local_copy(data):
+        say(f"Using {data.local_copy} as the published data of {task}.")
         try:
             return prepare_store(data.local_copy)
-        except DamagedError as error:
-            raise DamagedError(f"{error} If you move it away, {task} will be downloaded afresh.") from error
+        except UndercroftError as error:
+            raise type(error)(f"{error} If you move it away, {task} will be downloaded afresh.") from error
     store = _store_path(data)
     if store.exists():
         return store
     with FileLock(_folder() / f"{store.stem}.lock"):  # whoever comes second waits here, then finds the store
         if not store.exists():
+            game.require_import_tools()
             say(
                 f"Fetching {task} (about {format_bytes(data.bytes)}) from {data.repository}, once, to {store}"
             )
@@ -87,11 +93,15 @@ def _task_store(game: Game, task: str) -> Path:
             try:
                 for line in notice_lines(import_data(file, store).notices):
                     say(line)
-            except UndercroftError:
+            except DamagedError:
                 file.unlink()  # or every later try would meet the same file
                 raise
         shutil.rmtree(store.with_suffix(".download"), ignore_errors=True)
     return store
+
+
+def _has_local_copy(data: PublishedData) -> bool:
+    return data.local_copy.is_file() or any(data.local_copy.glob("*/*"))
 
 
 def _download(data: PublishedData, folder: Path) -> Path:

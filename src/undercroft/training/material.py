@@ -37,11 +37,10 @@ class Material:
 
     @property
     def epoch_steps(self) -> int:
-        """The replay sampler mixes tasks equally, so its epoch ends when the smallest has had one pass."""
-        if self.agent.config.sampler != "replay":
+        """Single steps mix the tasks equally, so their epoch ends when the smallest has had one pass."""
+        if self.agent.config.sampler == "sequential":
             return self.dataset.steps
-        lengths = [episode.steps for episode in self.dataset.episodes]
-        return len(self._by_task) * min(sum(lengths[n] for n in group) for group in self._by_task)
+        return len(self._by_task) * min(self._task_steps)
 
     @cached_property
     def action_counts(self) -> np.ndarray:
@@ -70,11 +69,31 @@ class Material:
                 start_within=config.start_within,
                 fields=fields,
             )
-        shared: dict[str, Any] = {"chances": self._chances, "fields": fields}
         if config.sampler == "uniform":
-            return UniformSampler(dataset, config.batch_size, seed, **shared)
-        shared |= {"capacity": config.buffer_size, "groups": self._by_task, "readers": config.buffer_readers}
-        return ReplayBuffer(dataset, config.batch_size, seed, **shared)
+            return UniformSampler(
+                dataset, config.batch_size, seed, chances=self._balanced_chances(), fields=fields
+            )
+        return ReplayBuffer(
+            dataset,
+            config.batch_size,
+            seed,
+            capacity=config.buffer_size,
+            groups=self._by_task,
+            readers=config.buffer_readers,
+            chances=self._chances,
+            fields=fields,
+        )
+
+    def _balanced_chances(self) -> list[np.ndarray]:
+        chances = list(self._chances)
+        for group, steps in zip(self._by_task, self._task_steps, strict=True):
+            for number in group:
+                chances[number] = chances[number] / steps
+        return chances
+
+    @cached_property
+    def _task_steps(self) -> list[int]:
+        return [self.dataset.select(group).steps for group in self._by_task]
 
     @cached_property
     def _actions(self) -> list[np.ndarray]:

@@ -43,8 +43,9 @@ def plan_import(source: Path, tasks: Callable[[], Sequence[str]]) -> ImportPlan 
         elif fault := _fault(name, files):
             notices.append(Notice(name, f"skipped: {fault}"))
         else:
+            identity = f"{env} {PurePosixPath(name).name} {files[VIDEO].size}"
             convert = partial(_convert, name, files, _TASK_OF_ENV.get(env), wanted)
-            recordings.append(Recording(name, files[VIDEO].size, convert))
+            recordings.append(Recording(name, files[VIDEO].size, convert, identity))
     notices += [Notice(env, f"skipped ({count} in all): {_unsuited(env)}") for env, count in unsuited.items()]
     if recordings:
         load_av()
@@ -99,7 +100,7 @@ def _convert(
     name: str, files: Files, task: str | None, wanted: Sequence[str], encoder: EpisodeEncoder
 ) -> Converted:
     trajectory, remarks = read_trajectory(_read(files[ARRAYS])), []
-    if _is_from_sandbox(files):
+    if "_sandbox_game-" in name or _is_from_sandbox(files):
         task = SANDBOX
     elif task is None:
         task = "obtain-diamond" if trajectory.has_inventory else "treechop"

@@ -24,8 +24,8 @@ def video_chunks(data: bytes, ticks: int, field: Field) -> Iterator[VideoChunk]:
     av = video.load_av()
     try:
         with av.open(io.BytesIO(data), format="mp4") as container:
-            if not container.streams.video:
-                raise ValueError("it has no pictures")
+            if not container.streams.video or container.streams.video[0].codec_context is None:
+                raise ValueError("it has no pictures of a known codec")
             stream = container.streams.video[0]
             stream.thread_count = 1
             packets = [packet for packet in container.demux(stream) if packet.size]

@@ -5,6 +5,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
+from tokenize import TokenError
 from typing import NamedTuple
 
 import numpy as np
@@ -64,11 +65,20 @@ def _load(data: bytes) -> Arrays:
             if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
                 raise ValueError(f"it unpacks to more than {MAX_BYTES:,} bytes")
             return {
-                _standard(name): np.lib.format.read_array(archive.open(name), allow_pickle=False)
+                _standard(name): np.lib.format.read_array(io.BytesIO(archive.read(name)), allow_pickle=False)
                 for name in archive.namelist()
                 if name.endswith(".npy")
             }
-    except (zipfile.BadZipFile, zlib.error, ValueError, EOFError, RuntimeError, MemoryError) as error:
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        ValueError,
+        EOFError,
+        RuntimeError,
+        MemoryError,
+        SyntaxError,
+        TokenError,
+    ) as error:
         raise DamagedError(f"its rendered.npz cannot be read ({error})") from error
 
 

@@ -8,7 +8,9 @@ from __future__ import annotations
 import base64
 import json
 import os
+import re
 import sys
+from pathlib import Path
 from typing import Any
 
 
@@ -30,12 +32,9 @@ class Session:
     def describe(self) -> dict[str, Any]:
         import minerl
 
-        try:
-            from importlib.metadata import packages_distributions, version
-
-            return {"version": version(packages_distributions()[minerl.__name__][0])}
-        except (ImportError, KeyError):
-            return {"version": None}
+        # By the folders beside it, since its distribution may have another name, and this Python may be old.
+        found = sorted(Path(minerl.__file__).parents[1].glob("minerl*-[0-9]*-info"))
+        return {"version": re.sub(r"\.(dist|egg)$", "", found[-1].name.split("-")[1]) if found else None}
 
     def reset(self, env_id: str, seed: int | None) -> dict[str, Any]:
         import gym
