@@ -52,3 +52,27 @@ def show(results, options):
     for name, values in results.items():
         parts = (f"{key} {value:,.{0 if value >= 1000 else 2}f}" for key, value in values.items())
         print(f"{name}: {', '.join(parts)}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeviceOptions(Options):
+    device: str = "cpu"
+    precision: str = "float32"
+    accelerate: tuple[str, ...] = ()
+    """As for `train`."""
+
+    @property
+    def settings(self):
+        return {"precision": self.precision, "accelerate": self.accelerate}
+
+    def finished(self, call, times=1):
+        """`call`, so many times, and then a wait for the GPU, whose work would otherwise go untimed."""
+        import torch
+
+        def run():
+            for _ in range(times):
+                call()
+            if self.device != "cpu":
+                torch.cuda.synchronize(self.device)
+
+        return run

@@ -1,5 +1,6 @@
 """Training the Minecraft paper's network with its replay buffer full: the wait for data, and the peak memory."""
 
+import math
 import resource
 import tempfile
 import time
@@ -23,7 +24,7 @@ from undercroft.training.material import Material
 @dataclass(frozen=True)
 class MinecraftFeed(Options):
     data: Path
-    """A store of at least 500,000 steps. One imported from MineRL's layout makes it decode H.264."""
+    """A store. If it is too short to fill the buffer, its games are repeated."""
     updates: int = 300
 
 
@@ -32,7 +33,9 @@ def measure(options: MinecraftFeed) -> dict:
         run = undercroft.train("bc", data=options.data, preset="paper", update_steps=1, out=folder).run
         agent = build_agent(RunFolder(run).read_spec())
     keep_freed_memory()
-    feed = Feed(Material(agent, undercroft.open_dataset(options.data)), seed=0)
+    dataset = undercroft.open_dataset(options.data)
+    dataset = dataset.select(list(range(len(dataset))) * math.ceil(agent.config.buffer_size / dataset.steps))
+    feed = Feed(Material(agent, dataset), seed=0)
     # As a resume late in a run would find it.
     late = {
         "spans": 10 * agent.config.buffer_size // agent.config.batch_size,
@@ -40,7 +43,7 @@ def measure(options: MinecraftFeed) -> dict:
     }
     feed.load_state_dict(feed.state_dict() | {"buffer": late})
     learner, waited, started = Learner(agent, torch.device("cpu")), 0.0, time.perf_counter()
-    with closing(Prefetcher(feed)) as samples:
+    with closing(Prefetcher(feed, learner.courier)) as samples:
         samples.start()
         refilled = time.perf_counter()
         for _ in range(options.updates):

@@ -35,32 +35,38 @@ def load_script(checkout: Path, algorithm: str):
 
 
 class PeerUpdate:
-    """Called for each update. It uses the checkout's fastest data mode, `in_memory`."""
+    """Called for each update. It uses the checkout's fastest data mode, `in_memory`, and on a GPU its fp16."""
 
-    def __init__(self, checkout: Path, algorithm: str, width: int, layers: int, games: list, starts: dict):
+    def __init__(
+        self, checkout: Path, algorithm: str, width: int, layers: int, games: list, starts: dict, device: str
+    ):
         self.script = script = load_script(checkout.resolve(), algorithm)
         self.is_iql = algorithm == "iql"
         self.buffer = script.SequentialBuffer(games, 64, 16, add_next_step=self.is_iql)
         self.buffer.curr_traj, self.buffer.curr_idx = np.array(starts["episode"]), np.array(starts["step"])
-        self.network = (script.Critic if self.is_iql else script.Actor)(121, width, layers)
+        self.network = (script.Critic if self.is_iql else script.Actor)(121, width, layers).to(device)
         self.target = copy.deepcopy(self.network) if self.is_iql else None
         self.optimizer = torch.optim.AdamW(self.network.parameters(), 3e-4, weight_decay=0.0)
         self.threads = ThreadPoolExecutor(torch.get_num_threads())
         self.states = [None] * (3 if self.is_iql else 1)
-        self.last_actions = torch.zeros(64, 1, dtype=torch.long)
+        self.last_actions = torch.zeros(64, 1, dtype=torch.long, device=device)
+        self.device, self.on_gpu = device, device != "cpu"
+        self.scaler = torch.amp.GradScaler(enabled=self.on_gpu)
 
     def __call__(self):
         arrays = self.buffer.sample()
         terminal = [arrays[name] for name in ("tty_chars", "tty_colors", "tty_cursor")]
         arrays["screen_image"] = self.script.render_screen_image(*terminal, self.threads)
-        batch = self.script.dict_to_tensor(arrays, "cpu")
+        batch = self.script.dict_to_tensor(arrays, self.device)
         actions = batch["actions"].long()
         batch["prev_actions"] = torch.cat((self.last_actions, actions[:, :-1]), 1)
         self.last_actions = actions[:, 15:16]
-        loss, *states = self.iql_loss(batch) if self.is_iql else self.bc_loss(batch)
+        with torch.autocast("cuda", enabled=self.on_gpu):
+            loss, *states = self.iql_loss(batch) if self.is_iql else self.bc_loss(batch)
         self.states = [[part.detach() for part in state] for state in states]
-        loss.backward()
-        self.optimizer.step()
+        self.scaler.scale(loss).backward()
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
         self.optimizer.zero_grad()
         if self.is_iql:
             self.script.soft_update(self.target, self.network, 0.005)

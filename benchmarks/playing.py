@@ -14,10 +14,14 @@ class Playing(Options):
     """A run folder, `demonstrator` or `random`."""
     episodes: int = 100
     workers: int = 1
+    seed: int = 0
+    device: str = "cpu"
 
 
 def main(options: Playing) -> None:
-    result = undercroft.evaluate(options.policy, episodes=options.episodes, workers=options.workers)
+    result = undercroft.evaluate(
+        options.policy, **{name: getattr(options, name) for name in ("episodes", "workers", "seed", "device")}
+    )
     steps = sum(episode["steps"] for episode in result.episodes)
     figures = {
         "mean_score": result.mean_score,

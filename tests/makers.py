@@ -8,6 +8,7 @@ import sys
 import h5py
 import numpy as np
 
+import undercroft
 from undercroft.data.writer import EpisodeEncoder, write_store
 from undercroft.nethack.fields import KATAKOMBA_FIELDS
 
@@ -83,3 +84,24 @@ def make_ttyrec(path, steps, version=3):
 def assert_same_arrays(actual, expected):
     for name in expected:
         np.testing.assert_array_equal(actual[name], expected[name], err_msg=name, strict=True)
+
+
+def make_agent(algorithm, **settings):
+    """A tiny NetHack agent."""
+    from undercroft.runs.agent import build_agent
+    from undercroft.runs.folder import RunSpec
+    from undercroft.training.recipe import make_recipe
+
+    tiny = {"rnn_hidden_dim": 8, "rnn_layers": 1, "batch_size": 1, "encoder_dim": 64}
+    recipe = make_recipe(algorithm, None, tiny | settings)
+    agent = build_agent(RunSpec("nethack", algorithm, recipe.preset, [], recipe.settings, {}))
+    agent.network.encoder.initialize()
+    return agent
+
+
+def make_feed(agent, store, seed=0):
+    from undercroft.training.feed import Feed
+    from undercroft.training.material import Material
+    from undercroft.training.readings import as_read_by
+
+    return Feed(Material(agent, as_read_by(agent, undercroft.open_dataset(store))), seed)

@@ -1,9 +1,10 @@
 import pytest
 import torch
 
-from undercroft.nn.cores import make_core
+from undercroft.nn.cores import LSTMCore
 from undercroft.nn.heads import accuracy, one_hot
 from undercroft.nn.lookup import sum_rows, sum_rows_by_torch
+from undercroft.nn.lru import LRUCore, scan
 
 
 @pytest.mark.parametrize("lookup", [sum_rows, sum_rows_by_torch])
@@ -22,7 +23,7 @@ def test_an_id_outside_the_table_is_an_error():
 
 def test_the_lstm_equals_torchs_run_on_each_game_alone():
     torch.manual_seed(0)
-    core = make_core("lstm", 5, 7, 2, 0.0)
+    core = LSTMCore(5, 7, 2, 0.0)
     inputs, is_first = torch.randn(2, 9, 5), torch.zeros(2, 9, dtype=torch.bool)
     is_first[:, 0] = is_first[0, 4] = is_first[1, 5] = True
     outputs, _ = core(inputs, torch.randn(2, core.state_size), is_first)
@@ -32,7 +33,7 @@ def test_the_lstm_equals_torchs_run_on_each_game_alone():
 
 
 def test_the_fused_call_is_split_only_where_a_game_begins():
-    core, lengths = make_core("lstm", 3, 4, 1, 0.0), []
+    core, lengths = LSTMCore(3, 4, 1, 0.0), []
     core.lstm.register_forward_hook(lambda module, inputs, outputs: lengths.append(inputs[0].shape[1]))
     is_first = torch.zeros(4, 16, dtype=torch.bool)
     is_first[1, 0] = is_first[2, 6] = True
@@ -44,3 +45,34 @@ def test_actions_with_several_heads():
     actions = torch.tensor([[1, 2], [-1, -1]])
     assert one_hot(actions, (2, 3)).tolist() == [[0, 1, 0, 0, 1], [0, 0, 0, 0, 0]]
     assert accuracy(torch.tensor([[0.0, 1, 5, 0, 0]]), actions[:1], (2, 3)).tolist() == [0.5]
+
+
+@pytest.mark.parametrize("steps", [1, 2, 7, 16])
+def test_the_parallel_scan_equals_the_recurrence_and_its_gradients(steps):
+    torch.manual_seed(steps)
+    decays, inputs, state = (
+        (0.6 * torch.randn(shape, dtype=torch.complex128)).requires_grad_()
+        for shape in (3, (5, steps, 3), (5, 3))
+    )
+    is_first, hidden, expected = torch.rand(5, steps) < 0.25, state, []
+    for step in range(steps):
+        hidden = torch.where(is_first[:, step, None], 0, decays * hidden) + inputs[:, step]
+        expected.append(hidden)
+    results = (scan(decays, inputs, is_first, state), torch.stack(expected, 1))
+    torch.testing.assert_close(*results)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(r.abs().sum(), (decays, inputs, state)) for r in results)
+    )
+
+
+def test_the_lru_plays_step_by_step_as_it_trains_and_forgets_between_games():
+    torch.manual_seed(0)
+    core, inputs, is_first = LRUCore(5, 6, 2, 0.0), torch.randn(2, 9, 5), torch.zeros(2, 9, dtype=torch.bool)
+    is_first[0, 4] = True
+    start = state = torch.randn(2, core.state_size)
+    whole, last = core(inputs, start, is_first)
+    for step in range(9):
+        output, state = core(inputs[:, [step]], state, is_first[:, [step]])
+        torch.testing.assert_close(output[:, 0], whole[:, step])
+    torch.testing.assert_close(state, last)
+    torch.testing.assert_close(core(inputs[:, 4:], 0 * start, 0 * is_first[:, 4:] > 0)[0][0], whole[0, 4:])

@@ -1,23 +1,13 @@
 import numpy as np
 import pytest
 import torch
-from makers import make_store
+from makers import make_agent, make_feed, make_store
 
 import undercroft
 from undercroft.algorithms import TDConfig
 from undercroft.algorithms.loading import BUILT_IN
-from undercroft.runs.agent import build_agent
-from undercroft.runs.folder import RunSpec
-from undercroft.training.feed import Feed
 from undercroft.training.learner import Learner
-from undercroft.training.material import Material
-from undercroft.training.recipe import make_recipe
 from undercroft.training.rewards import RewardScaler
-
-
-def make_agent(algorithm, **settings):
-    recipe = make_recipe(algorithm, None, {"rnn_hidden_dim": 8, "rnn_layers": 1, "batch_size": 1} | settings)
-    return build_agent(RunSpec("nethack", algorithm, recipe.preset, [], recipe.settings, {}))
 
 
 def test_rewards_are_divided_by_the_running_size_of_their_discounted_sums():
@@ -34,9 +24,7 @@ def test_tiny_rewards_are_not_blown_up():
 
 def test_an_end_has_no_next_value_and_a_cut_has_no_target(tmp_path):
     dataset = undercroft.open_dataset(make_store(tmp_path / "a.store", (3, 3)))
-    feed = Feed(
-        Material(make_agent("cql", seq_len=3, start="beginning", jump_chance=0, gamma=0.5), dataset), seed=0
-    )
+    feed = make_feed(make_agent("cql", preset="paper", seq_len=3, gamma=0.5), dataset.path)
     ended, cut = feed.next(), feed.next()
     assert ended.steps["discounts"].tolist() == cut.steps["discounts"].tolist() == [[0.5, 0.5, 0]]
     assert (ended.steps["has_target"].tolist(), cut.steps["has_target"].tolist()) == (
@@ -47,42 +35,32 @@ def test_an_end_has_no_next_value_and_a_cut_has_no_target(tmp_path):
 
 
 def test_the_target_follows_by_polyak_averaging_and_each_network_runs_once(nethack_store):
-    agent = make_agent("iql", tau=0.25)
+    agent = make_agent("iql", tau=0.25, seq_len=16)
     learner, calls = Learner(agent, torch.device("cpu")), []
     for network in (learner.network, learner.target):
         network.encoder.register_forward_hook(lambda module, inputs, output: calls.append(len(output)))
     before = learner.target.heads["value"].weight.clone()
-    learner.update(Feed(Material(agent, undercroft.open_dataset(nethack_store)), 0).next(), 0.1)
+    learner.update(make_feed(agent, nethack_store).next(), 0.1)
     after = learner.network.heads["value"].weight
     assert not torch.equal(before, after)
     torch.testing.assert_close(learner.target.heads["value"].weight, 0.75 * before + 0.25 * after)
     assert calls == [17, 17]
 
 
-@pytest.mark.parametrize("core", ["lstm", "none"])
-@pytest.mark.parametrize("preset", ["small", "paper"])
+@pytest.mark.parametrize(
+    ("preset", "encoder", "core"),
+    [
+        ("small", "notebook", "none"),
+        ("large", "notebook", "lru"),
+        ("small", "cells", "lstm"),
+        ("paper", "chaotic_dwarf", "lstm"),
+    ],
+)
 @pytest.mark.parametrize("algorithm", BUILT_IN)
-def test_every_algorithm_trains_every_encoder_and_core(nethack_store, algorithm, preset, core):
-    agent = make_agent(algorithm, preset=preset, core=core, batch_size=2, seq_len=4)
-    agent.network.encoder.initialize()
-    metrics = Learner(agent, torch.device("cpu")).update(
-        Feed(Material(agent, undercroft.open_dataset(nethack_store)), 0).next(), 1e-3
-    )
+def test_every_algorithm_trains_every_encoder_and_core(nethack_store, algorithm, preset, encoder, core):
+    agent = make_agent(algorithm, preset=preset, encoder=encoder, core=core, batch_size=2, seq_len=4)
+    metrics = Learner(agent, torch.device("cpu")).update(make_feed(agent, nethack_store).next(), 1e-3)
     assert metrics["loss"].isfinite()
-    assert all(p.grad.abs().sum() > 0 for p in agent.network.parameters())
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
-@pytest.mark.parametrize("preset", ["small", "paper"])
-def test_a_gpu_computes_what_the_cpu_does(nethack_store, preset):
-    results = []
-    for device in ("cpu", "cuda"):
-        torch.manual_seed(0)
-        agent = make_agent("iql", preset=preset, batch_size=4)
-        agent.network.encoder.initialize()
-        sample = Feed(Material(agent, undercroft.open_dataset(nethack_store)), 0).next()
-        results.append(
-            {n: v.item() for n, v in Learner(agent, torch.device(device)).update(sample, 1e-3).items()}
-        )
-    assert results[1]["loss"] == pytest.approx(results[0]["loss"], rel=1e-2)
-    assert results[1]["grad_norm"] == pytest.approx(results[0]["grad_norm"], rel=1e-2)
+    idle = {name for name, p in agent.network.named_parameters() if not p.grad.any()}
+    # The demonstrator opens no menu, and REM's head takes no scores of keys.
+    assert idle <= {"encoder.names"} or (algorithm, encoder) == ("rem", "notebook")

@@ -4,7 +4,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from makers import game_metadata, make_store, make_ttyrec
+from makers import game_metadata, make_feed, make_store, make_ttyrec
 
 import undercroft
 from undercroft import UndercroftError
@@ -127,7 +127,7 @@ def test_the_previous_action_is_carried_within_a_game_and_never_into_the_next(re
 def test_steps_with_an_unknown_key_teach_nothing(tmp_path, nethack_run):
     dataset = undercroft.open_dataset(make_ttyrec(tmp_path / "a.ttyrec3.bz2", [(b"a", 0, b"\0")] * 5))
     agent = build_agent(RunFolder(nethack_run).read_spec())
-    metrics = Learner(agent, torch.device("cpu")).update(Feed(Material(agent, dataset), 0).next(), 1e-3)
+    metrics = Learner(agent, torch.device("cpu")).update(make_feed(agent, dataset.path).next(), 1e-3)
     assert (metrics["loss"], metrics["grad_norm"]) == (0, 0)
 
 

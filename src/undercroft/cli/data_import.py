@@ -21,11 +21,15 @@ class Import(Printing):
     """Keep only the games of these tasks."""
     workers: int | None = None
     """Processes to use; by default, one for each core."""
+    seeds: Path | None = None
+    """A CSV table with the columns recording and seed, for `eval --seeds-from`."""
 
 
 def main(arguments: Sequence[str]) -> None:
     command = parse(Import, "data import", arguments)
-    summary = import_data(command.source, command.out, character=command.character, workers=command.workers)
+    summary = import_data(
+        command.source, command.out, character=command.character, workers=command.workers, seeds=command.seeds
+    )
     if command.json:
         print_json(vars(summary) | {"notices": [notice._asdict() for notice in summary.notices]})
         return

@@ -8,7 +8,7 @@ import tyro
 
 from undercroft.cli import COMMANDS
 
-_LISTS = ("--character", "--log", "--where", "--thresholds")
+_LISTS = ("--accelerate", "--character", "--log", "--where", "--thresholds")
 
 Command = TypeVar("Command")
 Switch = tyro.conf.FlagCreatePairsOff[bool]

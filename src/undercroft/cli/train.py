@@ -34,7 +34,7 @@ class Train(Printing):
     game: str | None = None
     """By default, the data's."""
     preset: str | None = None
-    """The source of the defaults below: small, or paper. By default small, or paper with --config."""
+    """Sets the defaults below: small, paper, or for NetHack large. By default small, or paper with --config."""
     config: Annotated[Path | None, arg(aliases=["--config-path"])] = None
     """A YAML file of settings, such as Katakomba's config.yaml. Flags take precedence over it."""
     init_from: Path | None = None

@@ -1,5 +1,6 @@
 """Scoring and recording a policy: a run's agent, a game's demonstrator, or random play."""
 
+import itertools
 import os
 import sys
 import time
@@ -15,6 +16,7 @@ from undercroft.errors import UndercroftError, require, unknown
 from undercroft.evaluation.players import NETWORK_SEATS, SCRIPTS, NetworkPlayers, Players, ScriptedPlayers
 from undercroft.evaluation.results import Evaluation
 from undercroft.evaluation.seeds import Purpose, game_seeds
+from undercroft.evaluation.stored_seeds import stored_games
 from undercroft.evaluation.supervisor import Supervisor
 from undercroft.evaluation.table import Assignment, Setup
 from undercroft.game import Game, game_names, game_of_tasks, load_game
@@ -33,6 +35,8 @@ class PlayOptions:
     """How many games to play. With several tasks, the games take them in turn."""
     seed: int = 0
     """Chooses the games. Game i is the same whatever the number of games or workers."""
+    seeds_from: Path | None = None
+    """Play the seeds of this store's games, up to `episodes` of them, without those that the run held out."""
     character: Sequence[str] = ()
     """The tasks to play; by default, those that the run was trained on."""
     game: str | None = None
@@ -86,12 +90,16 @@ def play(
     )
     game = _with_options(entrant.game, game_options or {}, 1 if out else entrant.observe_every)
     tasks, limits = game.tasks_to_play(game.tasks(options.character), entrant.tasks), game.play_limits()
-    if len(seeds) % len(tasks):
+    protocol = game.env_protocol(options.max_steps, tasks) | entrant.protocol
+    pairs = list(zip(itertools.cycle(tasks), seeds))
+    if options.seeds_from is not None:
+        source = Path(options.seeds_from)
+        pairs, protocol["seeds"] = stored_games(source, game, tasks, options.episodes, entrant.dataset)
+    elif len(seeds) % len(tasks):
         say(
             f"{len(seeds)} games do not divide among {len(tasks)} tasks, so the mean favours the first tasks."
         )
-    protocol = game.env_protocol(options.max_steps, tasks) | entrant.protocol
-    games = [Assignment(number, tasks[number % len(tasks)], seed) for number, seed in enumerate(seeds)]
+    games = [Assignment(number, *pair) for number, pair in enumerate(pairs)]
 
     started, results = time.monotonic(), []
     with ExitStack() as stack:
@@ -153,6 +161,7 @@ class _Entrant:
     tasks: Sequence[str]
     protocol: dict[str, Any]
     step: int | None = None
+    dataset: dict[str, Any] | None = None
 
 
 def _script(name: str, options: PlayOptions) -> _Entrant:
@@ -185,4 +194,6 @@ def _agent(run: StrPath, options: PlayOptions) -> _Entrant:
         {"play": "greedy"} if greedy else {"play": "sampled", "temperature": temperature, **spec.playing}
     )
     observe_every = game.action_repeat if config.core == "none" else 1
-    return _Entrant(spec.algorithm, game, players, NETWORK_SEATS, observe_every, spec.tasks, protocol, step)
+    return _Entrant(
+        spec.algorithm, game, players, NETWORK_SEATS, observe_every, spec.tasks, protocol, step, spec.dataset
+    )

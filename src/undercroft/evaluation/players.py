@@ -55,7 +55,9 @@ class NetworkPlayers:
                 array[seat] = observation[name]
         playing, waits = np.zeros(NETWORK_SEATS, bool), self._state.waits
         playing[list(observations)] = True
-        waits = np.where(playing, waits, 1)  # so that an empty seat never makes the network run
+        waits = np.where(
+            playing, waits, self._game.action_repeat
+        )  # so that an empty seat never makes the network run
         actions, self._state = self._policy.act_batch(
             self._batch, replace(self._state, waits=waits), self._generators
         )

@@ -9,13 +9,14 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from undercroft.errors import import_optional, unknown
+from undercroft.errors import import_optional, require, unknown
 from undercroft.game import ActionHead, Game, PublishedData, ScriptedPlayer
 from undercroft.nethack import xlog
 from undercroft.nethack.fields import KATAKOMBA_FIELDS, OBSERVATIONS
 from undercroft.nethack.keys import KEYS, key_name
 from undercroft.nethack.presets import preset
 from undercroft.nethack.tasks import MAX_STEPS, NO_PROGRESS_STEPS, TASKS, task_name
+from undercroft.system.settings import check_ranges
 
 if TYPE_CHECKING:
     import gymnasium
@@ -32,6 +33,16 @@ _XLOG_NAMES = {"score": "points", "depth": "deathlev", "turns": "turns", "experi
 class NetHackConfig:
     font: str | None = None
     """A font file, such as Hack, for the glyph pictures of a new chaotic_dwarf encoder. By default DejaVu Sans Mono."""
+    encoder_dim: int = 256
+    """The notebook encoder's width."""
+    encoder_dropout: float = 0.1
+    """The share of its words and of its outputs that the notebook encoder drops in training."""
+    mirror: bool = True
+    """Turn and mirror the map at random, with the movement keys. Only the notebook encoder does."""
+
+    def __post_init__(self) -> None:
+        require(self.encoder_dim >= 8, "encoder_dim must be at least 8.")
+        check_ranges(self, fractions="encoder_dropout")
 
 
 class NetHack(Game):
@@ -94,12 +105,15 @@ class NetHack(Game):
     def make_encoder(self, name: str, config: Any) -> Encoder:
         from undercroft.nethack.encoders.cells import CellEncoder
         from undercroft.nethack.encoders.chaotic_dwarf import ChaoticDwarf
+        from undercroft.nethack.encoders.notebook.encoder import Notebook
 
+        if name == "notebook":
+            return Notebook(config.encoder_dim, config.encoder_dropout, config.mirror)
         if name == "cells":
             return CellEncoder()
         if name == "chaotic_dwarf":
             return ChaoticDwarf(config.font)
-        raise unknown("encoder", name, ("cells", "chaotic_dwarf"))
+        raise unknown("encoder", name, ("notebook", "cells", "chaotic_dwarf"))
 
     def make_env(self, task: str, max_steps: int | None = None) -> gymnasium.Env[Any, Any]:
         from undercroft.nethack.env import NetHackChallenge

@@ -5,7 +5,9 @@ from typing import Any
 from undercroft.errors import unknown
 
 _SMALL = {
-    "encoder": "cells",
+    "encoder": "notebook",
+    "core": "none",
+    "use_prev_action": False,
     "rnn_hidden_dim": 256,
     "trunk_dim": 256,
     "batch_size": 64,
@@ -26,6 +28,25 @@ _SMALL = {
     "eval_max_steps": 10_000,
 }
 
+# The same design with a memory, scaled for one GPU and a full task. Nothing in it has been tuned.
+_LARGE = _SMALL | {
+    "encoder_dim": 1024,
+    "trunk_dim": 1024,
+    "core": "lru",
+    "rnn_hidden_dim": 1024,
+    "rnn_layers": 2,
+    "batch_size": 256,
+    "seq_len": 64,
+    "jump_chance": 0.1,
+    "start_within": None,
+    "learning_rate": 1e-3,
+    "warmup_steps": 500,
+    "epochs": 20.0,
+    "holdout": 0.02,
+    "eval_episodes": 50,
+    "eval_max_steps": None,
+}
+
 # Tables 5 to 9 of Kurenkov et al. (2023). The algorithms' own defaults are the rest of those tables.
 _PAPER = {
     "encoder": "chaotic_dwarf",
@@ -40,7 +61,7 @@ _PAPER = {
     "eval_episodes": 50,
     "checkpoint_every": 10_000,
 }
-_PRESETS: dict[str, dict[str, Any]] = {"small": _SMALL, "paper": _PAPER}
+_PRESETS: dict[str, dict[str, Any]] = {"small": _SMALL, "large": _LARGE, "paper": _PAPER}
 
 
 def preset(name: str, algorithm: str) -> dict[str, Any]:

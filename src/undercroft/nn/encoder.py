@@ -1,9 +1,34 @@
 """What a game, or a researcher, supplies to turn observations into vectors."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
+from typing import Any
 
 import numpy as np
 from torch import Tensor, nn
+
+from undercroft.data.schema import Arrays, Field
+
+
+class Reader(ABC):
+    """Turns each observation into an encoder's inputs, in the light of the game so far. It has no weights."""
+
+    name: str
+    """What it has read of a dataset is cached under this, so a reader that changes needs a new name."""
+    state_type: np.dtype[Any]
+    """What it remembers of one game. A game begins with all zeros."""
+    fields: tuple[Field, ...]
+    """What it gives for each step."""
+
+    @abstractmethod
+    def read(
+        self, observations: Arrays, previous_actions: np.ndarray, states: np.ndarray, games: np.ndarray
+    ) -> Arrays:
+        """Take `[steps, ...]` in order. Step i belongs to, and changes, `states[games[i]]`; -1 skips it."""
+
+    def augment(self, batch: Arrays, variants: np.ndarray) -> Arrays:
+        """As `Game.augment`, which an encoder with a reader goes without."""
+        return batch
 
 
 class Encoder(nn.Module):
@@ -11,6 +36,11 @@ class Encoder(nn.Module):
 
     width: int
     """The size of the vector that `forward` gives for an observation."""
+    scores_actions: bool = False
+    """If so, `forward` gives a score for each action after those `width` numbers. A learned multiple of the
+    scores is added to every linear head that has an output for each action."""
+    reader: Reader | None = None
+    """If there is one, `prepare` is given its fields in place of the observations."""
 
     def prepare(self, observations: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         """Turn `[steps, ...]` observations into the arrays that `forward` takes.

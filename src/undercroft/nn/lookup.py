@@ -12,7 +12,7 @@ from torch.nn import functional
 def sum_rows(table: Tensor, ids: Tensor) -> Tensor:
     """`table[ids].sum(-2)`, leaving out negative ids. [rows, width], [..., ids a bag] -> [..., width]"""
     bags = ids.reshape(-1, ids.shape[-1])
-    if table.device.type == "cpu":
+    if table.device.type == "cpu" and table.dtype != torch.bfloat16 and not torch.compiler.is_compiling():
         sums = _SumRows.apply(table.contiguous(), bags.contiguous())
     else:
         sums = sum_rows_by_torch(table, bags)

@@ -20,7 +20,7 @@ class Inputs(NamedTuple):
     previous_actions: Tensor
     """[batch, time]; negative where there is none."""
     is_first: Tensor
-    """[batch, time]. It stays on the CPU, so that the core can branch on it without waiting for a GPU."""
+    """[batch, time]. It may be on the CPU, and is for a core that `branches_on_firsts`."""
 
 
 class Network(nn.Module):
@@ -41,7 +41,15 @@ class Network(nn.Module):
         if trunk_dim:
             self.trunk = nn.Sequential(nn.Linear(width, trunk_dim), nn.LayerNorm(trunk_dim), nn.ReLU())
         self.core = make_core(trunk_dim or width)
-        self.heads = nn.ModuleDict(make_heads(self.core.width + trunk_dim))
+        # With no core the path round it is a mere copy, which only the older encoders' runs have.
+        self._skips = bool(trunk_dim and (self.core.state_size or not encoder.scores_actions))
+        self.heads = nn.ModuleDict(make_heads(self.core.width + trunk_dim * self._skips))
+        scored = [
+            name
+            for name, head in self.heads.items()
+            if encoder.scores_actions and getattr(head, "out_features", None) == sum(action_sizes)
+        ]
+        self.gains = nn.ParameterDict({name: nn.Parameter(torch.ones(1)) for name in scored})
 
     def initial_state(self, batch_size: int) -> Tensor:
         return next(self.parameters()).new_zeros(batch_size, self.core.state_size)
@@ -50,6 +58,8 @@ class Network(nn.Module):
         """With `lookahead`, the last step is for bootstrapping: it has no gradient, and the state returned
         is the one before it, since the next batch begins with that step."""
         signal = self.encoder(inputs.features).unflatten(0, inputs.is_first.shape)  # [batch, time, width]
+        if self.encoder.scores_actions:
+            signal, scores = signal.split((self.encoder.width, sum(self.action_sizes)), -1)
         if self.use_prev_action:
             signal = torch.cat((signal, one_hot(inputs.previous_actions, self.action_sizes)), -1)
         if self.trunk is not None:
@@ -61,6 +71,9 @@ class Network(nn.Module):
             recalled = torch.cat((recalled, ahead), 1)
         else:
             recalled, state = self.core(signal, state, inputs.is_first)
-        if self.trunk is not None:
+        if self._skips:
             recalled = torch.cat((recalled, signal), -1)
-        return {name: head(recalled) for name, head in self.heads.items()}, state
+        outputs = {name: head(recalled) for name, head in self.heads.items()}
+        for name, gain in self.gains.items():
+            outputs[name] = outputs[name].addcmul(gain, scores)
+        return outputs, state

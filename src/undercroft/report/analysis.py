@@ -17,6 +17,7 @@ from undercroft.errors import UndercroftError
 from undercroft.game import game_of_task
 from undercroft.report.behaviour import Behaviour, study_behaviour
 from undercroft.report.caveats import caveats
+from undercroft.report.generalisation import SeedGap, seed_gaps
 from undercroft.report.inputs import Inputs
 from undercroft.report.labels import labelled
 from undercroft.report.metrics import Groups, Metric, choose_metric, records, tasks_of, without_depth
@@ -82,6 +83,7 @@ class Analysis:
     ends: dict[str, Counter[str]]
     behaviour: Behaviour
     variation: Variation
+    seed_gaps: list[SeedGap]
     notes: list[str]
 
 
@@ -130,6 +132,7 @@ def analyse(inputs: Inputs, wanted: Metric | None, method: Method) -> Analysis:
         ends={name: counted for name, counted in ends.items() if counted},
         behaviour=study_behaviour(groups, teachers, played),
         variation=study_variation(groups, _measured(on_curves, metric), metric, shared),
+        seed_gaps=seed_gaps(groups, metric),
         notes=list(dict.fromkeys(notes)),
     )
 

@@ -96,6 +96,9 @@ def _summary(analysis: Analysis) -> dict[str, Any]:
         "checkpoint_t_tests": _tests(
             ("algorithm", "seed", "update", "earlier_update"), analysis.variation.checkpoints
         ),
+        "seed_gaps": _tests(
+            ("algorithm", "task", "seen", "fresh"), {gap[:-1]: gap.test for gap in analysis.seed_gaps}
+        ),
         "late_loss": [
             {"algorithm": name, "seed": seed, **spread._asdict()}
             for (name, seed), spread in analysis.variation.late_loss.items()

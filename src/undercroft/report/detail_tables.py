@@ -40,6 +40,7 @@ def detail_tables(analysis: Analysis) -> list[Table]:
             variation.runs,
         ),
         _late_loss(variation),
+        _seed_gaps(analysis),
     ]
 
 
@@ -112,4 +113,19 @@ def _late_loss(variation: Variation) -> Table:
         ["Algorithm", "Seed", "Mean", "Standard deviation", "Logged points"],
         [[*run, number(s.mean), number(s.deviation), f"{s.points:,}"] for run, s in spreads.items()],
         [{"algorithm": name, "seed": seed, **spread._asdict()} for (name, seed), spread in spreads.items()],
+    )
+
+
+def _seed_gaps(analysis: Analysis) -> Table:
+    gaps = analysis.seed_gaps
+    return Table(
+        "seed_gaps",
+        "The mean on the training games' own seeds and on fresh ones, and the gap with its 95% interval.",
+        ["Algorithm", "Task", "Over", "Seen", "Fresh", "Gap", "p"],
+        [
+            [name, task, test.unit, number(seen), number(fresh), interval(*test[:3]), f"{test.p_value:.2g}"]
+            for name, task, seen, fresh, test in gaps
+        ],
+        [dict(zip(gap._fields, gap[:-1], strict=False)) | gap.test._asdict() for gap in gaps],
+        text_columns=3,
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,8 @@ from undercroft.algorithms import Algorithm, Encoder
 from undercroft.algorithms.loading import built_in_algorithm, defined_in
 from undercroft.errors import UndercroftError
 from undercroft.game import Game, load_game
-from undercroft.nn.cores import make_core
+from undercroft.nn.cores import Core, LSTMCore
+from undercroft.nn.lru import LRUCore
 from undercroft.nn.network import Network
 from undercroft.runs.config import TrainConfig
 from undercroft.runs.folder import RunSpec
@@ -40,9 +42,7 @@ def build_agent(spec: RunSpec, code: Code | None = None) -> Agent:
         encoder = game.make_encoder(config.encoder, game_config)
     network = Network(
         encoder,
-        lambda inputs: make_core(
-            config.core, inputs, config.rnn_hidden_dim, config.rnn_layers, config.rnn_dropout
-        ),
+        partial(_make_core, config),
         algorithm.heads,
         game.action_sizes,
         use_prev_action=config.use_prev_action,
@@ -53,6 +53,13 @@ def build_agent(spec: RunSpec, code: Code | None = None) -> Agent:
 
 def algorithm_class(name: str, code: Code) -> type[Algorithm]:
     return _required(code["algorithm"], Algorithm) if "algorithm" in code else built_in_algorithm(name)
+
+
+def _make_core(config: TrainConfig, inputs: int) -> Core:
+    if config.core == "none":
+        return Core(inputs)
+    kind = LSTMCore if config.core == "lstm" else LRUCore
+    return kind(inputs, config.rnn_hidden_dim, config.rnn_layers, config.rnn_dropout)
 
 
 def _required(path: Path, base: type[Any]) -> type[Any]:

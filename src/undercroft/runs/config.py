@@ -14,8 +14,8 @@ class TrainConfig:
     """The name of one of the game's encoders, or a .py file with your own."""
     trunk_dim: int = 0
     """If not 0, a layer this wide comes before the core, and the heads read it as well as the core."""
-    core: Literal["lstm", "none"] = "lstm"
-    """The agent's memory."""
+    core: Literal["lstm", "lru", "none"] = "lstm"
+    """The agent's memory: an LSTM, a Linear Recurrent Unit, or none."""
     rnn_hidden_dim: int = 512
     """The core's width."""
     rnn_layers: int = 1
@@ -66,6 +66,8 @@ class TrainConfig:
     """Added to the root of AdamW's second moment."""
     clip_grad_norm: float | None = None
     """Scale gradients down to this norm."""
+    precision: Literal["float32", "bf16"] = "float32"
+    """bf16 runs the network under autocast. The weights, the losses and play stay in float32."""
     train_seed: int = 42
     """Seeds the weights and the order of the data."""
 
@@ -86,6 +88,8 @@ class TrainConfig:
 
     device: str = adjustable("auto")
     """auto, cpu, cuda or cuda:N."""
+    accelerate: tuple[Literal["fused", "overlap", "compile", "graphs"], ...] = adjustable(())
+    """For a GPU: a fused optimiser; pinned, overlapped transfers; torch.compile; that with CUDA graphs."""
     log_every: int = adjustable(100)
     """Updates between lines of metrics.jsonl."""
     checkpoint_every: int = adjustable(1000)

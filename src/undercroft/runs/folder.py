@@ -17,6 +17,8 @@ from undercroft.system.files import publishing, read_json, write_json
 VERSION = 1
 _LOCK = ".undercroft-lock"
 RUN_FORMAT, EVALUATION_FORMAT = "undercroft-run", "undercroft-evaluation"
+TRAINING_SEEDS = "of the training games"
+"""What an evaluation's protocol has under `seeds` if it played those."""
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """A trained agent, ready to play in anyone's loop."""
 
+import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,10 @@ class PolicyState:
     probabilities: np.ndarray | None = None
     """[games, actions]: the distribution behind the last action."""
     waits: np.ndarray | int = 0
-    """[games]: in a game that repeats actions, the steps left before the agent chooses again."""
+    """[games]: in a game that repeats actions, the steps left before the agent chooses again.
+    A whole repeat or more marks a place with no game in it."""
+    notes: np.ndarray | None = None
+    """[games]: what the encoder's reader remembers, if it has one."""
 
     def reset(self, games: Sequence[int] | np.ndarray) -> "PolicyState":
         """The state with those games (indices, or a mask) back at their beginning."""
@@ -36,7 +40,12 @@ class PolicyState:
         previous = self.previous_actions.copy()
         previous[mask] = -1
         memory = self.memory.masked_fill(torch.from_numpy(mask).to(self.memory.device)[:, None], 0)
-        return PolicyState(memory, previous, self.probabilities, np.where(mask, 0, self.waits))
+        notes = None if self.notes is None else np.where(mask, np.zeros((), self.notes.dtype), self.notes)
+        return PolicyState(memory, previous, self.probabilities, np.where(mask, 0, self.waits), notes)
+
+    def after(self, actions: np.ndarray) -> "PolicyState":
+        """For a loop of your own over `Policy.logits`: the state that it gave, once these actions are taken."""
+        return replace(self, previous_actions=np.asarray(actions))
 
 
 class Policy:
@@ -47,11 +56,15 @@ class Policy:
         self.step, self.greedy, self.temperature = step, greedy, temperature
         self._agent, self._rng = agent, np.random.default_rng(seed)
         self._controls, self._sizes = Controls(agent.game), list(agent.game.action_sizes)
+        self._reader = agent.network.encoder.reader
+        self._types = {f.name: f.dtype for f in agent.game.fields if f.name in agent.game.observations}
+        self._remembers = bool(self._reader or agent.network.core.state_size)
 
     def initial_state(self, games: int = 1) -> PolicyState:
         heads = len(self.network.action_sizes)
         previous = np.full((games,) if heads == 1 else (games, heads), -1)
-        return PolicyState(self.network.initial_state(games), previous)
+        notes = None if self._reader is None else np.zeros(games, self._reader.state_type)
+        return PolicyState(self.network.initial_state(games), previous, notes=notes)
 
     def act(
         self, observation: Mapping[str, Any], state: PolicyState | None = None
@@ -71,45 +84,44 @@ class Policy:
         generators: Sequence[np.random.Generator] | None = None,
     ) -> tuple[np.ndarray, PolicyState]:
         """The same for `[games, ...]` observations. `generators` gives each game its own random numbers."""
-        choosing = np.broadcast_to(np.equal(state.waits, 0), len(state.memory))
+        choosing = np.zeros(len(state.previous_actions), int) == state.waits
         waits = np.where(choosing, self._agent.game.action_repeat, state.waits) - 1
-        actions, memory, probabilities = (
-            self._controls.held(state.previous_actions),
-            state.memory,
-            state.probabilities,
-        )
-        if (
-            choosing.any() or self.network.core.state_size
-        ):  # a memory must see every step, as it did in training
+        actions, probabilities = self._controls.held(state.previous_actions), state.probabilities
+        if self._remembers or choosing.any():  # a memory must see every step, as it did in training
             with torch.no_grad():
-                logits, memory = self.logits(observations, state)
+                logits, state = self.logits(observations, state)
             heads = [
                 (head / self.temperature).softmax(-1).numpy() for head in logits.cpu().split(self._sizes, -1)
             ]
-            rngs = generators or [self._rng] * len(logits)
-            chosen = self._choose(
-                [head[choosing] for head in heads], [rngs[n] for n in np.flatnonzero(choosing).tolist()]
-            )
-            actions[choosing], fresh = self._controls.masked(chosen), np.concatenate(heads, -1)
+            rngs = list(itertools.compress(generators or itertools.repeat(self._rng), choosing))
+            actions[choosing] = self._controls.masked(self._choose([head[choosing] for head in heads], rngs))
+            fresh = np.concatenate(heads, -1)
             probabilities = (
                 fresh if probabilities is None else np.where(choosing[:, None], fresh, probabilities)
             )
-        return actions, PolicyState(memory, actions, probabilities, waits)
+        return actions, PolicyState(state.memory, actions, probabilities, waits, state.notes)
 
-    def logits(self, observations: Mapping[str, np.ndarray], state: PolicyState) -> tuple[Tensor, Tensor]:
-        """One differentiable step: the logits `[games, actions]`, and the next state's `memory`."""
-        game, device = self._agent.game, state.memory.device
-        types = {field.name: field.dtype for field in game.fields}
-        features = self.network.encoder.prepare(
-            {name: np.ascontiguousarray(observations[name], types[name]) for name in game.observations}
-        )
+    def logits(
+        self, observations: Mapping[str, np.ndarray], state: PolicyState
+    ) -> tuple[Tensor, PolicyState]:
+        """One differentiable step: the logits `[games, actions]`, and the next state but for its `after`."""
+        arrays = {name: np.ascontiguousarray(observations[name], kind) for name, kind in self._types.items()}
+        device, games, notes = state.memory.device, len(state.previous_actions), state.notes
+        if self._reader is not None and notes is not None:
+            notes = notes.view(np.uint8).copy().view(notes.dtype)  # as bytes, or NumPy goes field by field
+            in_play = np.where(np.less(state.waits, self._agent.game.action_repeat), np.arange(games), -1)
+            arrays = self._reader.read(arrays, state.previous_actions, notes, in_play)
         inputs = Inputs(
-            {name: torch.from_numpy(array).to(device) for name, array in features.items()},
+            {
+                name: torch.from_numpy(a).to(device)
+                for name, a in self.network.encoder.prepare(arrays).items()
+            },
             torch.from_numpy(state.previous_actions[:, None]).to(device),
-            torch.zeros(len(state.memory), 1, dtype=torch.bool),
+            torch.zeros(games, 1, dtype=torch.bool),
         )
         outputs, memory = self.network(inputs, state.memory)
-        return self._agent.algorithm.play(outputs)[:, 0], memory
+        following = PolicyState(memory, state.previous_actions, state.probabilities, state.waits, notes)
+        return self._agent.algorithm.play(outputs)[:, 0], following
 
     def _choose(self, heads: list[np.ndarray], generators: list[np.random.Generator]) -> np.ndarray:
         if self.greedy:

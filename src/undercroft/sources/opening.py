@@ -15,6 +15,7 @@ from undercroft.data.importing import ImportPlan, ImportSummary, Notice, join_pl
 from undercroft.data.store import Store
 from undercroft.errors import UndercroftError, require
 from undercroft.game import game_names, load_game
+from undercroft.sources.seed_tables import with_seeds
 from undercroft.system.files import StrPath, cache_folder, refuse_existing
 from undercroft.system.progress import say
 from undercroft.version import __version__
@@ -28,6 +29,7 @@ def import_data(
     *,
     character: Characters = None,
     workers: int | None = None,
+    seeds: StrPath | None = None,
 ) -> ImportSummary:
     """Convert recordings to a store at `out`, which must not exist.
 
@@ -35,6 +37,7 @@ def import_data(
         source: One or several of: a Katakomba HDF5 file; an NLD folder, zip or recording; a MineRL folder or zip.
         character: Keep only the games of these tasks.
         workers: Processes to use; by default, one for each core.
+        seeds: A CSV table with the columns `recording` (the end of its path) and `seed`.
     """
     refuse_existing(Path(out))
     require(workers is None or workers > 0, "workers must be at least 1.")
@@ -46,7 +49,8 @@ def import_data(
         len(set(games)) == 1,
         f"A store holds one game, and the sources are of {' and '.join(sorted(set(games)))}.",
     )
-    return run_import(join_plans(plans), games[0], Path(out), workers)
+    plan = join_plans(plans) if seeds is None else with_seeds(join_plans(plans), Path(seeds))
+    return run_import(plan, games[0], Path(out), workers)
 
 
 def open_dataset(path: StrPath, mode: Mode = "compressed", *, character: Characters = None) -> Dataset:

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,23 +15,11 @@ from undercroft.data.sequential import SequentialBuffer
 from undercroft.nn.network import Inputs
 from undercroft.training.material import Material
 from undercroft.training.rewards import RewardScaler
+from undercroft.training.transfers import Courier, Sample
 
 _BATCHES_AHEAD = 3
 _FEED_STREAM = 2
 """Keeps the feed's random numbers apart from its sampler's."""
-
-
-class Sample(NamedTuple):
-    inputs: Inputs
-    steps: dict[str, Tensor]
-    """[batch, seq_len] each: the `actions`, whether each is `known`, and what a `TDBatch` adds."""
-
-    def to(self, device: torch.device) -> "Sample":
-        def moved(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-            return {name: tensor.to(device) for name, tensor in tensors.items()}
-
-        features, previous, is_first = self.inputs
-        return Sample(Inputs(moved(features), previous.to(device), is_first), moved(self.steps))
 
 
 class Feed:
@@ -44,7 +32,9 @@ class Feed:
         self._seq_len, self._seed, self._measuring = config.seq_len, seed, measuring
         self._td = agent.algorithm.config if isinstance(agent.algorithm.config, TDConfig) else None
         self._scaler = RewardScaler(self._td, rows) if self._td else None
-        fields = (*agent.game.observations, "actions", *(("rewards", "dones") if self._td else ()))
+        reader = self._encoder.reader
+        self._inputs = [field.name for field in reader.fields] if reader else agent.game.observations
+        fields = (*self._inputs, "actions", *(("rewards", "dones") if self._td else ()))
         self._buffer = material.sampler(seed, fields, measuring=measuring)
         self._last_actions = np.full((rows, 1, *material.dataset.fields["actions"].shape), -1)
         self._made, self._restarts = 0, np.zeros((rows, 1), np.int64)
@@ -53,7 +43,12 @@ class Feed:
         batch, rng = self._buffer.sample(), np.random.default_rng([self._seed, _FEED_STREAM, self._made])
         self._made += 1
         if not self._measuring:
-            batch = self._game.augment(batch, self._variants(batch["is_first"]), rng, self._game_config)
+            variants, reader = self._variants(batch["is_first"]), self._encoder.reader
+            batch = (
+                reader.augment(batch, variants)
+                if reader
+                else self._game.augment(batch, variants, rng, self._game_config)
+            )
         every_action = batch["actions"].astype(np.int64)
         previous = np.concatenate((self._last_actions, every_action[:, :-1]), axis=1)
         previous[batch["is_first"]] = -1
@@ -73,7 +68,7 @@ class Feed:
             steps["discounts"] = np.float32(self._td.gamma) * ~now["dones"]
             steps["has_target"] = (now["is_terminal"] | ~now["dones"]).astype(np.float32)
         features = self._encoder.prepare(
-            {name: batch[name].reshape(-1, *batch[name].shape[2:]) for name in self._game.observations}
+            {name: batch[name].reshape(-1, *batch[name].shape[2:]) for name in self._inputs}
         )
         inputs = Inputs(_tensors(features), torch.from_numpy(previous), torch.from_numpy(batch["is_first"]))
         return Sample(inputs, _tensors(steps))
@@ -111,7 +106,8 @@ class Feed:
 class Prefetcher:
     """Runs a feed ahead in one thread, which fixes the order. `position` is after the last sample *taken*."""
 
-    def __init__(self, feed: Feed) -> None:
+    def __init__(self, feed: Feed, courier: Courier) -> None:
+        self._courier = courier
         self._feed, self.position = feed, feed.state_dict()
         self._thread = ThreadPoolExecutor(1, "prefetch")
         self._coming: deque[Future[tuple[Sample, dict[str, Any]]]] = deque()
@@ -133,7 +129,7 @@ class Prefetcher:
         self._feed.close()
 
     def _produce(self) -> tuple[Sample, dict[str, Any]]:
-        return self._feed.next(), self._feed.state_dict()
+        return self._courier.send(self._feed.next()), self._feed.state_dict()
 
 
 def _tensors(arrays: Mapping[str, np.ndarray]) -> dict[str, Tensor]:

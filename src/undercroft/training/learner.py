@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -10,9 +11,9 @@ from torch import Tensor
 from undercroft.algorithms import Batch, Losses, TDBatch, TDConfig
 from undercroft.errors import UndercroftError
 from undercroft.nn.heads import accuracy
-from undercroft.nn.network import Outputs
+from undercroft.nn.network import Inputs, Network, Outputs
 from undercroft.runs.agent import Agent
-from undercroft.training.feed import Sample
+from undercroft.training.transfers import Courier, Sample
 
 Metrics = dict[str, Tensor]
 Memories = dict[str, Tensor]
@@ -30,8 +31,9 @@ class Learner:
             {"params": [p for p in self._parameters.values() if p.ndim > 1]},
             {"params": [p for p in self._parameters.values() if p.ndim <= 1], "weight_decay": 0.0},
         ]
+        fused = device.type == "cpu" or "fused" in self._config.accelerate
         self._optimizer = torch.optim.AdamW(
-            groups, weight_decay=self._config.weight_decay, eps=self._config.adam_epsilon, fused=True
+            groups, weight_decay=self._config.weight_decay, eps=self._config.adam_epsilon, fused=fused or None
         )
         exempt = set(self.network.encoder.unpenalized())
         self._penalized = [p for p in groups[0]["params"] if p not in exempt] if self._config.l2 else []
@@ -40,6 +42,10 @@ class Learner:
             # `to` packs the copied LSTM's weights for cuDNN again.
             self.target = copy.deepcopy(self.network).requires_grad_(False).to(device).eval()
         self._memories = self._blank_memories()
+        overlap, on_host = "overlap" in self._config.accelerate, self.network.core.branches_on_firsts
+        self.courier = Courier(device, overlap=overlap, firsts_too=not on_host)
+        self._forward = self._runner(self.network)
+        self._forward_target = None if self.target is None else self._runner(self.target)
 
     def update(self, sample: Sample, learning_rate: float) -> Metrics:
         """The metrics stay on the device, so that nothing here waits for a GPU."""
@@ -99,17 +105,41 @@ class Learner:
             self.target.load_state_dict(under("target/"))
         self._memories = under("memory/")
         for name, parameter in self._parameters.items():
-            self._optimizer.state[parameter] = under(f"optimizer/{name}/")
+            moments = self._optimizer.state[parameter] = under(f"optimizer/{name}/")
+            if "step" in moments and not self._optimizer.defaults["fused"]:
+                moments["step"] = moments["step"].cpu()  # or reading it would wait for the GPU
         torch.set_rng_state(state["rng/cpu"])
         if self._device.type == "cuda" and "rng/cuda" in state:
             torch.cuda.set_rng_state(state["rng/cuda"], self._device)
+
+    def _runner(self, network: Network) -> Callable[[Inputs, Tensor], tuple[Outputs, Tensor]]:
+        config, lookahead = self._config, self.target is not None
+        graphs = "graphs" in config.accelerate
+        compiled = graphs or "compile" in config.accelerate
+        forward = torch.compile(network, mode="reduce-overhead" if graphs else None) if compiled else network
+
+        def run(inputs: Inputs, memory: Tensor) -> tuple[Outputs, Tensor]:
+            if graphs and network is self.network:
+                torch.compiler.cudagraph_mark_step_begin()
+            with (
+                torch.autocast(self._device.type, torch.bfloat16)
+                if config.precision == "bf16"
+                else nullcontext()
+            ):
+                outputs, memory = forward(inputs, memory, lookahead)
+            # A copy of the memory, since a CUDA graph's next run overwrites its outputs.
+            return {name: output.float() for name, output in outputs.items()}, memory.to(
+                torch.float32, copy=graphs
+            )
+
+        return run
 
     def _blank_memories(self) -> Memories:
         names = ("network",) if self.target is None else ("network", "target")
         return {name: self.network.initial_state(self._config.batch_size) for name in names}
 
     def _losses(self, sample: Sample, memories: Memories) -> tuple[Metrics, Memories]:
-        sample = sample.to(self._device)
+        sample = self.courier.receive(sample)
         batch, memories = self._batch(sample, memories)
         losses = self._algorithm.loss(batch)
         known = sample.steps["known"]
@@ -128,12 +158,12 @@ class Learner:
 
     def _batch(self, sample: Sample, memories: Memories) -> tuple[Batch, Memories]:
         inputs, steps = sample
-        outputs, memory = self.network(inputs, memories["network"], lookahead=self.target is not None)
-        if self.target is None:
+        outputs, memory = self._forward(inputs, memories["network"])
+        if self.target is None or self._forward_target is None:
             plain = Batch(outputs, steps["actions"], self.network.heads, action_shares=self._action_shares)
             return plain, {"network": memory}
         with torch.no_grad():
-            targets, target_memory = self.target(inputs, memories["target"], lookahead=True)
+            targets, target_memory = self._forward_target(inputs, memories["target"])
         batch = TDBatch(
             outputs=_now(outputs),
             actions=steps["actions"],

@@ -55,7 +55,7 @@ class Loop:
 
     def run(self) -> None:
         keep_freed_memory()
-        with closing(self._mirrors), closing(Prefetcher(self._feed)) as samples:
+        with closing(self._mirrors), closing(Prefetcher(self._feed, self._learner.courier)) as samples:
             while True:
                 if self._evaluation_is_due():
                     self._evaluate()

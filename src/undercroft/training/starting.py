@@ -60,7 +60,7 @@ def start_from(source: Path, spec: RunSpec, network: Network) -> dict[str, Any]:
     }
     unfilled = {name for name in ours if name not in fitting}
     unused = {name for name in weights if name not in fitting}
-    if any(not name.startswith("heads.") for name in unfilled | unused):
+    if any(not name.startswith(("heads.", "gains.")) for name in unfilled | unused):
         differing = [f"{n} {theirs.settings[n]}" for n in _SHAPING if theirs.settings[n] != spec.settings[n]]
         raise UndercroftError(
             f"The network of {source} does not fit this one: it has {', '.join(differing) or 'other layers'}. "

@@ -1,5 +1,6 @@
 """Starting, or resuming, a run."""
 
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,7 @@ from undercroft.system.progress import say
 from undercroft.training import mirrors
 from undercroft.training.loop import Loop
 from undercroft.training.material import Material
+from undercroft.training.readings import as_read_by
 from undercroft.training.recipe import Recipe, make_recipe
 from undercroft.training.starting import require_same_result, start_from
 
@@ -57,7 +59,7 @@ def train(
         data: A store, or anything that `import_data` reads; by default, the published data of the tasks.
         character: Train on, and play, only these tasks.
         game: By default, the data's.
-        preset: `small`, which is the default, or `paper`, which is the default with a `config`.
+        preset: `small`, which is the default; for NetHack `large`; or `paper`, which is the default with a `config`.
         config: A YAML file of settings, such as Katakomba's config.yaml.
         init_from: A run folder whose weights to start from.
         settings: Changes to the preset and the config, named as the flags of `undercroft train` are.
@@ -69,15 +71,21 @@ def train(
     device = choose_device(common.device)
     _require_tools(recipe.game, common)
     source = recipe.data or published_store(recipe.game, recipe.tasks or recipe.game.default_data)
-    with open_dataset(source, common.data_mode, character=recipe.tasks) as dataset:
+    with ExitStack() as stack:
+        dataset = stack.enter_context(open_dataset(source, character=recipe.tasks))
         _require_fields(dataset, recipe.game)
+        spec, agent = _prepare(
+            run, recipe, _describe(recipe, source, dataset, _split(dataset, common.holdout)[1])
+        )
+        if checkpoint_steps(run):  # without one there is nothing to resume, so anything may change
+            require_same_result(run, spec, recipe)
+        dataset = stack.enter_context(as_read_by(agent, dataset, common.data_mode))
         training, held_out = _split(dataset, common.holdout)
-        spec, agent = _prepare(run, recipe, _describe(recipe, source, dataset, held_out))
         material = Material(agent, training)
         if len(recipe.game.action_heads) > 1:  # for the report; one head's counts say little
             spec.dataset["action_counts"] = material.action_counts.tolist()
         with run.claimed():
-            if checkpoint_steps(run):  # without one there is nothing to resume, so anything may change
+            if checkpoint_steps(run):  # again, as another process may have trained here meanwhile
                 require_same_result(run, spec, recipe)
             run.write_spec(spec, recipe.code)
             loop = Loop(run, agent, material, Material(agent, held_out), device)

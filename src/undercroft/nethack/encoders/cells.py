@@ -1,10 +1,11 @@
-"""The `small` preset's encoder. It reads characters and colours as they are, and draws nothing."""
+"""An encoder of one screen at a time. It reads characters and colours as they are, and draws nothing."""
 
 import torch
 from torch import Tensor, nn
 
 from undercroft.data.schema import Arrays
-from undercroft.nethack.encoders.reading import CELLS, GLYPHS, TOKENS, read_terminals
+from undercroft.nethack.encoders.reading import CELLS, GLYPHS, read_terminals
+from undercroft.nethack.encoders.tokens import TOKENS
 from undercroft.nn.encoder import Encoder
 from undercroft.nn.lookup import sum_rows
 

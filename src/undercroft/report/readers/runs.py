@@ -111,4 +111,5 @@ def _games(document: Mapping[str, Any], source: Path) -> list[dict[str, Any]]:
 
 
 def _seeds(document: Mapping[str, Any]) -> dict[str, str]:
-    return {"seeds": {"eval": "evaluation", "training": "validation"}.get(document["purpose"], "recording")}
+    drawn = {"eval": "evaluation", "training": "validation"}.get(document["purpose"], "recording")
+    return {"seeds": document["protocol"].get("seeds", drawn)}

@@ -1,0 +1,32 @@
+"""Our own training update, as the benchmarks drive it."""
+
+import os
+from pathlib import Path
+
+import torch
+
+import undercroft
+from undercroft.runs.agent import build_agent
+from undercroft.runs.folder import RunSpec
+from undercroft.training.feed import Feed
+from undercroft.training.learner import Learner
+from undercroft.training.material import Material
+from undercroft.training.readings import as_read_by
+from undercroft.training.recipe import make_recipe
+
+
+def feed_and_learner(algorithm, dataset, device, **settings):
+    recipe = make_recipe(algorithm, None, settings)
+    agent = build_agent(RunSpec("nethack", algorithm, recipe.preset, [], recipe.settings, {}), recipe.code)
+    agent.network.encoder.initialize()
+    return Feed(Material(agent, as_read_by(agent, dataset)), seed=0), Learner(agent, torch.device(device))
+
+
+def find_games(data, folder):
+    if data is None and os.environ.get("UNDERCROFT_TEST_DATA"):
+        data = Path(os.environ["UNDERCROFT_TEST_DATA"]) / "autoascend/hdf5/data-mon-hum-neu-any.hdf5"
+    if data is None:
+        data = Path(folder) / "games.store"
+        undercroft.record("demonstrator", data, episodes=16)
+    dataset = undercroft.open_dataset(data)
+    return dataset.select(range(min(len(dataset), 16)))

@@ -1,0 +1,140 @@
+"""From the book and the screen to the network's inputs: a crop, and bags of tokens."""
+
+from typing import Any
+
+import numpy as np
+from numba import literal_unroll, njit
+
+from undercroft.nethack.encoders.notebook import book as b
+from undercroft.nethack.encoders.notebook import routes as r
+from undercroft.nethack.encoders.tokens import add_status, add_token, add_words
+from undercroft.nethack.fields import COLUMNS
+
+RADIUS = 3
+SIDE = 2 * RADIUS + 1
+THREAD, KEYS_IN_THREAD, STATUS_FACTS, FACTS, DIRECTION_FACTS = 32, 6, 18, 48, 16
+
+_SIGHT, _LONGEST_EXCHANGE = 8, 48
+_SCALES = 1 + (2 * np.log2(1 + np.arange(4096))).astype(np.int8)
+_KILL_AGES = np.array([0, 5, 20, 35, 45, 50, 60, 100])
+_PRAYER_AGES = np.array([0, 5, 50, 200, 400, 500, 700, 900, 1200])
+
+
+@njit(cache=True, nogil=True, _nrt=False)
+def _scale(value: int) -> int:
+    """0 for a negative number, and then two steps to each doubling."""
+    return 0 if value < 0 else _SCALES[min(value, len(_SCALES) - 1)]
+
+
+@njit(cache=True, nogil=True, _nrt=False)
+def _band(value: int, edges: np.ndarray) -> int:
+    band = 0
+    while band < len(edges) and value >= edges[band]:
+        band += 1
+    return band
+
+
+@njit(cache=True, nogil=True, _nrt=False)
+def _glyph_at(book: Any, down: int, across: int) -> int:
+    row, column = book.hero // b.WIDTH + down, book.hero % b.WIDTH + across
+    return book.glyphs[row * b.WIDTH + column] if 0 < row <= b.MAP_ROWS and 0 < column <= COLUMNS else 0
+
+
+@njit(cache=True, nogil=True, _nrt=False)
+def crop(book: Any, out: np.ndarray) -> None:
+    for place in range(SIDE * SIDE):
+        out[place] = _glyph_at(book, place // SIDE - RADIUS, place % SIDE - RADIUS)
+
+
+@njit(cache=True, nogil=True, _nrt=False)
+def read_thread(book: Any, message: np.ndarray, bag: np.ndarray) -> None:
+    """The last few keys, and the message.
+
+    The bag is left empty once no turn has passed for longer than the recorded players take. Training empties it
+    at random too, so the network then acts as it has learned to when it knows only the kind of prompt.
+    """
+    if book.idle > _LONGEST_EXCHANGE:
+        return
+    last, second, third, fourth = book.history[0], book.history[1], book.history[2], book.history[3]
+    add_token(bag, 0, 20, last + 128 * book.mode)
+    add_token(bag, 1, 21, second)
+    add_token(bag, 2, 22, last + 128 * second)
+    add_token(bag, 3, 23, last + 128 * second + 128**2 * third)
+    add_token(bag, 4, 24, third + 128 * fourth)
+    add_token(bag, 5, 25, book.mode + 8 * min(_scale(book.idle), 10))
+    add_words(bag, KEYS_IN_THREAD, 3, message)
+
+
+@njit(cache=True, nogil=True, _nrt=False)
+def read_facts(book: Any, bag: np.ndarray) -> None:
+    add_status(book.status, bag[:STATUS_FACTS])
+    hero, hunger, routes = book.hero, book.hunger, book.routes
+    since_prayer = _band(book.turn - book.prayed, _PRAYER_AGES) if book.prayed else 15
+    kill_age = _band(r.age(book, book.killed[hero]), _KILL_AGES)
+    victim = book.victims[hero] if kill_age else 0
+    corpse = 0 if not book.corpse else 1 + (book.corpse == victim)
+    beside, near = 0, 0
+    for place in range(SIDE * SIDE):
+        down, across = place // SIDE - RADIUS, place % SIDE - RADIUS
+        if (down or across) and b.KIND[_glyph_at(book, down, across)] == b.MONSTER:
+            beside, near = beside + (max(abs(down), abs(across)) == 1), near + 1
+    facts = (
+        book.mode,
+        min(book.thwarted, 3),
+        min(_scale(book.lingering), 12),
+        min(book.hit_points, 12),
+        _scale(book.wound),
+        since_prayer,
+        hunger + 8 * since_prayer,
+        hunger + 8 * min(_scale(book.turn - book.hunger_since), 16),
+        hunger + 8 * book.meals + 64 * book.provisions,
+        kill_age,
+        kill_age + 16 * corpse,
+        victim if corpse != 1 else 0,
+        book.corpse,
+        book.missiles,
+        book.ground[hero],
+        book.items[hero],
+        min(book.searches[hero], 12),
+        min(beside, 3) + 4 * min(near, 4),
+        book.glyphs[routes[r.MONSTER, r.CELL]],
+        book.glyphs[routes[r.NEW_ITEM, r.CELL]],
+    )
+    count = STATUS_FACTS
+    for value in literal_unroll(facts):
+        count = add_token(bag, count, 20 + count - STATUS_FACTS, np.int64(value))
+    for sort in range(b.ROUTES):
+        count = add_token(bag, count, 50 + sort, min(_scale(routes[sort, r.DISTANCE]), 12))
+
+
+@njit(cache=True, nogil=True, _nrt=False)
+def read_direction(book: Any, direction: int, bag: np.ndarray) -> None:
+    """Nothing here tells which direction it is, so what is learned of one holds for all."""
+    if not book.hero:
+        return
+    cell, down, across = book.hero + b.STEPS[direction], b.ROW_STEPS[direction], b.COLUMN_STEPS[direction]
+    bend, routes = (direction - book.heading + 1) % 8, book.routes
+    reach = 1
+    while reach < _SIGHT and b.OPEN_DOOR <= b.KIND[_glyph_at(book, reach * down, reach * across)] < b.MONSTER:
+        reach += 1
+    ahead, threats = _glyph_at(book, reach * down, reach * across), 0
+    for other in range(8):
+        place = (down + b.ROW_STEPS[other], across + b.COLUMN_STEPS[other])
+        threats += place != (0, 0) and b.KIND[_glyph_at(book, place[0], place[1])] == b.MONSTER
+    extra_searches = np.int64(book.searches[cell]) - np.int64(book.searches[book.hero])
+    count = add_token(bag, 0, 0, book.glyphs[cell])
+    count = add_token(
+        bag,
+        count,
+        1,
+        b.KIND[book.glyphs[cell]] * 4 + 2 * (book.exits[book.hero] >> direction & 1) + direction % 2,
+    )
+    count = add_token(bag, count, 2, min(bend, 8 - bend) + 8 * min(book.thwarted, 2) if book.heading else 7)
+    count = add_token(bag, count, 3, _scale(r.age(book, book.visited[cell])))
+    count = add_token(bag, count, 4, 3 + min(max(extra_searches, -3), 3) + 8 * book.looked_at[cell])
+    count = add_token(bag, count, 5, b.KIND[ahead] + 16 * reach)
+    count = add_token(bag, count, 6, ahead if b.KIND[ahead] >= b.MONSTER else 0)
+    count = add_token(bag, count, 7, min(threats, 3))
+    for sort in range(b.ROUTES):
+        if routes[sort, r.WAYS] >> direction & 1:
+            count = add_token(bag, count, 10 + sort, min(_scale(routes[sort, r.DISTANCE]), 10))

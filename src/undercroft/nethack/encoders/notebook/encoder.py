@@ -1,0 +1,58 @@
+"""The network that reads the notebook."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from undercroft.nethack.encoders.notebook import keys
+from undercroft.nethack.encoders.notebook.book import GLYPHS
+from undercroft.nethack.encoders.notebook.describing import KEYS_IN_THREAD, SIDE
+from undercroft.nethack.encoders.notebook.reader import NotebookReader
+from undercroft.nethack.encoders.tokens import TOKENS
+from undercroft.nn.encoder import Encoder
+from undercroft.nn.lookup import sum_rows
+
+_GLYPH_WIDTH = 4
+_BLANK_THREADS = 0.03
+
+
+class Notebook(Encoder):
+    """One small network judges each of the eight directions, and each key is scored by what it stands for."""
+
+    scores_actions = True
+
+    def __init__(self, width: int, dropout: float, mirror: bool) -> None:
+        super().__init__()
+        self.reader, self.width, self._dropout = NotebookReader(mirror), width, dropout
+        facts, thread, direction = 3 * width // 8, width // 4, width // 4
+        self.glyphs = nn.Parameter(0.3 * torch.randn(GLYPHS, _GLYPH_WIDTH))
+        self.facts = nn.Parameter(0.05 * torch.randn(TOKENS, facts))
+        self.thread = nn.Parameter(0.05 * torch.randn(TOKENS, thread))
+        self.directions = nn.Parameter(0.1 * torch.randn(TOKENS, direction))
+        self.names = nn.Parameter(torch.zeros(keys.NAMES, 1))
+        self.context = nn.Linear(facts + thread, direction)
+        self.judge = nn.Linear(direction, direction // 2)
+        self.verdict = nn.Linear(direction // 2, 1)
+        self.mix = nn.Linear(facts + thread + direction + SIDE * SIDE * _GLYPH_WIDTH, width)
+        self.norm = nn.LayerNorm(width)
+        self.roles = nn.Linear(width, keys.DIRECTIONS)
+
+    def forward(self, features: dict[str, Tensor]) -> Tensor:
+        thread = self._thinned(features["thread"]) if self.training else features["thread"]
+        situation = torch.cat((sum_rows(self.facts, features["facts"]), sum_rows(self.thread, thread)), -1)
+        ways = sum_rows(self.directions, features["directions"])  # [steps, 8, width / 4]
+        ways = (ways + self.context(situation)[:, None]).relu_()
+        crop = sum_rows(self.glyphs, features["crop"][..., None]).flatten(1)
+        mixed = self.norm(self.mix(torch.cat((situation, ways.sum(1) / 4, crop), -1))).relu()
+        by_role = torch.cat((self.roles(mixed), self.verdict(self.judge(ways).relu_()).squeeze(-1)), -1)
+        codes = features["keys"]  # [steps, actions]
+        scores = by_role.gather(1, (codes & keys.ROLES - 1).long())
+        scores = scores + sum_rows(self.names, (codes[..., None] >> keys.ROLE_BITS) - 1).squeeze(-1)
+        return torch.cat((functional.dropout(mixed, self._dropout, self.training), scores), -1)
+
+    def _thinned(self, thread: Tensor) -> Tensor:
+        """Without some words, so that a new message is read by those that it shares; or now and then, empty."""
+        draws = torch.rand(thread.shape, device=thread.device)
+        dropped = draws < self._dropout
+        dropped[:, :KEYS_IN_THREAD] = False
+        return thread.masked_fill(dropped | (draws[:, :1] < _BLANK_THREADS), -1)

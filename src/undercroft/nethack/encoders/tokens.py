@@ -1,0 +1,82 @@
+"""Bags of tokens: words and numbers of the terminal, hashed to rows of a table. Each kind hashes apart."""
+
+import numpy as np
+from numba import njit
+
+TOKENS = 4096
+
+_SPACE, _ZERO, _NINE, _COLON, _OPEN, _CLOSE, _ROUND = b" 09:[]("
+_HIT_POINTS, _POWER, _ARMOUR, _LEVEL, _DEPTH, _TURN = b"PwCplT"  # the letter before each field's colon
+_A, _Z = b"az"
+
+
+@njit(cache=True, nogil=True)
+def add_token(bag: np.ndarray, count: int, kind: int, value: int) -> int:
+    if count == len(bag):
+        return count
+    bag[count] = ((value * 64 + kind) * 2654435761 >> 15) % TOKENS
+    return count + 1
+
+
+@njit(cache=True, nogil=True)
+def add_words(bag: np.ndarray, count: int, kind: int, line: np.ndarray) -> int:
+    """Each word, and each pair of words. All digits count as one, and punctuation parts words."""
+    word = previous = 0
+    for place in range(len(line) + 1):
+        char = line[place] if place < len(line) else _SPACE
+        if _ZERO <= char <= _NINE or _A <= char | 32 <= _Z:
+            word = (word * 131 + (_ZERO if _ZERO <= char <= _NINE else char)) % 16777213
+        elif word:
+            count = add_token(bag, count, kind, word)
+            if previous:
+                count = add_token(bag, count, kind + 32, (previous * 8191 + word) % 16777213)
+            word, previous = 0, word
+    return count
+
+
+@njit(cache=True, nogil=True)
+def add_choices(bag: np.ndarray, count: int, line: np.ndarray) -> int:
+    """The letters that a prompt offers, as in "[fgh or ?*]"."""
+    opened = -1
+    for place in range(len(line)):
+        if line[place] == _OPEN:
+            opened = place
+        elif opened >= 0:
+            if line[place] in (_SPACE, _CLOSE):
+                break
+            count = add_token(bag, count, 4 if place == opened + 1 else 5, line[place])
+    return count
+
+
+@njit(cache=True, nogil=True)
+def add_status(line: np.ndarray, bag: np.ndarray) -> None:
+    """Dlvl:1 $:2 HP:17(17) Pw:33(33) AC:9 Xp:3/55 T:1784 Hungry"""
+    count = 0
+    for place in range(1, len(line) - 1):
+        if line[place] != _COLON:
+            continue
+        label = line[place - 1]
+        value, end = read_number(line, place + 1)
+        if label in (_HIT_POINTS, _POWER) and end < len(line) and line[end] == _ROUND:
+            kind = 6 if label == _HIT_POINTS else 9
+            fraction = value / max(read_number(line, end + 1)[0], 1)
+            count = add_token(bag, count, kind, int(fraction * 10))
+            count = add_token(bag, count, kind + 1, int(fraction * 3 + 0.5))
+            count = add_token(bag, count, kind + 2, int(2 * np.log2(value + 1)))
+        elif label in (_LEVEL, _DEPTH):
+            count = add_token(bag, count, 12 if label == _LEVEL else 13, min(value, 10))
+        elif label == _ARMOUR:
+            count = add_token(bag, count, 14, value // 3)
+        elif label == _TURN:  # coarsely, or the turn would tell the training games apart
+            count = add_token(bag, count, 15, int(np.log2(value + 1)))
+            add_words(bag, count, 16, line[end:])
+            return
+
+
+@njit(cache=True, nogil=True)
+def read_number(line: np.ndarray, start: int) -> tuple[int, int]:
+    value, end = 0, start
+    while end < min(len(line), start + 9) and _ZERO <= line[end] <= _NINE:
+        value = value * 10 + line[end] - _ZERO
+        end += 1
+    return value, end

@@ -1,0 +1,66 @@
+"""What an encoder's reader makes of a dataset. It needs each game from its start, so it is done once and kept."""
+
+import hashlib
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock
+
+from undercroft.data.dataset import Dataset, Mode
+from undercroft.data.schema import Field
+from undercroft.data.store import Store
+from undercroft.data.writer import EncodedEpisode, EpisodeEncoder, write_store
+from undercroft.game import Game
+from undercroft.nn.encoder import Reader
+from undercroft.runs.agent import Agent
+from undercroft.system.files import cache_folder
+from undercroft.system.machine import usable_cores
+from undercroft.system.progress import ProgressBar
+
+_KEPT = ("actions", "rewards", "dones")
+_CHUNK_STEPS = 256
+"""Short, since a row that jumps decodes a whole chunk for a few steps."""
+
+
+def as_read_by(agent: Agent, dataset: Dataset, mode: Mode = "compressed") -> Dataset:
+    """The same episodes, with the fields that the agent's encoder takes."""
+    if reader := agent.network.encoder.reader:
+        return Dataset(Store(_readings_store(dataset, agent.game, reader)), mode)
+    return Dataset(Store(dataset.path), mode, dataset._numbers)
+
+
+def _readings_store(dataset: Dataset, game: Game, reader: Reader) -> Path:
+    """A store in the cache with the same episodes, and the reader's fields in place of the observations."""
+    digest = hashlib.sha256(repr((dataset.fingerprint, [e.metadata for e in dataset.episodes])).encode())
+    path = cache_folder() / "readings" / f"{reader.name}-{digest.hexdigest()[:16]}.store"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    fields = (*reader.fields, *(dataset.fields[name] for name in _KEPT))
+    with FileLock(path.with_suffix(".lock")):
+        if not path.exists():
+            with (
+                write_store(path, game.name, fields) as store,
+                ProgressBar("Reading the games", len(dataset)) as bar,
+            ):
+                threads = ThreadPoolExecutor(usable_cores())
+                try:
+                    read = partial(_read_episode, dataset, game, reader, fields, store.scratch)
+                    for episode in threads.map(read, range(len(dataset))):
+                        store.add(episode)
+                        bar.update(len(store.episodes))
+                finally:
+                    threads.shutdown(cancel_futures=True)
+    return path
+
+
+def _read_episode(
+    dataset: Dataset, game: Game, reader: Reader, fields: tuple[Field, ...], scratch: Path, index: int
+) -> EncodedEpisode:
+    encoder, state = EpisodeEncoder(fields, scratch, _CHUNK_STEPS), np.zeros(1, reader.state_type)
+    last = np.full((1, *dataset.fields["actions"].shape), -1)
+    for span in dataset.spans(index, (*game.observations, *_KEPT)):
+        previous, last = np.concatenate((last, span["actions"][:-1])), span["actions"][-1:]
+        encoder.extend(span | reader.read(span, previous, state, np.zeros(len(previous), np.int64)))
+    episode = dataset.episodes[index]
+    return encoder.finish(episode.metadata, end=episode.end, terminal=episode.terminal)
