@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install quickstart test lint
+.PHONY: install quickstart test lint soak release-check
 
 install: .venv/installed
 
@@ -21,3 +21,9 @@ lint: install
 
 test: lint
 	$(BIN)/pytest --numprocesses 2
+
+soak: install
+	$(BIN)/python tests/faults/soak.py
+
+release-check:
+	tests/release_check.sh $(PYTHON)

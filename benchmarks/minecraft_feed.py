@@ -19,6 +19,7 @@ from undercroft.system.machine import keep_freed_memory
 from undercroft.training.feed import Feed, Prefetcher
 from undercroft.training.learner import Learner
 from undercroft.training.material import Material
+from undercroft.training.team import Team
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ def measure(options: MinecraftFeed) -> dict:
         "entered": 9 * agent.config.buffer_size,
     }
     feed.load_state_dict(feed.state_dict() | {"buffer": late})
-    learner, waited, started = Learner(agent, torch.device("cpu")), 0.0, time.perf_counter()
+    learner, waited, started = Learner(agent, Team(torch.device("cpu"))), 0.0, time.perf_counter()
     with closing(Prefetcher(feed, learner.courier)) as samples:
         samples.start()
         refilled = time.perf_counter()

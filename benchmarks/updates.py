@@ -13,13 +13,16 @@ from undercroft.training.learner import Learner
 from undercroft.training.material import Material
 from undercroft.training.readings import as_read_by
 from undercroft.training.recipe import make_recipe
+from undercroft.training.team import Team
 
 
 def feed_and_learner(algorithm, dataset, device, **settings):
     recipe = make_recipe(algorithm, None, settings)
     agent = build_agent(RunSpec("nethack", algorithm, recipe.preset, [], recipe.settings, {}), recipe.code)
     agent.network.encoder.initialize()
-    return Feed(Material(agent, as_read_by(agent, dataset)), seed=0), Learner(agent, torch.device(device))
+    return Feed(Material(agent, as_read_by(agent, dataset)), seed=0), Learner(
+        agent, Team(torch.device(device))
+    )
 
 
 def find_games(data, folder):

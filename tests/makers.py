@@ -4,6 +4,7 @@ import bz2
 import struct
 import subprocess
 import sys
+import time
 
 import h5py
 import numpy as np
@@ -17,6 +18,12 @@ COMMAND = (sys.executable, "-m", "undercroft")
 
 def run_python(code):
     return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+
+
+def wait_until(process, condition):
+    while not condition():
+        assert process.poll() is None
+        time.sleep(0.005)
 
 
 def game_arrays(steps, number=0):

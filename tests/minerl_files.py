@@ -1,6 +1,8 @@
 """MineRL trajectories made from its published layout, without the project's own writer."""
 
 import json
+import time
+from http.server import BaseHTTPRequestHandler
 
 import av
 import numpy as np
@@ -83,3 +85,27 @@ def make_trajectory(
     write_video(folder / "recording.mp4", ticks + 1 + surplus)
     (folder / "metadata.json").write_text(json.dumps({"success": "True", "true_video_frame_count": 3}))
     return folder
+
+
+class ZenodoHandler(BaseHTTPRequestHandler):
+    def do_HEAD(self):
+        self.answer(200, self.server.data)
+
+    def do_GET(self):
+        start = int(self.headers["Range"].removeprefix("bytes=").rstrip("-"))
+        self.server.requests.append((start, self.headers["Authorization"]))
+        data, fault = self.server.data[start:], self.server.faults.pop(0) if self.server.faults else None
+        self.answer(206, data)
+        half = len(data) // 2
+        data = {"cut": data[:half], "corrupt": data[:half] + bytes(8) + data[half + 8 :]}.get(fault, data)
+        for place in range(0, len(data), 20_000):
+            self.wfile.write(data[place : place + 20_000])
+            time.sleep(0.02 * (fault == "slow"))
+
+    def answer(self, status, data):
+        self.send_response(status if self.path == "/files/MineRLTreechop-v0.zip" else 404)
+        self.send_header("Content-Length", len(data))
+        self.end_headers()
+
+    def log_message(self, *arguments):
+        pass

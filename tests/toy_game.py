@@ -12,9 +12,8 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 
-from undercroft.data.schema import Field
-from undercroft.errors import unknown
-from undercroft.game import ActionHead, Game
+from undercroft import UndercroftError
+from undercroft.game import ActionHead, Field, Game
 
 BLANK, QUESTION, FIRST_ROOM, SIGNS = 2, 3, 4, 7
 
@@ -86,7 +85,7 @@ class Toy(Game):
 
     def task(self, name):
         if name not in ("recall", "chain"):
-            raise unknown("task", name, ("recall", "chain"))
+            raise UndercroftError(f"Unknown task {name!r}. Did you mean 'recall', or 'chain'?")
         return name
 
     def episode_task(self, metadata):

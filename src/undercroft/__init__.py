@@ -1,6 +1,6 @@
 """Train game-playing agents from recorded play, and say honestly how good they are.
 
-The names in `__all__` here, and in `undercroft.nethack`, `.algorithms` and `.stats`, are the public API.
+The names in `__all__` here, and in `undercroft.nethack`, `.minecraft`, `.algorithms` and `.stats`, are the public API.
 """
 
 from typing import TYPE_CHECKING
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from undercroft.sources.opening import import_data, open_dataset
     from undercroft.sources.published import download_data, list_data
     from undercroft.sources.subsets import subset_store
+    from undercroft.sweep.sweep import run_sweep
     from undercroft.training.train import train
 else:
     __getattr__ = lazy_exports(
@@ -43,6 +44,7 @@ else:
             "sources.exporting": ["export_data"],
             "sources.published": ["download_data", "list_data"],
             "sources.subsets": ["subset_store"],
+            "sweep.sweep": ["run_sweep"],
             "training.train": ["train"],
         },
     )
@@ -67,6 +69,7 @@ __all__ = [
     "read_results",
     "record",
     "run_quickstart",
+    "run_sweep",
     "store_info",
     "subset_store",
     "train",

@@ -15,6 +15,7 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
+from undercroft.data.schema import Field
 from undercroft.errors import UndercroftError, unknown
 from undercroft.system.settings import NoSettings
 
@@ -24,8 +25,10 @@ if TYPE_CHECKING:
 
     from undercroft.data.dataset import Dataset
     from undercroft.data.importing import ImportPlan
-    from undercroft.data.schema import Arrays, Field
+    from undercroft.data.schema import Arrays
     from undercroft.nn.encoder import Encoder
+
+__all__ = ["ActionHead", "Field", "Game", "GameInterruptedError"]
 
 DEFAULT_GAME = "nethack"
 
@@ -52,7 +55,7 @@ class QuickstartSizes(NamedTuple):
 
 
 class PlayLimits(NamedTuple):
-    seats: int = 16
+    seats: int = 32
     """The most games that one worker plays at once."""
     workers: int = 8
     """The most workers, unless the user asks for more. Each holds torch and a network."""

@@ -64,7 +64,7 @@ def supervise(tmp_path, monkeypatch):
         (tmp_path / fault).touch()
         setup = Setup(load_game("toy"), partial(ScriptedPlayers, load_game("toy"), "demonstrator"), 3, None)
         supervisor = Supervisor(setup, [Assignment(n, "recall", n) for n in range(6)], 1, hang_seconds)
-        return [game.result for game in supervisor.play("")], supervisor.failures
+        return [game.result for game in sorted(supervisor.play(""))], supervisor.failures
 
     return supervise
 

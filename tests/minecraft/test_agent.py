@@ -20,6 +20,7 @@ from undercroft.runs.folder import RunFolder
 from undercroft.training.feed import Feed
 from undercroft.training.learner import Learner
 from undercroft.training.material import Material
+from undercroft.training.team import Team
 
 GAME = load_game("minecraft")
 PLAIN = MinecraftConfig(noise=False, contrast=False, brightness=False, flip=False)
@@ -55,7 +56,7 @@ def test_the_logged_loss_has_l2_on_all_weights_but_the_first_dense_layers(paper_
         ]
         squares = sum(weight.square().sum().item() for weight in weights)
         sample = Feed(Material(agent, undercroft.open_dataset(sandbox_store)), 0, measuring=True).next()
-        losses.append(Learner(agent, torch.device("cpu")).update(sample, 1e-4)["loss"].item())
+        losses.append(Learner(agent, Team(torch.device("cpu"))).update(sample, 1e-4)["loss"].item())
     assert losses[1] - losses[0] == pytest.approx(1e-2 * squares, rel=1e-4)
 
 

@@ -2,13 +2,13 @@ import json
 import shutil
 import sys
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import ThreadingHTTPServer
 
 import av
 import numpy as np
 import pytest
 from makers import assert_same_arrays, make_hdf5
-from minerl_files import make_trajectory, npz_arrays, picture_numbers, write_video
+from minerl_files import ZenodoHandler, make_trajectory, npz_arrays, picture_numbers, write_video
 
 import undercroft
 from undercroft import UndercroftError
@@ -188,29 +188,6 @@ def test_from_the_sandbox_through_mp4_and_npz_to_a_playing_agent(sandbox_store, 
     assert (played[:, 0] == game["actions"][::3, 0]).mean() > 0.7
     result = undercroft.evaluate(run, episodes=1, max_steps=40)
     assert (result.episodes[0]["task"], result.episodes[0]["steps"]) == ("sandbox", 40)
-
-
-class ZenodoHandler(BaseHTTPRequestHandler):
-    def do_HEAD(self):
-        self.answer(200, self.server.data)
-
-    def do_GET(self):
-        start = int(self.headers["Range"].removeprefix("bytes=").rstrip("-"))
-        self.server.requests.append((start, self.headers["Authorization"]))
-        data, fault = self.server.data[start:], self.server.faults.pop(0) if self.server.faults else None
-        self.answer(206, data)
-        half = len(data) // 2
-        self.wfile.write(
-            {"cut": data[:half], "corrupt": data[:half] + bytes(8) + data[half + 8 :]}.get(fault, data)
-        )
-
-    def answer(self, status, data):
-        self.send_response(status if self.path == "/files/MineRLTreechop-v0.zip" else 404)
-        self.send_header("Content-Length", len(data))
-        self.end_headers()
-
-    def log_message(self, *arguments):
-        pass
 
 
 def test_a_download_resumes_and_is_checked(tmp_path, monkeypatch):

@@ -88,6 +88,29 @@ def test_prayer_and_hunger_are_remembered_under_a_menu_and_the_level_is_forgotte
     assert (notes["searches"].sum(), notes["prayed"]) == (0, 501)
 
 
+def test_friends_are_followed_as_they_move_and_unmasked_by_their_attacks():
+    def kinds(*steps):
+        notes, _ = read(*steps)
+        return [book.KIND[glyph] for glyph in notes["glyphs"][notes["shown"] // 16 == ord("G")]]
+
+    listing = {1: "   <2,2>  G  peaceful gnome", 2: "   <7,2>  G  gnome", 3: "--More--"}
+    steps = [(None, screen("\n.G.@..G"))]
+    steps += [(b"M", screen("", "All monsters currently shown on the map:", lines=listing, cursor=(3, 8)))]
+    assert kinds(*steps[:1]) == [book.MONSTER] * 2
+    assert kinds(*steps, (b" ", screen("\n..G@.G."))) == [book.PEACEFUL, book.MONSTER]
+    assert kinds(*steps, (b" ", screen("\n..G@G..", "The gnome hits!"))) == [book.PEACEFUL, book.MONSTER]
+    assert kinds(*steps, (b" ", screen("\n..G@.G.", "The gnome hits!"))) == [book.MONSTER] * 2
+
+
+@pytest.mark.parametrize("split", range(1, 8))
+def test_a_more_that_wraps_is_still_one(split):
+    lines = {1: "--More--"[:split].rjust(80), 2: "--More--"[split:].ljust(20)}
+    assert (
+        read((None, screen(message="A long line", lines=lines, cursor=(2, 8 - split))))[0]["mode"]
+        == book.MORE
+    )
+
+
 def test_keys_get_their_roles_from_prompts_and_menus():
     _, fields = read((None, screen(message="What do you want to throw? [$c-ex or ?*]", cursor=(0, 41))))
     assert roles(fields) == {
@@ -153,7 +176,7 @@ def test_any_bytes_are_read_within_bounds():
     }
     states = np.zeros(3, READER.state_type)
     fields = READER.read(noise, rng.integers(-3, 300, 300), states, np.ones(300, int))
-    assert not any(states[[0, 2]].tobytes())
+    assert not states.view(np.uint8).reshape(3, -1)[[0, 2]].any()
     assert (
         make_agent("bc").network.encoder({n: torch.from_numpy(a) for n, a in fields.items()}).isfinite().all()
     )

@@ -9,6 +9,7 @@ from makers import make_agent, make_feed
 import undercroft
 from undercroft.training.feed import Prefetcher
 from undercroft.training.learner import Learner
+from undercroft.training.team import Team
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 PRESETS = ["small", "large", "paper"]
@@ -17,7 +18,7 @@ PRESETS = ["small", "large", "paper"]
 def losses(store, device, preset, updates=1, **settings):
     torch.manual_seed(0)
     agent = make_agent("iql", preset=preset, batch_size=4, seq_len=4, rnn_layers=2, **settings)
-    learner = Learner(agent, torch.device(device))
+    learner = Learner(agent, Team(torch.device(device)))
     learner.network.encoder.eval()  # dropout draws differently on each device
     with closing(Prefetcher(make_feed(agent, store), learner.courier)) as samples:
         samples.start()
@@ -62,7 +63,7 @@ def test_a_gpu_computes_what_the_cpu_does(nethack_store, preset, settings):
 @pytest.mark.parametrize("preset", PRESETS)
 def test_an_update_does_not_wait_for_the_gpu(nethack_store, preset):
     agent = make_agent("iql", preset=preset, batch_size=4, accelerate=["fused", "overlap"], precision="bf16")
-    learner, feed = Learner(agent, torch.device("cuda")), make_feed(agent, nethack_store)
+    learner, feed = Learner(agent, Team(torch.device("cuda"))), make_feed(agent, nethack_store)
     first, second = (learner.courier.send(feed.next()) for _ in range(2))
     learner.update(first, 1e-3)
     torch.cuda.set_sync_debug_mode("error")

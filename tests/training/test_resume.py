@@ -4,7 +4,7 @@ import subprocess
 import time
 
 import pytest
-from makers import COMMAND
+from makers import COMMAND, wait_until
 
 import undercroft
 from undercroft.runs.checkpoints import checkpoint_steps, find_checkpoint
@@ -13,6 +13,8 @@ from undercroft.runs.folder import RunFolder
 SETTINGS = {
     "update_steps": 120,
     "batch_size": 4,
+    "core": "lstm",
+    "encoder_dim": 32,
     "rnn_hidden_dim": 16,
     "rnn_layers": 2,
     "rnn_dropout": 0.2,
@@ -34,12 +36,6 @@ def start(store, out, **more):
     return subprocess.Popen(
         [*COMMAND, "train", "bc", "--data", store, "--out", out, *flags], preexec_fn=heed_ctrl_c
     )
-
-
-def wait_until(process, condition):
-    while not condition():
-        assert process.poll() is None
-        time.sleep(0.005)
 
 
 @pytest.fixture(scope="module")

@@ -8,6 +8,7 @@ from undercroft.algorithms import TDConfig
 from undercroft.algorithms.loading import BUILT_IN
 from undercroft.training.learner import Learner
 from undercroft.training.rewards import RewardScaler
+from undercroft.training.team import Team
 
 
 def test_rewards_are_divided_by_the_running_size_of_their_discounted_sums():
@@ -36,7 +37,7 @@ def test_an_end_has_no_next_value_and_a_cut_has_no_target(tmp_path):
 
 def test_the_target_follows_by_polyak_averaging_and_each_network_runs_once(nethack_store):
     agent = make_agent("iql", tau=0.25, seq_len=16)
-    learner, calls = Learner(agent, torch.device("cpu")), []
+    learner, calls = Learner(agent, Team(torch.device("cpu"))), []
     for network in (learner.network, learner.target):
         network.encoder.register_forward_hook(lambda module, inputs, output: calls.append(len(output)))
     before = learner.target.heads["value"].weight.clone()
@@ -59,7 +60,7 @@ def test_the_target_follows_by_polyak_averaging_and_each_network_runs_once(netha
 @pytest.mark.parametrize("algorithm", BUILT_IN)
 def test_every_algorithm_trains_every_encoder_and_core(nethack_store, algorithm, preset, encoder, core):
     agent = make_agent(algorithm, preset=preset, encoder=encoder, core=core, batch_size=2, seq_len=4)
-    metrics = Learner(agent, torch.device("cpu")).update(make_feed(agent, nethack_store).next(), 1e-3)
+    metrics = Learner(agent, Team(torch.device("cpu"))).update(make_feed(agent, nethack_store).next(), 1e-3)
     assert metrics["loss"].isfinite()
     idle = {name for name, p in agent.network.named_parameters() if not p.grad.any()}
     # The demonstrator opens no menu, and REM's head takes no scores of keys.

@@ -16,6 +16,7 @@ from undercroft.training.budget import Budget
 from undercroft.training.feed import Feed
 from undercroft.training.learner import Learner
 from undercroft.training.material import Material
+from undercroft.training.team import Team
 
 
 def test_a_run_folder_holds_what_happened(tmp_path, recall_store):
@@ -127,7 +128,7 @@ def test_the_previous_action_is_carried_within_a_game_and_never_into_the_next(re
 def test_steps_with_an_unknown_key_teach_nothing(tmp_path, nethack_run):
     dataset = undercroft.open_dataset(make_ttyrec(tmp_path / "a.ttyrec3.bz2", [(b"a", 0, b"\0")] * 5))
     agent = build_agent(RunFolder(nethack_run).read_spec())
-    metrics = Learner(agent, torch.device("cpu")).update(make_feed(agent, dataset.path).next(), 1e-3)
+    metrics = Learner(agent, Team(torch.device("cpu"))).update(make_feed(agent, dataset.path).next(), 1e-3)
     assert (metrics["loss"], metrics["grad_norm"]) == (0, 0)
 
 

@@ -8,12 +8,13 @@ Without smoothing, that is -log pi(a | s).
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import log
 
 import torch
 from torch import Tensor, nn
 
-from undercroft.algorithms import Algorithm, Batch, Losses, Outputs, check_ranges
-from undercroft.nn.heads import by_head, one_hot
+from undercroft.algorithms import Algorithm, Batch, Losses, Outputs, check_ranges, pick
+from undercroft.nn.heads import by_head
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,14 @@ def bc_loss(
     # logits: [batch, time, sum(sizes)]; actions: [batch, time], or [batch, time, heads]; weights: [sum(sizes)]
     loss, first = logits.new_zeros(logits.shape[:2]), 0
     for head, taken in zip(logits.split(list(sizes), -1), by_head(actions, sizes), strict=True):
-        options = head.shape[-1]
-        target = (1 - smoothing) * one_hot(taken, [options]) + smoothing / options
-        divergence = (target.xlogy(target) - target * head.log_softmax(-1)).sum(-1)
+        log_policy, options = head.log_softmax(-1), head.shape[-1]
+        divergence = -pick(log_policy, taken)
+        if smoothing:
+            spread = smoothing / options
+            entropy = -(1 - smoothing + spread) * log(1 - smoothing + spread) - (options - 1) * spread * log(
+                spread
+            )
+            divergence = (1 - smoothing) * divergence - spread * log_policy.sum(-1) - entropy
         loss = loss + (divergence if weights is None else divergence * weights[first + taken])
         first += options
     return loss

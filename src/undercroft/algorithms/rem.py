@@ -21,6 +21,7 @@ from undercroft.algorithms import (
     check_ranges,
     pick,
 )
+from undercroft.system.settings import check_limits
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class REMConfig(TDConfig):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_ranges(self, positive="num_heads", fractions="epsilon")
+        check_limits(self, num_heads=2000)
 
 
 class Ensemble(nn.Module):

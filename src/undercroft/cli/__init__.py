@@ -24,6 +24,7 @@ COMMANDS = {
     "eval": "Score an agent on seeded games",
     "report": "Compare results: statistics, figures, tables and one HTML page",
     "watch": "Replay a stored game or an agent's, in the terminal or as a film",
+    "sweep": "Run many tasks, algorithms and seeds, here or on a Ray cluster, and report on them",
 }
 
 

@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -57,6 +58,8 @@ def main(arguments: Sequence[str]) -> None:
     settings = {name: value for group in _GROUPS for name, value in vars(getattr(command, group)).items()}
     choices = {name: getattr(command, name) for name in field_names(Train) if name != "json"}
     result = train(algorithm, **choices, **settings)
+    if "TORCHELASTIC_RUN_ID" in os.environ and os.environ.get("RANK") != "0":
+        return
     if command.json:
         print_json(vars(result))
         return

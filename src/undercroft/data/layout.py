@@ -5,7 +5,7 @@ import json
 import os
 import struct
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -15,6 +15,7 @@ import zstandard
 
 from undercroft.data.schema import Chunk, Episode, Field, sections
 from undercroft.errors import DamagedError, UndercroftError
+from undercroft.system.files import cache_folder
 
 VERSION = 1
 MAGIC = b"UNDRCRFT"
@@ -77,7 +78,7 @@ def read_chunk(descriptor: int, chunk: Chunk, path: Path) -> bytes:
     data = os.pread(descriptor, chunk.size, chunk.offset)
     if zlib.crc32(data) != chunk.crc32:
         raise DamagedError(
-            f"{path} is damaged: the chunk at byte {chunk.offset} fails its checksum. Copy or import it again."
+            f"{path} is damaged: the chunk at byte {chunk.offset} fails its checksum. {_remedy(path)}"
         )
     return data
 
@@ -117,10 +118,15 @@ def read_index(file: BinaryIO, path: Path) -> Index:
         if hashlib.sha256(header + packed + size_bytes).digest() != digest:
             raise ValueError("its index fails its checksum")
         index = _parse_index(json.loads(decompress(packed)))
-        _check_extents(index.episodes, trailer_start - size)
-    except (ValueError, KeyError, TypeError) as error:
-        raise DamagedError(f"{path} is damaged: {error}. Copy or import it again.") from error
+        _check_extents(index, trailer_start - size)
+    except (ValueError, KeyError, TypeError, RecursionError, SyntaxError) as error:
+        raise DamagedError(f"{path} is damaged: {error}. {_remedy(path)}") from error
     return index
+
+
+def _remedy(path: Path) -> str:
+    cached = path.is_relative_to(cache_folder())
+    return "It is in the cache: delete it, and it is made again." if cached else "Copy or import it again."
 
 
 def _parse_index(document: dict[str, Any]) -> Index:
@@ -135,23 +141,41 @@ def _parse_index(document: dict[str, Any]) -> Index:
             **entry
             | {
                 "chunks": tuple(Chunk(*chunk) for chunk in entry["chunks"]),
-                "final": entry["final"] and Chunk(*entry["final"]),
+                "final": None if entry["final"] is None else Chunk(*entry["final"]),
             }
         )
         for entry in document["episodes"]
     )
+    texts = [
+        document["game"],
+        *(text for f in fields for text in (f.name, f.dtype, f.codec, f.section or "")),
+    ]
+    texts += [text for episode in episodes for text in (episode.end, episode.digest)]
+    numbers = [n for f in fields for n in f.shape] + [
+        n for e in episodes for c in e.all_chunks for n in (*c, e.steps)
+    ]
+    flags, mappings = [episode.terminal for episode in episodes], [episode.metadata for episode in episodes]
+    for values, kind in ((texts, str), (numbers, int), (flags, bool), (mappings, dict)):
+        if set(map(type, values)) - {kind}:
+            raise ValueError(f"its index has something else where a {kind.__name__} belongs")
+    if len({field.name for field in fields}) < len(fields):
+        raise ValueError("two of its fields have one name")
     return Index(document["game"], fields, episodes)
 
 
-def _check_extents(episodes: Iterable[Episode], index_start: int) -> None:
+def _check_extents(index: Index, index_start: int) -> None:
     """Chunks tile the file, so that every byte is under some checksum."""
-    position = len(HEADER)
-    for episode in episodes:
+    position, step_bytes = len(HEADER), max(field.step_bytes for field in index.fields)
+    for episode in index.episodes:
         if not 0 < episode.steps == sum(chunk.steps for chunk in episode.chunks):
             raise ValueError("an episode's length is not that of its chunks")
+        if episode.final is not None and episode.final.steps != 1:
+            raise ValueError("a final observation is not one step")
         for chunk in episode.all_chunks:
             if chunk.offset != position or min(chunk.size, chunk.steps) < 1:
                 raise ValueError("its chunks do not follow one another")
+            if chunk.steps * step_bytes > MAX_UNPACKED_BYTES:
+                raise ValueError(f"a chunk declares more than the limit of {MAX_UNPACKED_BYTES:,} bytes")
             position += chunk.size
     if position != index_start:
         raise ValueError("bytes are missing from it, or have been added")

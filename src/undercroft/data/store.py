@@ -76,7 +76,7 @@ class Store:
                     )
                     columns.update(zip((field.name for field in fields), unpacked, strict=True))
             return columns
-        except (ValueError, LookupError, TypeError) as error:
+        except (ValueError, LookupError, TypeError, ZeroDivisionError) as error:
             raise DamagedError(
                 f"{self.path} is damaged: the chunk at byte {chunk.offset} does not decode ({error})."
             ) from error

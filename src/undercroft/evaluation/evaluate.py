@@ -4,15 +4,16 @@ import itertools
 import os
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from undercroft.data.writer import write_store
 from undercroft.errors import UndercroftError, require, unknown
+from undercroft.evaluation.journal import Journal
 from undercroft.evaluation.players import NETWORK_SEATS, SCRIPTS, NetworkPlayers, Players, ScriptedPlayers
 from undercroft.evaluation.results import Evaluation
 from undercroft.evaluation.seeds import Purpose, game_seeds
@@ -88,7 +89,10 @@ def play(
     entrant = (
         _script(policy, options) if isinstance(policy, str) and policy in SCRIPTS else _agent(policy, options)
     )
-    game = _with_options(entrant.game, game_options or {}, 1 if out else entrant.observe_every)
+    check_option_names(game_options or {}, entrant.game)
+    game = entrant.game.for_play(
+        fill(entrant.game.PlayConfig, game_options or {}), 1 if out else entrant.observe_every
+    )
     tasks, limits = game.tasks_to_play(game.tasks(options.character), entrant.tasks), game.play_limits()
     protocol = game.env_protocol(options.max_steps, tasks) | entrant.protocol
     pairs = list(zip(itertools.cycle(tasks), seeds))
@@ -101,20 +105,19 @@ def play(
         )
     games = [Assignment(number, *pair) for number, pair in enumerate(pairs)]
 
-    started, results = time.monotonic(), []
-    with ExitStack() as stack:
-        store = None if out is None else stack.enter_context(write_store(Path(out), game.name, game.fields))
-        players, seats = partial(entrant.make_players, game), min(entrant.seats, limits.seats)
-        setup = Setup(game, players, seats, options.max_steps, store.scratch if store else None)
-        supervisor = Supervisor(setup, games, options.workers or min(usable_cores(), limits.workers))
-        for finished in stack.enter_context(closing(supervisor.play("Playing"))):
-            reference = game.reference_score(finished.result["task"])
-            normalized = 100 * finished.result["score"] / reference if reference else None
-            results.append(finished.result | {"normalized_score": normalized})
-            if store and finished.recording:
-                store.add(finished.recording)
-            elif store:
-                say(f"Game {finished.number + 1} crashed, so {out} does not have it.")
+    run = None if entrant.step is None or purpose == "record" else RunFolder(Path(policy))
+    resumable = run is not None and out is None  # a store needs the games themselves
+    journal = Journal(
+        run.path / "evaluations" if run and resumable else None, (entrant.weights, protocol, games)
+    )
+    if journal.results:
+        say(f"{len(journal.results)} of these games were finished earlier.")
+    setup = Setup(
+        game, partial(entrant.make_players, game), min(entrant.seats, limits.seats), options.max_steps
+    )
+    started = time.monotonic()
+    failures = _play_games(setup, games, options.workers or min(usable_cores(), limits.workers), journal, out)
+    results = [_normalized(journal.results[number], game) for number in range(len(games))]
     evaluation = Evaluation(
         game=game.name,
         policy=entrant.name,
@@ -123,16 +126,49 @@ def play(
         seed=options.seed,
         protocol=protocol,
         episodes=results,
-        worker_failures=supervisor.failures,
+        worker_failures=failures,
         seconds=time.monotonic() - started,
         store=None if out is None else os.path.abspath(out),
     )
-    if entrant.step is not None and purpose != "record":
+    if run is not None:
         try:
-            RunFolder(Path(policy)).write_evaluation(evaluation.to_json())
+            run.write_evaluation(evaluation.to_json())
+            journal.discard()
         except OSError as error:  # the games are played, and the caller still gets them
             say(f"The result could not be added to {policy}: {error.strerror}.")
     return evaluation
+
+
+def _play_games(
+    setup: Setup, games: list[Assignment], workers: int, journal: Journal, out: StrPath | None
+) -> int:
+    """Play those that the journal lacks. Returns the number of failures."""
+    with ExitStack() as stack:
+        store = (
+            None
+            if out is None
+            else stack.enter_context(write_store(Path(out), setup.game.name, setup.game.fields))
+        )
+        left = [game for game in games if game.number not in journal.results]
+        supervisor = Supervisor(
+            replace(setup, recording_folder=store.scratch if store else None), left, workers
+        )
+        recordings, written = {}, 0
+        for finished in stack.enter_context(closing(supervisor.play("Playing"))):
+            journal.add(finished.number, finished.result)
+            recordings[finished.number] = finished.recording
+            while store and written in recordings:  # in order, however the workers fared
+                if recording := recordings.pop(written):
+                    store.add(recording)
+                else:
+                    say(f"Game {written + 1} crashed, so {out} does not have it.")
+                written += 1
+    return supervisor.failures
+
+
+def _normalized(result: dict[str, Any], game: Game) -> dict[str, Any]:
+    reference = game.reference_score(result["task"])
+    return result | {"normalized_score": 100 * result["score"] / reference if reference else None}
 
 
 def _split(options: Mapping[str, Any]) -> tuple[PlayOptions, dict[str, Any]]:
@@ -142,13 +178,12 @@ def _split(options: Mapping[str, Any]) -> tuple[PlayOptions, dict[str, Any]]:
     }
 
 
-def _with_options(game: Game, options: Mapping[str, Any], observe_every: int) -> Game:
-    for name in options.keys() - field_names(game.PlayConfig):
+def check_option_names(names: Iterable[str], game: Game) -> None:
+    for name in set(names) - {*field_names(PlayOptions), *field_names(game.PlayConfig)}:
         for other in game_names():
             if name in field_names(load_game(other).PlayConfig):
                 raise UndercroftError(f"{name} is an option of {other}, and the game here is {game.name}.")
         raise unknown("option", name, (*field_names(PlayOptions), *field_names(game.PlayConfig)))
-    return game.for_play(fill(game.PlayConfig, options), observe_every)
 
 
 @dataclass(frozen=True)
@@ -162,6 +197,7 @@ class _Entrant:
     protocol: dict[str, Any]
     step: int | None = None
     dataset: dict[str, Any] | None = None
+    weights: str | None = None
 
 
 def _script(name: str, options: PlayOptions) -> _Entrant:
@@ -180,7 +216,8 @@ def _agent(run: StrPath, options: PlayOptions) -> _Entrant:
     game, config = load_game(spec.game), fill(TrainConfig, spec.settings)
     greedy, temperature = config.way_of_playing(options.greedy, options.sample_temperature)
     folder.code(spec, options.trust_code)
-    step = find_checkpoint(folder, options.checkpoint).step
+    found = find_checkpoint(folder, options.checkpoint)
+    step = found.step
     players = partial(
         NetworkPlayers,
         run=folder.path,
@@ -195,5 +232,14 @@ def _agent(run: StrPath, options: PlayOptions) -> _Entrant:
     )
     observe_every = game.action_repeat if config.core == "none" else 1
     return _Entrant(
-        spec.algorithm, game, players, NETWORK_SEATS, observe_every, spec.tasks, protocol, step, spec.dataset
+        spec.algorithm,
+        game,
+        players,
+        NETWORK_SEATS,
+        observe_every,
+        spec.tasks,
+        protocol,
+        step,
+        spec.dataset,
+        found.digest,
     )

@@ -12,7 +12,7 @@ from undercroft.runs.controls import Controls
 
 Observation = Mapping[str, np.ndarray]
 
-NETWORK_SEATS = 16
+NETWORK_SEATS = 32
 """The batch is always this wide, so a game's arithmetic does not depend on what is played beside it."""
 
 
@@ -58,7 +58,7 @@ class NetworkPlayers:
         waits = np.where(
             playing, waits, self._game.action_repeat
         )  # so that an empty seat never makes the network run
-        actions, self._state = self._policy.act_batch(
+        actions, self._state = self._policy._act(
             self._batch, replace(self._state, waits=waits), self._generators
         )
         if not waits.all() and (feasible := self._game.feasible_rare_actions(self._batch)) is not None:

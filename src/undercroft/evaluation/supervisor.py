@@ -34,7 +34,7 @@ class Supervisor:
     ) -> None:
         self._setup, self._total = setup, len(games)
         self._hang_seconds = hang_seconds or setup.game.play_limits().hang_seconds
-        self._workers = min(workers, len(games))
+        self._workers = max(1, min(workers, len(games)))
         self._seats = min(setup.seats, math.ceil(len(games) / self._workers))
         self._waiting = deque(games)
         self._tables: dict[Worker, _Table] = {}
@@ -44,19 +44,17 @@ class Supervisor:
         self.failures = 0
 
     def play(self, title: str) -> Generator[Finished, None, None]:
-        """Yield the games in the order of their numbers."""
-        finished: dict[int, Finished] = {}
-        delivered = 0
+        """Yield the games as they finish."""
+        done = steps_done = 0
         try:
             with ProgressBar(title, self._total) as bar:
-                while delivered < self._total:
+                while done < self._total:
                     self._assign()
-                    finished |= {game.number: game for game in self._listen()}
-                    while delivered in finished:
-                        yield finished.pop(delivered)
-                        delivered += 1
-                    done = delivered + len(finished)
-                    steps = sum(result["steps"] for result in self._standings.values())
+                    for game in self._listen():
+                        self._standings.pop(game.number, None)
+                        done, steps_done = done + 1, steps_done + game.result["steps"]
+                        yield game
+                    steps = steps_done + sum(result["steps"] for result in self._standings.values())
                     bar.update(done, f"{done} of {self._total} games, {steps:,} steps")
         finally:
             for worker in self._tables:
@@ -94,7 +92,6 @@ class Supervisor:
             elif isinstance(message, Interrupted):
                 self._play_again(table.games.pop(message.number), message.reason)
             else:
-                self._standings[message.number] = message.result
                 del table.games[message.number]
                 yield message
 

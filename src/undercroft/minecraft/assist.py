@@ -6,22 +6,24 @@ import numpy as np
 
 from undercroft.minecraft.actions import HEAD, choose
 from undercroft.minecraft.crafting import STATIONS, best_pickaxe, better_pickaxe, can_make
-from undercroft.minecraft.names import COMMANDS, HELD, ITEMS
+from undercroft.minecraft.names import HELD, ITEMS
 
 _PATIENCE_TICKS = 40
 """How long a station that was just placed is taken to be at hand."""
+_SPARE_LOGS, _WAIT_FOR_WOOD_TICKS = 3, 1200
+"""With a pickaxe an agent goes underground, where it needs more tables and sticks, and finds no wood."""
 
 
 class Assist:
     """For one game."""
 
     def __init__(self) -> None:
-        self._tick = 0
+        self._tick = self._waited = 0
         self._carried = dict.fromkeys(STATIONS.values(), 0)
         self._placed_at = dict.fromkeys(STATIONS.values(), -_PATIENCE_TICKS)
 
     def amend(self, action: np.ndarray, observation: Mapping[str, np.ndarray]) -> np.ndarray:
-        """Whenever the script has a command to give, its commands replace the agent's."""
+        """The script's commands replace the agent's in the same heads."""
         counts = dict(zip(ITEMS, observation["inventory"].tolist(), strict=True))
         self._tick += 1
         for station, before in self._carried.items():
@@ -30,7 +32,7 @@ class Assist:
             self._carried[station] = counts[station]
         if not (commands := self._commands(counts, HELD[observation["held"][0]])):
             return action
-        amended, heads = action.copy(), [HEAD[name] for name in COMMANDS]
+        amended, heads = action.copy(), [HEAD[name] for name in commands]
         amended[heads] = choose(**commands)[heads]
         return amended
 
@@ -55,11 +57,20 @@ class Assist:
 
     def _job(self, counts: Mapping[str, int]) -> tuple[str, str] | None:
         if pickaxe := better_pickaxe(counts):
-            return "nearbyCraft", pickaxe
-        has_furnace = counts["furnace"] or self._at_hand("furnace")
-        if counts["iron_ore"] and has_furnace:
+            self._waited += 1
+            short_of_wood = pickaxe == "wooden_pickaxe" and counts["log"] < _SPARE_LOGS
+            if not short_of_wood or self._waited > _WAIT_FOR_WOOD_TICKS or self._at_hand("crafting_table"):
+                return "nearbyCraft", pickaxe
+        # A station is seldom picked up again, so none is put down before there is iron for a pickaxe.
+        has_iron = counts["iron_ore"] > 0 and counts["iron_ore"] + counts["iron_ingot"] >= 3
+        if counts["iron_ore"] and (self._at_hand("furnace") or (counts["furnace"] and has_iron)):
             return "nearbySmelt", "iron_ingot"
-        if not has_furnace and can_make("nearbyCraft", "furnace", counts):
+        lacks_furnace = not (counts["furnace"] or self._at_hand("furnace"))
+        if (
+            lacks_furnace
+            and can_make("nearbyCraft", "furnace", counts)
+            and (has_iron or self._at_hand("crafting_table"))
+        ):
             return "nearbyCraft", "furnace"
         return None
 

@@ -3,6 +3,8 @@
 from undercroft.data.schema import Field
 
 ROWS, COLUMNS = 24, 80
+MAX_RECORDED_STEPS = 5_000_000
+"""Five times the steps at which a game is aborted."""
 
 OBSERVATIONS = ("tty_chars", "tty_colors", "tty_cursor")
 KATAKOMBA_FIELDS = (

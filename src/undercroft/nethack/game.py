@@ -41,7 +41,7 @@ class NetHackConfig:
     """Turn and mirror the map at random, with the movement keys. Only the notebook encoder does."""
 
     def __post_init__(self) -> None:
-        require(self.encoder_dim >= 8, "encoder_dim must be at least 8.")
+        require(8 <= self.encoder_dim <= 16_384, "encoder_dim must be from 8 to 16,384.")
         check_ranges(self, fractions="encoder_dropout")
 
 

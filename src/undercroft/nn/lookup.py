@@ -11,12 +11,13 @@ from torch.nn import functional
 
 def sum_rows(table: Tensor, ids: Tensor) -> Tensor:
     """`table[ids].sum(-2)`, leaving out negative ids. [rows, width], [..., ids a bag] -> [..., width]"""
-    bags = ids.reshape(-1, ids.shape[-1])
-    if table.device.type == "cpu" and table.dtype != torch.bfloat16 and not torch.compiler.is_compiling():
-        sums = _SumRows.apply(table.contiguous(), bags.contiguous())
-    else:
-        sums = sum_rows_by_torch(table, bags)
-    return sums.view(*ids.shape[:-1], table.shape[1])
+    shape = (*ids.shape[:-1], table.shape[1])
+    if not table.is_cpu or table.dtype == torch.bfloat16 or torch.compiler.is_compiling():
+        return sum_rows_by_torch(table, ids.reshape(-1, ids.shape[-1])).view(shape)
+    bags = np.ascontiguousarray(ids.numpy()).reshape(-1, ids.shape[-1])
+    if torch.is_grad_enabled():
+        return _SumRows.apply(table.contiguous(), bags).view(shape)
+    return torch.from_numpy(_sums(table.detach().numpy(), bags).reshape(shape))  # play is mostly overhead
 
 
 def sum_rows_by_torch(table: Tensor, bags: Tensor) -> Tensor:
@@ -26,17 +27,21 @@ def sum_rows_by_torch(table: Tensor, bags: Tensor) -> Tensor:
 
 class _SumRows(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, table: Tensor, bags: Tensor) -> Tensor:
+    def forward(context: Any, table: Tensor, bags: np.ndarray) -> Tensor:
         context.bags, context.shape = bags, table.shape
-        sums = table.new_zeros(len(bags), table.shape[1])
-        _accumulate(table.detach().numpy(), bags.numpy(), sums.numpy(), False)
-        return sums
+        return torch.from_numpy(_sums(table.detach().numpy(), bags))
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None]:
         table = gradients[0].new_zeros(context.shape)
-        _accumulate(table.numpy(), context.bags.numpy(), gradients[0].contiguous().numpy(), True)
+        _accumulate(table.numpy(), context.bags, gradients[0].contiguous().numpy(), True)
         return table, None
+
+
+def _sums(table: np.ndarray, bags: np.ndarray) -> np.ndarray:
+    sums = np.zeros((len(bags), table.shape[1]), table.dtype)
+    _accumulate(table, bags, sums, False)
+    return sums
 
 
 @njit(cache=True, nogil=True)

@@ -49,7 +49,10 @@ class Network(nn.Module):
             for name, head in self.heads.items()
             if encoder.scores_actions and getattr(head, "out_features", None) == sum(action_sizes)
         ]
-        self.gains = nn.ParameterDict({name: nn.Parameter(torch.ones(1)) for name in scored})
+        # Only the first head, which is the one that plays, starts out with them: to a value they are noise.
+        self.gains = nn.ParameterDict(
+            {name: nn.Parameter(torch.tensor([float(name == scored[0])])) for name in scored}
+        )
 
     def initial_state(self, batch_size: int) -> Tensor:
         return next(self.parameters()).new_zeros(batch_size, self.core.state_size)

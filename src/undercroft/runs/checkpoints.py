@@ -26,14 +26,26 @@ class Checkpoint:
     path: Path
     step: int
 
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256((self.path / _SUMS).read_bytes()).hexdigest()
+
     def weights(self) -> dict[str, Tensor]:
-        return _safetensors().load_file(self.path / _WEIGHTS)
+        return self._tensors(_WEIGHTS)
 
     def training_tensors(self) -> dict[str, Tensor]:
-        return _safetensors().load_file(self.path / _TRAINING)
+        return self._tensors(_TRAINING)
 
     def state(self) -> dict[str, Any]:
         return read_json(self.path / _STATE)
+
+    def _tensors(self, name: str) -> dict[str, Tensor]:
+        from safetensors import SafetensorError
+
+        try:
+            return _safetensors().load_file(self.path / name)
+        except SafetensorError as error:
+            raise DamagedError(f"{self.path / name} is not a safetensors file ({error}).") from error
 
 
 def save_checkpoint(

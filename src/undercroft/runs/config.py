@@ -5,7 +5,7 @@ from typing import Literal
 
 from undercroft.data.dataset import Mode
 from undercroft.errors import require
-from undercroft.system.settings import adjustable, check_ranges
+from undercroft.system.settings import adjustable, check_limits, check_ranges
 
 
 @dataclass(frozen=True)
@@ -126,6 +126,11 @@ class TrainConfig:
         require(
             self.sampler != "uniform" or self.data_mode != "compressed",
             "The sampler uniform reads steps in any order. Add --data-mode memmap, or in_memory.",
+        )
+        check_limits(self, trunk_dim=16_384, rnn_hidden_dim=16_384, rnn_layers=64)
+        require(
+            self.rnn_layers * self.rnn_hidden_dim**2 <= 2**28,
+            "The core is too large: over 2 billion weights.",
         )
         require(self.holdout < 1, "holdout must be less than 1.")
         require(

@@ -3,16 +3,15 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import typing
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from undercroft.errors import DamagedError, UndercroftError, require
-from undercroft.system.files import publishing, read_json, write_json
+from undercroft.system.files import claimed, publishing, read_json, write_json
 
 VERSION = 1
 _LOCK = ".undercroft-lock"
@@ -58,7 +57,14 @@ class RunFolder:
             )
         try:
             refuse_newer(document.pop("version"), self.path)
-            return RunSpec(**document)
+            spec = RunSpec(**document)
+            for name, hint in typing.get_type_hints(RunSpec).items():
+                if not isinstance(
+                    getattr(spec, name),
+                    dict | None if name == "init_from" else typing.get_origin(hint) or hint,
+                ):
+                    raise TypeError(f"its {name} is of the wrong kind")
+            return spec
         except (TypeError, KeyError) as error:
             raise DamagedError(f"{self._config} is damaged: {error}.") from error
 
@@ -79,19 +85,8 @@ class RunFolder:
             )
         return paths
 
-    @contextmanager
-    def claimed(self) -> Iterator[None]:
-        """Be the one process that trains here."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.path / _LOCK)
-        try:
-            lock.acquire(timeout=0)
-        except Timeout:
-            raise UndercroftError(f"Another process is training in {self.path}. Stop it, or wait.") from None
-        try:
-            yield
-        finally:
-            lock.release()
+    def claimed(self) -> AbstractContextManager[None]:
+        return claimed(self.path / _LOCK, f"Another process is training in {self.path}. Stop it, or wait.")
 
     def require_run_or_empty(self) -> None:
         if self.exists():

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from undercroft.errors import DamagedError
 from undercroft.nn.device import choose_device
 from undercroft.nn.network import Inputs
 from undercroft.runs.agent import Agent, build_agent
@@ -40,12 +41,20 @@ class PolicyState:
         previous = self.previous_actions.copy()
         previous[mask] = -1
         memory = self.memory.masked_fill(torch.from_numpy(mask).to(self.memory.device)[:, None], 0)
-        notes = None if self.notes is None else np.where(mask, np.zeros((), self.notes.dtype), self.notes)
+        notes = _copied(self.notes)
+        if notes is not None:
+            notes.view(np.uint8).reshape(len(notes), -1)[mask] = 0
         return PolicyState(memory, previous, self.probabilities, np.where(mask, 0, self.waits), notes)
 
     def after(self, actions: np.ndarray) -> "PolicyState":
         """For a loop of your own over `Policy.logits`: the state that it gave, once these actions are taken."""
         return replace(self, previous_actions=np.asarray(actions))
+
+
+def _copied(notes: np.ndarray | None) -> np.ndarray | None:
+    return (
+        None if notes is None else notes.view(np.uint8).copy().view(notes.dtype)
+    )  # or NumPy goes field by field
 
 
 class Policy:
@@ -55,7 +64,8 @@ class Policy:
         self.network = agent.network.eval()
         self.step, self.greedy, self.temperature = step, greedy, temperature
         self._agent, self._rng = agent, np.random.default_rng(seed)
-        self._controls, self._sizes = Controls(agent.game), list(agent.game.action_sizes)
+        self._controls, edges = Controls(agent.game), itertools.accumulate(agent.game.action_sizes, initial=0)
+        self._heads = list(itertools.starmap(slice, itertools.pairwise(edges)))
         self._reader = agent.network.encoder.reader
         self._types = {f.name: f.dtype for f in agent.game.fields if f.name in agent.game.observations}
         self._remembers = bool(self._reader or agent.network.core.state_size)
@@ -84,46 +94,68 @@ class Policy:
         generators: Sequence[np.random.Generator] | None = None,
     ) -> tuple[np.ndarray, PolicyState]:
         """The same for `[games, ...]` observations. `generators` gives each game its own random numbers."""
-        choosing = np.zeros(len(state.previous_actions), int) == state.waits
-        waits = np.where(choosing, self._agent.game.action_repeat, state.waits) - 1
-        actions, probabilities = self._controls.held(state.previous_actions), state.probabilities
-        if self._remembers or choosing.any():  # a memory must see every step, as it did in training
-            with torch.no_grad():
-                logits, state = self.logits(observations, state)
-            heads = [
-                (head / self.temperature).softmax(-1).numpy() for head in logits.cpu().split(self._sizes, -1)
-            ]
-            rngs = list(itertools.compress(generators or itertools.repeat(self._rng), choosing))
-            actions[choosing] = self._controls.masked(self._choose([head[choosing] for head in heads], rngs))
-            fresh = np.concatenate(heads, -1)
-            probabilities = (
-                fresh if probabilities is None else np.where(choosing[:, None], fresh, probabilities)
-            )
-        return actions, PolicyState(state.memory, actions, probabilities, waits, state.notes)
+        return self._act(observations, replace(state, notes=_copied(state.notes)), generators)
 
     def logits(
         self, observations: Mapping[str, np.ndarray], state: PolicyState
     ) -> tuple[Tensor, PolicyState]:
         """One differentiable step: the logits `[games, actions]`, and the next state but for its `after`."""
+        state = replace(state, notes=_copied(state.notes))
+        logits, memory = self._think(observations, state)
+        return logits, replace(state, memory=memory)
+
+    # These two write in the state's notes, which spares an evaluation a copy of them at every step.
+
+    def _act(
+        self,
+        observations: Mapping[str, np.ndarray],
+        state: PolicyState,
+        generators: Sequence[np.random.Generator] | None,
+    ) -> tuple[np.ndarray, PolicyState]:
+        choosing = np.zeros(len(state.previous_actions), int) == state.waits
+        waits = np.where(choosing, self._agent.game.action_repeat, state.waits) - 1
+        actions, memory, probabilities = (
+            self._controls.held(state.previous_actions),
+            state.memory,
+            state.probabilities,
+        )
+        if self._remembers or choosing.any():  # a memory must see every step, as it did in training
+            with torch.no_grad():
+                logits, memory = self._think(observations, state)
+            fresh = self._probabilities(logits.cpu().numpy()[choosing])
+            rngs = list(itertools.compress(generators or itertools.repeat(self._rng), choosing))
+            actions[choosing] = self._controls.masked(self._choose(fresh, rngs))
+            probabilities = (
+                np.zeros(logits.shape, np.float32) if probabilities is None else probabilities.copy()
+            )
+            probabilities[choosing] = fresh
+        return actions, PolicyState(memory, actions, probabilities, waits, state.notes)
+
+    def _think(self, observations: Mapping[str, np.ndarray], state: PolicyState) -> tuple[Tensor, Tensor]:
         arrays = {name: np.ascontiguousarray(observations[name], kind) for name, kind in self._types.items()}
-        device, games, notes = state.memory.device, len(state.previous_actions), state.notes
-        if self._reader is not None and notes is not None:
-            notes = notes.view(np.uint8).copy().view(notes.dtype)  # as bytes, or NumPy goes field by field
+        device, games = state.memory.device, len(state.previous_actions)
+        if self._reader is not None and state.notes is not None:
             in_play = np.where(np.less(state.waits, self._agent.game.action_repeat), np.arange(games), -1)
-            arrays = self._reader.read(arrays, state.previous_actions, notes, in_play)
+            arrays = self._reader.read(arrays, state.previous_actions, state.notes, in_play)
         inputs = Inputs(
             {
                 name: torch.from_numpy(a).to(device)
                 for name, a in self.network.encoder.prepare(arrays).items()
             },
             torch.from_numpy(state.previous_actions[:, None]).to(device),
-            torch.zeros(games, 1, dtype=torch.bool),
+            torch.from_numpy(np.zeros((games, 1), bool)),
         )
         outputs, memory = self.network(inputs, state.memory)
-        following = PolicyState(memory, state.previous_actions, state.probabilities, state.waits, notes)
-        return self._agent.algorithm.play(outputs)[:, 0], following
+        return self._agent.algorithm.play(outputs)[:, 0], memory
 
-    def _choose(self, heads: list[np.ndarray], generators: list[np.random.Generator]) -> np.ndarray:
+    def _probabilities(self, logits: np.ndarray) -> np.ndarray:
+        for head in (logits[:, span] for span in self._heads):
+            np.exp((head - head.max(-1, keepdims=True)) / self.temperature, out=head)
+            head /= head.sum(-1, keepdims=True)
+        return logits
+
+    def _choose(self, probabilities: np.ndarray, generators: list[np.random.Generator]) -> np.ndarray:
+        heads = [probabilities[:, span] for span in self._heads]
         if self.greedy:
             choices = [head.argmax(-1) for head in heads]
         else:
@@ -156,7 +188,12 @@ def load_policy(
     found = find_checkpoint(folder, checkpoint)
     with torch.random.fork_rng(devices=[]):  # building draws random weights, which is not the caller's affair
         agent = build_agent(spec, folder.code(spec, trust_code))
-    agent.network.load_state_dict(found.weights())
+    try:
+        agent.network.load_state_dict(found.weights())
+    except RuntimeError as error:
+        raise DamagedError(
+            f"The weights of {found.path} do not fit the network that config.json describes."
+        ) from error
     agent.network.to(choose_device(device))
     greedy, temperature = agent.config.way_of_playing(greedy, sample_temperature)
     return Policy(agent, found.step, greedy, temperature, seed)

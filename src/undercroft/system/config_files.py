@@ -1,5 +1,6 @@
 """Reading a YAML file of settings: one typed by hand, or one that Katakomba or W&B saved."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -7,28 +8,47 @@ import yaml
 
 from undercroft.errors import UndercroftError, require
 
+_MAX_BYTES, _MAX_VALUES = 1 << 20, 100_000
 _WANDB_KEYS = ("_wandb", "wandb_version")
 
 
 def read_config_file(path: Path) -> dict[str, Any]:
     require(path.is_file(), f"{path} does not exist.")
+    require(path.stat().st_size <= _MAX_BYTES, f"{path} is larger than the limit of {_MAX_BYTES:,} bytes.")
     data = path.read_bytes()
     try:
-        tree, document = yaml.compose(data, yaml.SafeLoader), yaml.safe_load(data)
-    except (yaml.YAMLError, ValueError) as error:
+        if (tree := yaml.compose(data, yaml.SafeLoader)) is not None:
+            _check(tree, path)
+        document = yaml.safe_load(data)
+    except (yaml.YAMLError, ValueError, RecursionError, AttributeError, LookupError) as error:
         raise UndercroftError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
-    if tree is None or document is None:
-        raise UndercroftError(f"{path} is empty.")
+    require(document is not None, f"{path} is empty.")
     require(isinstance(document, dict), f"{path} must hold lines of the form `name: value`.")
-    names = [_standard(key.value) for key, _ in tree.value]
-    repeated = sorted({name for name in names if names.count(name) > 1})
-    require(not repeated, f"{path} sets {', '.join(repeated)} more than once. Keep one.")
     return {
-        _standard(key): value["value"] if isinstance(value, dict) and "value" in value else value
+        standard_key(key): value["value"] if isinstance(value, dict) and "value" in value else value
         for key, value in document.items()
         if key not in _WANDB_KEYS
     }
 
 
-def _standard(key: object) -> str:
+def standard_key(key: object) -> str:
     return "_".join(str(key).lower().replace("-", " ").split())
+
+
+def _check(tree: yaml.Node, path: Path) -> None:
+    """YAML keeps the last of two like keys without a word, and a few aliases can stand for billions of values."""
+    waiting, count = [tree], 1
+    while waiting:
+        node = waiting.pop()
+        if isinstance(node, yaml.MappingNode):
+            require(
+                all(isinstance(key, yaml.ScalarNode) for key, _ in node.value),
+                f"{path} has a key that is no name.",
+            )
+            names = Counter(standard_key(key.value) for key, _ in node.value if key.value != "<<")
+            repeated = sorted(name for name, times in names.items() if times > 1)
+            require(not repeated, f"{path} sets {', '.join(repeated)} more than once. Keep one.")
+        if not isinstance(node, yaml.ScalarNode):
+            waiting += [entry[1] if isinstance(entry, tuple) else entry for entry in node.value]
+            count += len(node.value)
+        require(count <= _MAX_VALUES, f"{path} has more than the limit of {_MAX_VALUES:,} values.")

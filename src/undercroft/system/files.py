@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -16,6 +17,7 @@ StrPath = str | os.PathLike[str]
 
 _SCRATCH_PREFIX = ".undercroft-partial-"
 _OWNER_LOCK = "owner.lock"
+_CLAIM_SECONDS = 600
 
 
 def cache_folder() -> Path:
@@ -30,6 +32,18 @@ def refuse_existing(path: Path) -> None:
 
 
 @contextmanager
+def claimed(lock: Path, refusal: str) -> Iterator[None]:
+    """Be the one process that holds `lock`. The file stays, and the system frees it when its holder dies."""
+    lock.parent.mkdir(parents=True, exist_ok=True)
+    with lock.open("a") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UndercroftError(refusal) from None
+        yield
+
+
+@contextmanager
 def scratch_beside(target: Path) -> Iterator[Path]:
     """A private folder on `target`'s file system. Also sweeps up those that killed processes left."""
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -37,6 +51,13 @@ def scratch_beside(target: Path) -> Iterator[Path]:
         with suppress(OSError), stale.open("r+") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             shutil.rmtree(stale.parent)
+    for unclaimed in target.parent.glob(f"{_SCRATCH_PREFIX}*"):  # its maker died just as it began, or ended
+        with suppress(OSError):
+            if (
+                not (unclaimed / _OWNER_LOCK).exists()
+                and time.time() - unclaimed.stat().st_mtime > _CLAIM_SECONDS
+            ):
+                shutil.rmtree(unclaimed)
     folder = Path(tempfile.mkdtemp(prefix=_SCRATCH_PREFIX, dir=target.parent))
     try:
         with (folder / "claiming").open("w") as lock:
@@ -83,7 +104,7 @@ def write_json(path: Path, value: Any) -> None:
 def read_json(path: Path) -> Any:
     try:
         return json.loads(path.read_bytes())
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise DamagedError(f"{path} is not valid JSON: {error}") from error
 
 

@@ -1,11 +1,14 @@
 """Progress on standard error: a live bar on a terminal, an occasional line in a log file."""
 
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from types import TracebackType
 from typing import Self
 
 from rich import progress
-from rich.console import Console
+from rich.console import Console, RenderableType
+from rich.live import Live
 from rich.table import Column
 
 _console = Console(stderr=True, markup=False, highlight=False)
@@ -50,3 +53,22 @@ class ProgressBar:
     ) -> None:
         if _console.is_terminal:
             self._bar.stop()
+
+
+@contextmanager
+def live_view() -> Iterator[Callable[[Callable[[], RenderableType]], None]]:
+    """Yield a function that redraws something in place. Away from a terminal it does not even make it."""
+    if not _console.is_terminal:
+        yield lambda make: None
+        return
+    with Live(console=_console, auto_refresh=False, transient=True, redirect_stdout=False) as live:
+        yield lambda make: live.update(make(), refresh=True)
+
+
+@contextmanager
+def silenced(quiet: bool) -> Iterator[None]:
+    before, _console.quiet = _console.quiet, quiet
+    try:
+        yield
+    finally:
+        _console.quiet = before

@@ -83,3 +83,12 @@ def check_ranges(config: object, positive: str = "", non_negative: str = "", fra
         for name in names.split():
             value = getattr(config, name)
             require(value is None or passes(value), f"{name} must be {wording}, not {value}.")
+
+
+def check_limits(config: object, **limits: int) -> None:
+    """For sizes, which may come from a stranger's run folder."""
+    for name, limit in limits.items():
+        require(
+            getattr(config, name) <= limit,
+            f"{name} must be at most {limit:,}, not {getattr(config, name):,}.",
+        )

@@ -13,17 +13,17 @@ import tempfile
 import threading
 import time
 import traceback
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection, wait
-from typing import Any
+from typing import IO, Any
 
 from undercroft.errors import UndercroftError
 from undercroft.system.machine import keep_freed_memory
 
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+THREAD_LIMITS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 
 class WorkerDiedError(Exception):
@@ -38,19 +38,26 @@ class _Raised:
 class Worker:
     """Runs `main(connection, *arguments)` in a new process. What it raises is raised by `receive`."""
 
-    def __init__(self, main: Callable[..., None], *arguments: Any) -> None:
+    def __init__(
+        self,
+        main: Callable[..., None],
+        *arguments: Any,
+        environment: Mapping[str, str] | None = None,
+        log: IO[str] | None = None,
+    ) -> None:
         self.connection, theirs = Pipe()
         # A folder of its own, because a killed worker cannot remove its temporary files.
         self._temporary = tempfile.mkdtemp(prefix="undercroft-worker-")
-        environment = os.environ | _ONE_THREAD
-        environment |= {"TMPDIR": self._temporary, "PYTHONPATH": os.pathsep.join(sys.path)}
+        variables = {**os.environ, **dict.fromkeys(THREAD_LIMITS, "1"), **(environment or {})}
+        variables |= {"TMPDIR": self._temporary, "PYTHONPATH": os.pathsep.join(sys.path)}
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-c", f"import {__name__} as w; w._serve({theirs.fileno()})"],
                 pass_fds=[theirs.fileno()],
-                env=environment,
+                env=variables,
                 stdin=subprocess.PIPE,
-                stdout=2,  # standard output may be reserved for JSON
+                stdout=log or 2,  # standard output may be reserved for JSON
+                stderr=log,
                 process_group=0,  # Ctrl-C is the parent's to handle
             )
         self.send((main, arguments))
@@ -69,6 +76,9 @@ class Worker:
         if isinstance(message, _Raised):
             raise message.error
         return message
+
+    def ask_to_stop(self) -> None:
+        self._process.terminate()
 
     def close(self) -> None:
         if self._process.returncode is None:
@@ -122,6 +132,8 @@ def _serve(descriptor: int) -> None:
     try:
         main, arguments = connection.recv()
         main(connection, *arguments)
+    except SystemExit:
+        os._exit(1)  # it has unwound, and threads that are still at work must not hold it
     except Exception as error:
         plain = isinstance(error, UndercroftError | OSError)
         failure = error if plain else RuntimeError(f"A worker failed:\n{traceback.format_exc()}")

@@ -12,6 +12,7 @@ from torch import Tensor
 from undercroft.algorithms import TDConfig
 from undercroft.data.replay_buffer import ReplayBuffer
 from undercroft.data.sequential import SequentialBuffer
+from undercroft.errors import DamagedError
 from undercroft.nn.network import Inputs
 from undercroft.training.material import Material
 from undercroft.training.rewards import RewardScaler
@@ -23,21 +24,28 @@ _FEED_STREAM = 2
 
 
 class Feed:
-    """With `measuring`, nothing is augmented."""
+    """With `measuring`, nothing is augmented.
 
-    def __init__(self, material: Material, seed: int, *, measuring: bool = False) -> None:
+    Every process of a team draws the whole batch, and keeps its `rows`. So they share one position and one set of
+    reward statistics without a word, and a run can resume with another number of processes.
+    """
+
+    def __init__(
+        self, material: Material, seed: int, *, measuring: bool = False, rows: slice = slice(None)
+    ) -> None:
         agent = material.agent
-        config, rows = agent.config, agent.config.batch_size
+        config, size, self._rows = agent.config, agent.config.batch_size, rows
         self._game, self._game_config, self._encoder = agent.game, agent.game_config, agent.network.encoder
         self._seq_len, self._seed, self._measuring = config.seq_len, seed, measuring
         self._td = agent.algorithm.config if isinstance(agent.algorithm.config, TDConfig) else None
-        self._scaler = RewardScaler(self._td, rows) if self._td else None
+        self._scaler = RewardScaler(self._td, size) if self._td else None
         reader = self._encoder.reader
         self._inputs = [field.name for field in reader.fields] if reader else agent.game.observations
         fields = (*self._inputs, "actions", *(("rewards", "dones") if self._td else ()))
         self._buffer = material.sampler(seed, fields, measuring=measuring)
-        self._last_actions = np.full((rows, 1, *material.dataset.fields["actions"].shape), -1)
-        self._made, self._restarts = 0, np.zeros((rows, 1), np.int64)
+        self._last_actions = np.full((size, 1, *material.dataset.fields["actions"].shape), -1)
+        self._source = material.dataset.path
+        self._made, self._restarts = 0, np.zeros((size, 1), np.int64)
 
     def next(self) -> Sample:
         batch, rng = self._buffer.sample(), np.random.default_rng([self._seed, _FEED_STREAM, self._made])
@@ -49,6 +57,8 @@ class Feed:
                 if reader
                 else self._game.augment(batch, variants, rng, self._game_config)
             )
+        if (batch["actions"] >= self._game.action_sizes).any():
+            raise DamagedError(f"{self._source} has actions that {self._game.name} does not have.")
         every_action = batch["actions"].astype(np.int64)
         previous = np.concatenate((self._last_actions, every_action[:, :-1]), axis=1)
         previous[batch["is_first"]] = -1
@@ -58,7 +68,10 @@ class Feed:
         if isinstance(self._buffer, SequentialBuffer):  # the other samplers leave such steps out themselves
             chances = self._game.step_chances(actions.reshape(-1, *actions.shape[2:]), self._game_config)
             known &= rng.random(known.shape) < chances.reshape(known.shape)
-        steps: dict[str, Any] = {"actions": actions.clip(0), "known": known}
+        rows = self._rows
+        # The processes' gradients are averaged, which makes these sum to 1 over the whole batch.
+        weights = known / np.float32(max(1, known.sum()) * len(known[rows]) / len(known))
+        steps: dict[str, Any] = {"actions": actions.clip(0), "weights": weights}
         if self._td and self._scaler:
             now = {
                 name: batch[name][:, : self._seq_len]
@@ -68,10 +81,12 @@ class Feed:
             steps["discounts"] = np.float32(self._td.gamma) * ~now["dones"]
             steps["has_target"] = (now["is_terminal"] | ~now["dones"]).astype(np.float32)
         features = self._encoder.prepare(
-            {name: batch[name].reshape(-1, *batch[name].shape[2:]) for name in self._inputs}
+            {name: batch[name][rows].reshape(-1, *batch[name].shape[2:]) for name in self._inputs}
         )
-        inputs = Inputs(_tensors(features), torch.from_numpy(previous), torch.from_numpy(batch["is_first"]))
-        return Sample(inputs, _tensors(steps))
+        inputs = Inputs(
+            _tensors(features), torch.from_numpy(previous[rows]), torch.from_numpy(batch["is_first"][rows])
+        )
+        return Sample(inputs, _tensors({name: array[rows] for name, array in steps.items()}))
 
     def state_dict(self) -> dict[str, Any]:
         state = {"buffer": self._buffer.state_dict(), "last_actions": self._last_actions.tolist()}

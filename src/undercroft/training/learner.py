@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -11,8 +10,10 @@ from torch import Tensor
 from undercroft.algorithms import Batch, Losses, TDBatch, TDConfig
 from undercroft.errors import UndercroftError
 from undercroft.nn.heads import accuracy
-from undercroft.nn.network import Inputs, Network, Outputs
+from undercroft.nn.network import Outputs
 from undercroft.runs.agent import Agent
+from undercroft.training.forward import Forward
+from undercroft.training.team import Team
 from undercroft.training.transfers import Courier, Sample
 
 Metrics = dict[str, Tensor]
@@ -20,10 +21,9 @@ Memories = dict[str, Tensor]
 
 
 class Learner:
-    def __init__(
-        self, agent: Agent, device: torch.device, action_shares: Callable[[], Tensor] | None = None
-    ) -> None:
-        self._action_shares = action_shares
+    def __init__(self, agent: Agent, team: Team, action_shares: Callable[[], Tensor] | None = None) -> None:
+        self._action_shares, self._team, device = action_shares, team, team.device
+        self._rows = team.rows(agent.config.batch_size)
         self._config, self._algorithm, self._device = agent.config, agent.algorithm, device
         self.network = agent.network.to(device).train()
         self._parameters = {name: p for name, p in self.network.named_parameters() if p.requires_grad}
@@ -41,14 +41,15 @@ class Learner:
         if isinstance(self._algorithm.config, TDConfig):
             # `to` packs the copied LSTM's weights for cuDNN again.
             self.target = copy.deepcopy(self.network).requires_grad_(False).to(device).eval()
-        self._memories = self._blank_memories()
+        self._memories = {name: memory[self._rows] for name, memory in self._blank_memories().items()}
         overlap, on_host = "overlap" in self._config.accelerate, self.network.core.branches_on_firsts
         self.courier = Courier(device, overlap=overlap, firsts_too=not on_host)
-        self._forward = self._runner(self.network)
-        self._forward_target = None if self.target is None else self._runner(self.target)
+        self._forward = Forward(self.network, self._config, self.target is not None, shared=team.size > 1)
+        self._forward_target = None if self.target is None else Forward(self.target, self._config, True)
 
     def update(self, sample: Sample, learning_rate: float) -> Metrics:
         """The metrics stay on the device, so that nothing here waits for a GPU."""
+        self._forward.begin_update()
         metrics, self._memories = self._losses(sample, self._memories)
         self._optimizer.zero_grad()
         metrics["loss"].backward()
@@ -80,8 +81,8 @@ class Learner:
         return mean_metrics(measured)
 
     def training_state(self) -> dict[str, Tensor]:
-        """All that an exact resume needs from here, besides the weights."""
-        state = {f"memory/{name}": memory for name, memory in self._memories.items()}
+        """All that an exact resume needs from here, besides the weights. The whole team must ask together."""
+        state = {f"memory/{name}": self._team.joined(memory) for name, memory in self._memories.items()}
         for name, parameter in self._parameters.items():
             moments = self._optimizer.state.get(parameter, {})
             state |= {f"optimizer/{name}/{key}": value for key, value in moments.items()}
@@ -103,7 +104,7 @@ class Learner:
         self.network.load_state_dict(weights)
         if self.target is not None:
             self.target.load_state_dict(under("target/"))
-        self._memories = under("memory/")
+        self._memories = {name: memory[self._rows] for name, memory in under("memory/").items()}
         for name, parameter in self._parameters.items():
             moments = self._optimizer.state[parameter] = under(f"optimizer/{name}/")
             if "step" in moments and not self._optimizer.defaults["fused"]:
@@ -111,28 +112,6 @@ class Learner:
         torch.set_rng_state(state["rng/cpu"])
         if self._device.type == "cuda" and "rng/cuda" in state:
             torch.cuda.set_rng_state(state["rng/cuda"], self._device)
-
-    def _runner(self, network: Network) -> Callable[[Inputs, Tensor], tuple[Outputs, Tensor]]:
-        config, lookahead = self._config, self.target is not None
-        graphs = "graphs" in config.accelerate
-        compiled = graphs or "compile" in config.accelerate
-        forward = torch.compile(network, mode="reduce-overhead" if graphs else None) if compiled else network
-
-        def run(inputs: Inputs, memory: Tensor) -> tuple[Outputs, Tensor]:
-            if graphs and network is self.network:
-                torch.compiler.cudagraph_mark_step_begin()
-            with (
-                torch.autocast(self._device.type, torch.bfloat16)
-                if config.precision == "bf16"
-                else nullcontext()
-            ):
-                outputs, memory = forward(inputs, memory, lookahead)
-            # A copy of the memory, since a CUDA graph's next run overwrites its outputs.
-            return {name: output.float() for name, output in outputs.items()}, memory.to(
-                torch.float32, copy=graphs
-            )
-
-        return run
 
     def _blank_memories(self) -> Memories:
         names = ("network",) if self.target is None else ("network", "target")
@@ -142,9 +121,8 @@ class Learner:
         sample = self.courier.receive(sample)
         batch, memories = self._batch(sample, memories)
         losses = self._algorithm.loss(batch)
-        known = sample.steps["known"]
-        _require_per_step(losses, known.shape)
-        weights = known / known.sum().clamp(min=1)
+        weights = sample.steps["weights"]
+        _require_per_step(losses, weights.shape)
         metrics = {"loss": (losses["loss"] * weights).sum()}
         if self._penalized:
             squares = torch.cat([weight.flatten() for weight in self._penalized]).square().sum()
@@ -157,13 +135,13 @@ class Learner:
         return logged | metrics, {name: memory.detach() for name, memory in memories.items()}
 
     def _batch(self, sample: Sample, memories: Memories) -> tuple[Batch, Memories]:
-        inputs, steps = sample
-        outputs, memory = self._forward(inputs, memories["network"])
+        (inputs, steps), measuring = sample, not self.network.training
+        outputs, memory = self._forward(inputs, memories["network"], measuring)
         if self.target is None or self._forward_target is None:
             plain = Batch(outputs, steps["actions"], self.network.heads, action_shares=self._action_shares)
             return plain, {"network": memory}
         with torch.no_grad():
-            targets, target_memory = self._forward_target(inputs, memories["target"])
+            targets, target_memory = self._forward_target(inputs, memories["target"], measuring)
         batch = TDBatch(
             outputs=_now(outputs),
             actions=steps["actions"],

@@ -21,20 +21,19 @@ from undercroft.training.feed import Feed, Prefetcher
 from undercroft.training.learner import Learner, Metrics, mean_metrics
 from undercroft.training.material import Material
 from undercroft.training.mirrors import Mirrors
+from undercroft.training.team import Team
 
 _HELD_OUT_STEPS = 32_768
 
 
 class Loop:
-    def __init__(
-        self, run: RunFolder, agent: Agent, data: Material, held_out: Material, device: torch.device
-    ) -> None:
+    def __init__(self, run: RunFolder, agent: Agent, data: Material, held_out: Material, team: Team) -> None:
         self._run, self._agent, self._config, self._held_out = run, agent, agent.config, held_out
-        self._learner = Learner(agent, device, data.action_shares)
-        self._feed = Feed(data, agent.config.train_seed)
+        self._learner = Learner(agent, team, data.action_shares)
+        self._feed = Feed(data, agent.config.train_seed, rows=team.rows(agent.config.batch_size))
         self._budget = Budget(agent.config, data.epoch_steps)
         self._latest: dict[str, float] = {}
-        self.step, self.seconds = 0, 0.0
+        self.step, self.seconds, self._team, self._interrupted = 0, 0.0, team, False
         if checkpoint_steps(run):
             checkpoint = find_checkpoint(run)
             state = checkpoint.state()
@@ -46,8 +45,8 @@ class Loop:
                 if self.finished
                 else f"Resuming from update {self.step}."
             )
-        run.rewind(self.step)
-        self._mirrors = Mirrors(self._config.log, run)
+        team.led(lambda: run.rewind(self.step))
+        self._mirrors = Mirrors(self._config.log if team.leads else (), run)
 
     @property
     def finished(self) -> bool:
@@ -57,8 +56,7 @@ class Loop:
         keep_freed_memory()
         with closing(self._mirrors), closing(Prefetcher(self._feed, self._learner.courier)) as samples:
             while True:
-                if self._evaluation_is_due():
-                    self._evaluate()
+                self._team.led(self._evaluate_if_due)
                 if self.finished:
                     return
                 samples.start()
@@ -66,10 +64,12 @@ class Loop:
                     while True:
                         self._train_to_checkpoint(samples, bar, interrupted)
                         self._checkpoint(samples.position)
-                        if interrupted():
+                        if self._interrupted:
                             say(f"Saved update {self.step}. The same command resumes from there.")
-                        if interrupted() or self.finished or self._every(self._config.eval_every):
+                        if self._interrupted or self.finished or self._every(self._config.eval_every):
                             break
+                if self._interrupted and self._team.size > 1:  # the signal went to another process
+                    raise KeyboardInterrupt
 
     def _train_to_checkpoint(
         self, samples: Prefetcher, bar: ProgressBar, interrupted: Callable[[], bool]
@@ -82,12 +82,15 @@ class Loop:
             sample = samples.next()
             waited += time.monotonic() - asked
             learning_rate = self._budget.learning_rate(self.step, self.seconds)
+            if self._team.size > 1:  # each needs its own dropout, and a checkpoint holds only one generator
+                torch.manual_seed(hash((config.train_seed, self.step, self._team.rank)) % 2**32)
             window.append(self._learner.update(sample, learning_rate))
-            self.step, self.seconds = self.step + 1, time.monotonic() - origin
+            self.seconds, signalled = self._team.greatest(time.monotonic() - origin, interrupted())
+            self.step, self._interrupted = self.step + 1, bool(signalled)
             due = self._every(config.checkpoint_every) or self._every(config.eval_every)
-            stopping = due or self.finished or interrupted()
+            stopping = due or self.finished or self._interrupted
             if stopping or self._every(config.log_every):
-                means, elapsed = mean_metrics(window), self.seconds - window_start
+                means, elapsed = self._team.mean(mean_metrics(window)), self.seconds - window_start
                 self._require_finite(all(map(math.isfinite, means.values())))
                 pace = len(window) * config.batch_size * config.seq_len / elapsed
                 timing = {"steps_per_second": pace, "data_wait": waited / elapsed}
@@ -96,6 +99,10 @@ class Loop:
             bar.update(self._budget.used(self.step, self.seconds), self._status())
 
     def _checkpoint(self, position: dict[str, Any]) -> None:
+        training = self._learner.training_state()
+        self._team.led(lambda: self._save(training, position))
+
+    def _save(self, training: Mapping[str, torch.Tensor], position: dict[str, Any]) -> None:
         weights = self._learner.network.state_dict()
         self._require_finite(all(bool(tensor.isfinite().all()) for tensor in weights.values()))
         if len(self._held_out.dataset):
@@ -105,7 +112,7 @@ class Loop:
             batches = math.ceil(steps / (self._config.batch_size * self._config.seq_len))
             self._log("held_out", self._learner.measure(feed.next() for _ in range(batches)))
         state = {"seconds": self.seconds, "feed": position}
-        save_checkpoint(self._run, self.step, weights, self._learner.training_state(), state)
+        save_checkpoint(self._run, self.step, weights, training, state)
         prune_checkpoints(self._run, self.step, self._config.keep_checkpoints)
 
     def _evaluation_is_due(self) -> bool:
@@ -116,7 +123,9 @@ class Loop:
             record["step"] == self.step and "eval/mean_score" in record for record in self._run.read_metrics()
         )
 
-    def _evaluate(self) -> None:
+    def _evaluate_if_due(self) -> None:
+        if not self._evaluation_is_due():
+            return
         config = self._config
         tasks = len(self._agent.game.tasks_to_play((), self._run.read_spec().tasks))
         options = PlayOptions(
@@ -148,8 +157,9 @@ class Loop:
         record = {"step": self.step, "seconds": round(self.seconds, 3)}
         record |= {f"{group}/{name}": value for name, value in values.items()}
         self._latest |= record
-        self._run.append_metrics(record)
-        self._mirrors.log(record)
+        if self._team.leads:
+            self._run.append_metrics(record)
+            self._mirrors.log(record)
 
     def _status(self) -> str:
         shown = {"train/loss": "loss", "held_out/loss": "held-out", "held_out/accuracy": "accuracy"}

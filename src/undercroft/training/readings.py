@@ -12,6 +12,7 @@ from undercroft.data.dataset import Dataset, Mode
 from undercroft.data.schema import Field
 from undercroft.data.store import Store
 from undercroft.data.writer import EncodedEpisode, EpisodeEncoder, write_store
+from undercroft.errors import DamagedError
 from undercroft.game import Game
 from undercroft.nn.encoder import Reader
 from undercroft.runs.agent import Agent
@@ -27,7 +28,10 @@ _CHUNK_STEPS = 256
 def as_read_by(agent: Agent, dataset: Dataset, mode: Mode = "compressed") -> Dataset:
     """The same episodes, with the fields that the agent's encoder takes."""
     if reader := agent.network.encoder.reader:
-        return Dataset(Store(_readings_store(dataset, agent.game, reader)), mode)
+        store = Store(_readings_store(dataset, agent.game, reader))
+        if any(store.fields.get(field.name) != field for field in reader.fields):
+            raise DamagedError(f"{store.path} is not what its name says. It is in the cache: delete it.")
+        return Dataset(store, mode)
     return Dataset(Store(dataset.path), mode, dataset._numbers)
 
 

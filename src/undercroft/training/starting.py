@@ -1,12 +1,11 @@
 """What a run may start from: its own earlier self, or another run's weights."""
 
-import hashlib
 from pathlib import Path
 from typing import Any
 
 from undercroft.errors import UndercroftError
 from undercroft.nn.network import Network
-from undercroft.runs.checkpoints import find_checkpoint
+from undercroft.runs.checkpoints import checkpoint_steps, find_checkpoint
 from undercroft.runs.folder import RunFolder, RunSpec
 from undercroft.runs.identity import experiment_name
 from undercroft.system.progress import say
@@ -17,6 +16,8 @@ _SHAPING = ("encoder", "trunk_dim", "core", "rnn_hidden_dim", "rnn_layers", "use
 
 def require_same_result(run: RunFolder, wanted: RunSpec, recipe: Recipe) -> None:
     """Refuse to resume `run` as `wanted` if the weights would come out differently."""
+    if not checkpoint_steps(run):  # there is nothing to resume, so anything may change
+        return
     saved = run.read_spec()
     pairs: dict[str, tuple[Any, Any]] = {
         "game": (saved.game, wanted.game),
@@ -72,15 +73,11 @@ def start_from(source: Path, spec: RunSpec, network: Network) -> dict[str, Any]:
         f"Starting from {source} at update {checkpoint.step}"
         + (f", with new heads: {new_heads}." if new_heads else ".")
     )
-    origin = {"path": str(source), "step": checkpoint.step, "digest": _digest(source)}
+    origin = {"path": str(source), "step": checkpoint.step, "digest": checkpoint.digest}
     return origin | {"experiment": experiment_name(run, theirs)}
 
 
 def _same_origin(saved: dict[str, Any] | None, source: Path | None) -> bool:
     if saved is None or source is None:
         return saved is None and source is None
-    return saved["path"] == str(source) or saved["digest"] == _digest(source)
-
-
-def _digest(source: Path) -> str:
-    return hashlib.sha256((find_checkpoint(RunFolder(source)).path / "SHA256SUMS").read_bytes()).hexdigest()
+    return saved["path"] == str(source) or saved["digest"] == find_checkpoint(RunFolder(source)).digest

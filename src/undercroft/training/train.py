@@ -11,7 +11,6 @@ import torch
 from undercroft.data.dataset import Dataset
 from undercroft.errors import UndercroftError
 from undercroft.game import Game, game_of_task
-from undercroft.nn.device import choose_device
 from undercroft.runs.agent import Agent, build_agent
 from undercroft.runs.checkpoints import checkpoint_steps
 from undercroft.runs.config import TrainConfig
@@ -27,6 +26,7 @@ from undercroft.training.material import Material
 from undercroft.training.readings import as_read_by
 from undercroft.training.recipe import Recipe, make_recipe
 from undercroft.training.starting import require_same_result, start_from
+from undercroft.training.team import Team, assembled
 
 
 @dataclass(frozen=True)
@@ -59,46 +59,60 @@ def train(
         data: A store, or anything that `import_data` reads; by default, the published data of the tasks.
         character: Train on, and play, only these tasks.
         game: By default, the data's.
-        preset: `small`, which is the default; for NetHack `large`; or `paper`, which is the default with a `config`.
+        preset: `small`, `paper`, or for NetHack `large`. By default `small`, or `paper` with a `config`.
         config: A YAML file of settings, such as Katakomba's config.yaml.
         init_from: A run folder whose weights to start from.
         settings: Changes to the preset and the config, named as the flags of `undercroft train` are.
     """
     choices = {"out": out, "data": data, "character": character, "game": game, "preset": preset}
     recipe = make_recipe(algorithm, config, settings | choices | {"init_from": init_from})
-    run, common = RunFolder(recipe.out), recipe.configs[0]
+    with assembled(recipe.configs[0].device) as team, ExitStack() as stack:
+        run = RunFolder(recipe.out)
+        spec, material, held_out = _get_ready(run, recipe, team, stack)
+        team.led(lambda: _claim(run, spec, recipe, stack))
+        loop = Loop(run, material.agent, material, held_out, team)
+        if not loop.finished:
+            team.led(lambda: record_provenance(run, loop.step, team.device))
+            size = sum(parameter.numel() for parameter in material.agent.network.parameters())
+            where = f"{team.size} processes on {team.device.type}" if team.size > 1 else team.device
+            say(
+                f"Training {recipe.algorithm} ({size:,} parameters, {where}) into {run.path}, on "
+                f"{len(material.dataset)} games of {material.dataset.steps:,} steps in all; "
+                f"{len(held_out.dataset)} held out."
+            )
+        loop.run()
+        metrics = team.led(
+            lambda: {k: v for record in run.read_metrics() for k, v in record.items() if "/" in k}
+        )
+    return TrainResult(run.path, loop.step, loop.seconds, metrics)
+
+
+def _get_ready(
+    run: RunFolder, recipe: Recipe, team: Team, stack: ExitStack
+) -> tuple[RunSpec, Material, Material]:
+    """All that can be refused is refused here, before anything is written to the run folder."""
+    common = recipe.configs[0]
     run.require_run_or_empty()
-    device = choose_device(common.device)
+    team.rows(common.batch_size)
     _require_tools(recipe.game, common)
     source = recipe.data or published_store(recipe.game, recipe.tasks or recipe.game.default_data)
-    with ExitStack() as stack:
-        dataset = stack.enter_context(open_dataset(source, character=recipe.tasks))
-        _require_fields(dataset, recipe.game)
-        spec, agent = _prepare(
-            run, recipe, _describe(recipe, source, dataset, _split(dataset, common.holdout)[1])
-        )
-        if checkpoint_steps(run):  # without one there is nothing to resume, so anything may change
-            require_same_result(run, spec, recipe)
-        dataset = stack.enter_context(as_read_by(agent, dataset, common.data_mode))
-        training, held_out = _split(dataset, common.holdout)
-        material = Material(agent, training)
-        if len(recipe.game.action_heads) > 1:  # for the report; one head's counts say little
-            spec.dataset["action_counts"] = material.action_counts.tolist()
-        with run.claimed():
-            if checkpoint_steps(run):  # again, as another process may have trained here meanwhile
-                require_same_result(run, spec, recipe)
-            run.write_spec(spec, recipe.code)
-            loop = Loop(run, agent, material, Material(agent, held_out), device)
-            if not loop.finished:
-                record_provenance(run, loop.step, device)
-                size = sum(parameter.numel() for parameter in agent.network.parameters())
-                say(
-                    f"Training {recipe.algorithm} ({size:,} parameters, {device}) into {run.path}, on "
-                    f"{len(training)} games of {training.steps:,} steps in all; {len(held_out)} held out."
-                )
-            loop.run()
-    metrics = {name: value for record in run.read_metrics() for name, value in record.items() if "/" in name}
-    return TrainResult(run.path, loop.step, loop.seconds, metrics)
+    dataset = stack.enter_context(open_dataset(source, character=recipe.tasks))
+    _require_fields(dataset, recipe.game)
+    spec, agent = _prepare(
+        run, recipe, _describe(recipe, source, dataset, _split(dataset, common.holdout)[1])
+    )
+    require_same_result(run, spec, recipe)
+    dataset = stack.enter_context(as_read_by(agent, dataset, common.data_mode))
+    material, held_out = (Material(agent, part) for part in _split(dataset, common.holdout))
+    if len(recipe.game.action_heads) > 1:  # for the report; one head's counts say little
+        spec.dataset["action_counts"] = material.action_counts.tolist()
+    return spec, material, held_out
+
+
+def _claim(run: RunFolder, spec: RunSpec, recipe: Recipe, stack: ExitStack) -> None:
+    stack.enter_context(run.claimed())
+    require_same_result(run, spec, recipe)  # again, as another process may have trained here meanwhile
+    run.write_spec(spec, recipe.code)
 
 
 def _describe(recipe: Recipe, source: Path, dataset: Dataset, held_out: Dataset) -> RunSpec:

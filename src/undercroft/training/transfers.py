@@ -12,7 +12,7 @@ from undercroft.nn.network import Inputs
 class Sample(NamedTuple):
     inputs: Inputs
     steps: dict[str, Tensor]
-    """[batch, seq_len] each: the `actions`, whether each is `known`, and what a `TDBatch` adds."""
+    """[batch, seq_len] each: the `actions`, the `weights` of their losses, and what a `TDBatch` adds."""
 
     def map(self, change: Callable[[Tensor], Tensor], firsts_too: bool) -> "Sample":
         features, previous, is_first = self.inputs

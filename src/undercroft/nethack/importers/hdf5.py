@@ -1,5 +1,6 @@
 """Katakomba's HDF5 files: a group for each game, with six arrays and the xlogfile line as attributes."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -14,13 +15,14 @@ from undercroft.data.importing import Converted, ImportPlan, Notice, Recording
 from undercroft.data.writer import EpisodeEncoder
 from undercroft.errors import DamagedError, UndercroftError, require
 from undercroft.nethack import xlog
-from undercroft.nethack.fields import KATAKOMBA_FIELDS
+from undercroft.nethack.fields import KATAKOMBA_FIELDS, MAX_RECORDED_STEPS
 from undercroft.nethack.importers.patches import read_steps
 from undercroft.nethack.keys import KEYS
 
 END_ATTRIBUTE, TERMINAL_ATTRIBUTE = "undercroft_end", "undercroft_terminal"
 """Written by our export where the xlogfile line does not tell how a game ended."""
 
+_MAX_CHUNK_BYTES = 1 << 30
 _MAX_SPAN_STEPS = 65_536  # 250 MB of screens
 
 
@@ -47,7 +49,10 @@ def _opened(path: Path) -> Iterator[h5py.File]:
     except OSError as error:
         raise DamagedError(f"{path} does not open as HDF5 ({error}). Download or copy it again.") from error
     with file:
-        yield file
+        try:
+            yield file
+        except (KeyError, RuntimeError, TypeError, ValueError) as error:  # h5py's ways of saying so
+            raise DamagedError(f"{path} is damaged ({error}). Download or copy it again.") from error
 
 
 def _member(group: h5py.Group, name: str) -> Any:
@@ -66,6 +71,15 @@ def _checked_length(file: h5py.File, key: str) -> int:
         fits = isinstance(array, h5py.Dataset) and array.ndim > 0 and array.shape[1:] == field.shape
         require(fits and array.dtype.kind in "biuf", f"{field.name} is not numbers of shape {field.shape}")
         require(not (array.external or array.is_virtual), f"{field.name} is kept in another file")
+        chunk_bytes = math.prod(array.chunks or ()) * array.dtype.itemsize
+        require(
+            chunk_bytes <= _MAX_CHUNK_BYTES,
+            f"{field.name} has chunks over the limit of {_MAX_CHUNK_BYTES:,} bytes",
+        )
+        require(
+            array.shape[0] <= MAX_RECORDED_STEPS,
+            f"it declares more than the limit of {MAX_RECORDED_STEPS:,} steps",
+        )
         lengths.add(len(array))
     require(len(lengths) == 1, f"its arrays differ in length: {sorted(lengths)}")
     require(0 not in lengths, "it has no steps")

@@ -10,11 +10,12 @@ from numba import njit
 
 from undercroft.data.schema import Arrays
 from undercroft.errors import DamagedError, import_optional
-from undercroft.nethack.fields import COLUMNS, NO_STRATEGY, OBSERVATIONS, ROWS
+from undercroft.nethack.fields import COLUMNS, MAX_RECORDED_STEPS, NO_STRATEGY, OBSERVATIONS, ROWS
 from undercroft.nethack.importers.terminal import Terminal
 
 _HEADER_BYTES = 13  # seconds, microseconds and length as int32, then the channel
 _MAX_RECORD_BYTES = 1 << 20  # real ones are under 5 kB
+_MAX_OUTPUT_BYTES = 1 << 30  # real games have about 200 bytes a step
 _READ_BYTES = 1 << 22
 _OPENING_BYTES = 1 << 14
 _SCREENS_AT_ONCE = 256
@@ -83,7 +84,7 @@ def _read_records(path: Path, tape: IO[bytes]) -> tuple[np.ndarray, bool]:
     Also says whether the file was whole; if it was not, the list goes as far as it was.
     """
     found = [np.empty((0, 3), np.int64)]
-    pending = b""
+    pending, listed = b"", 0
     decompressor = bz2.BZ2Decompressor()
     sound = True
     with path.open("rb") as file:
@@ -99,7 +100,11 @@ def _read_records(path: Path, tape: IO[bytes]) -> tuple[np.ndarray, bool]:
             records, output, used, sound = _scan(np.frombuffer(pending, np.uint8), tape.tell())
             found.append(records.copy())
             tape.write(output.tobytes())
-            pending = pending[used:]
+            pending, listed = pending[used:], listed + len(records)
+            if tape.tell() > _MAX_OUTPUT_BYTES or listed > 3 * MAX_RECORDED_STEPS:
+                raise DamagedError(
+                    f"it is over the limit of {MAX_RECORDED_STEPS:,} steps or {_MAX_OUTPUT_BYTES:,} bytes"
+                )
     return np.concatenate(found), sound and decompressor.eof and not pending
 
 

@@ -19,25 +19,15 @@ DIRECTION_OF_ACTION = np.array([DIRECTION_KEYS.find(bytes([key]).lower()) for ke
 COMMAND, MORE, MENU, QUESTION, DIRECTION, TYPING, POINTING = range(1, 8)
 
 # What a glyph, which is 16 x its character + its colour, stands for.
-(
-    BORDER,
-    BLANK,
-    WALL,
-    BOULDER,
-    CLOSED_DOOR,
-    OPEN_DOOR,
-    FLOOR,
-    STAIRS_DOWN,
-    ITEM,
-    FOOD,
-    MONSTER,
-    TAME_LOOKING,
-) = range(12)
+BORDER, BLANK, WALL, BOULDER, PEACEFUL, CLOSED_DOOR, OPEN_DOOR = range(7)
+FLOOR, STAIRS_DOWN, ITEM, FOOD, MONSTER, TAME = range(7, 13)
 GLYPHS = 128 * 16
+PEACEFUL_GLYPH, TAME_GLYPH = GLYPHS - 2, GLYPHS - 1
+"""These stand in for any monster that is known to be so. No screen has them."""
 
 
 def _glyph_kinds() -> np.ndarray:
-    brown, green, cyan, white = 3, 2, 6, 15
+    brown, green, cyan = 3, 2, 6
     kinds = np.full((128, 16), MONSTER, np.int8)
     for characters, kind in (
         (b"\0", BORDER),
@@ -51,18 +41,19 @@ def _glyph_kinds() -> np.ndarray:
     ):
         kinds[list(characters)] = kind
     kinds[list(b"-|"), brown], kinds[ord("+"), brown] = OPEN_DOOR, CLOSED_DOOR
-    kinds[ord("#"), [green, cyan]], kinds[list(b"df"), white] = WALL, TAME_LOOKING
+    kinds[ord("#"), [green, cyan]], kinds[-1, -2:] = WALL, (PEACEFUL, TAME)
     return kinds.ravel()
 
 
 KIND = _glyph_kinds()
-HISTORY, ROUTES = 4, 8
+HISTORY, ROUTES, MOST_MOVES = 4, 8, 24
 
 _MAP = (CELLS,)
 BOOK = np.dtype(
     [
         # The level. Turns are kept modulo 2**15, plus one, so that 0 can mean never.
-        ("glyphs", "i2", _MAP),  # as last seen with nothing drawn over them
+        ("shown", "i2", _MAP),  # the glyphs, as last seen with nothing drawn over them
+        ("glyphs", "i2", _MAP),  # the same, but for friends
         ("ground", "i2", _MAP),  # the last terrain seen in each cell
         ("items", "i2", _MAP),  # the last item
         ("visited", "u2", _MAP),
@@ -75,6 +66,10 @@ BOOK = np.dtype(
         ("exits", "u1", _MAP),  # a bit for each direction that the terrain allows
         ("routes", "i2", (ROUTES, 3)),
         ("routed", "u1"),
+        # Monsters.
+        ("taken_for", "i2", (GLYPHS,)),  # what the game last said of a monster of this look, if anything
+        ("departed", "i2", (MOST_MOVES, 3)),  # those that have just left a cell: cell, shown, glyph
+        ("attacked", "u1"),
         # The hero.
         ("status", "u1", (COLUMNS,)),
         ("history", "i2", (HISTORY,)),  # the last actions, plus one; any direction counts as north

@@ -6,6 +6,7 @@ import numpy as np
 from numba import njit
 
 from undercroft.nethack.encoders.notebook import book as b
+from undercroft.nethack.encoders.notebook.monsters import note_attack, note_listing, recognise
 from undercroft.nethack.encoders.notebook.text import find, has_at, number_after, phrase, word_before
 from undercroft.nethack.fields import COLUMNS, ROWS
 from undercroft.nethack.keys import ACTION_OF_KEY
@@ -24,6 +25,8 @@ _KILL, _DESTROY, _IS_KILLED, _CORPSE = (
 )
 _ATE, _NOTHING_HERE, _NO_FOOD = phrase("finish eating"), phrase("no objects here"), phrase("anything to eat")
 _MEALS, _OR, _PICKED = phrase("want to eat? ["), phrase(" or "), phrase(" - ")
+_BITES, _HITS, _MISSES, _KICKS = (phrase(f" {verb}!") for verb in ("bites", "hits", "misses", "kicks"))
+_LISTING, _UNRECOGNISED = phrase("All monsters currently"), -1
 _PRAYING, _THROW = phrase("begin praying"), phrase("What do you want to throw? [")
 
 
@@ -43,6 +46,11 @@ def note(book: Any, chars: np.ndarray, colors: np.ndarray, row: int, column: int
     _note_message(book, chars[0])
     if book.mode == b.COMMAND:
         _note_map(book, chars, colors, row * b.WIDTH + column + 1)
+        if book.attacked:
+            note_attack(book)
+        book.attacked = False
+    elif has_at(chars[0], 0, _LISTING):
+        note_listing(book, chars)
     for line in range(1 if book.mode == b.COMMAND else min(row + 1, 8)):
         place = find(chars[line], _CORPSE)
         if place >= 0:
@@ -73,7 +81,13 @@ def _note_key(book: Any, action: int) -> bool:
 @njit(cache=True, nogil=True, _nrt=False)
 def _mode(chars: np.ndarray, row: int, column: int) -> int:
     line, message = chars[row], chars[0]
-    if has_at(line, column - len(_MORE), _MORE):
+    wrapped = len(_MORE) - column  # so much of it may be at the end of the line above
+    if has_at(line, column - len(_MORE), _MORE) or (
+        row > 0
+        and wrapped > 0
+        and has_at(line, 0, _MORE[wrapped:])
+        and find(chars[row - 1, -9:], _MORE[:wrapped]) >= 0
+    ):
         return b.MORE
     if has_at(line, column - 6, _END) or has_at(line, column - 6, _OF) or has_at(line, column - 7, _OF):
         return b.MENU if row else b.TYPING
@@ -107,9 +121,9 @@ def _note_status(book: Any, line: np.ndarray) -> None:
     if depth != book.depth:
         book.depth = depth
         for cell in range(b.CELLS):
-            book.glyphs[cell] = book.ground[cell] = book.items[cell] = book.visited[cell] = book.killed[
+            book.shown[cell] = book.glyphs[cell] = book.ground[cell] = book.items[cell] = book.visited[
                 cell
-            ] = 0
+            ] = book.killed[cell] = 0
             book.searches[cell] = book.been_beside[cell] = book.looked_at[cell] = 0
 
 
@@ -128,6 +142,8 @@ def _note_message(book: Any, line: np.ndarray) -> None:
         book.victim = word_before(line, kill if kill >= 0 else others_kill)
     if find(line, _ATE) >= 0 or find(line, _NOTHING_HERE) >= 0:
         book.killed[book.hero] = book.corpse = 0
+    if max(find(line, _BITES), find(line, _HITS), find(line, _MISSES), find(line, _KICKS)) >= 0:
+        book.attacked = True
     if find(line, _PRAYING) >= 0:
         book.prayed = book.turn
     # The inventory is never on the screen, so this is what the last prompts offered, and what came since.
@@ -144,33 +160,43 @@ def _note_message(book: Any, line: np.ndarray) -> None:
 
 
 @njit(cache=True, nogil=True, _nrt=False)
+def _note_cell(book: Any, cell: int, glyph: int) -> None:
+    kind, before = b.KIND[glyph], b.KIND[book.shown[cell]]
+    book.shown[cell], book.glyphs[cell], book.routed = (
+        glyph,
+        _UNRECOGNISED if kind == b.MONSTER else glyph,
+        False,
+    )
+    covered_by_missile = before == b.MONSTER and kind in (b.ITEM, b.BOULDER)
+    if book.victim and cell != book.hero and (kind == b.FOOD or covered_by_missile):
+        book.killed[cell], book.victims[cell], book.looked_at[cell] = stamp(book.turn), book.victim, False
+    if kind in (b.ITEM, b.FOOD):
+        book.looked_at[cell] &= glyph == book.items[cell] or cell == book.hero
+        book.items[cell] = glyph
+    elif b.WALL <= kind <= b.STAIRS_DOWN and kind != b.BOULDER:
+        book.ground[cell], book.items[cell], book.killed[cell] = glyph, 0, 0
+
+
+@njit(cache=True, nogil=True, _nrt=False)
 def _note_map(book: Any, chars: np.ndarray, colors: np.ndarray, hero: int) -> None:
+    departures, changes = 0, 0
     for row in range(1, b.MAP_ROWS + 1):
         for column in range(COLUMNS):
             cell, glyph = (
                 row * b.WIDTH + column + 1,
-                (chars[row, column] & 127) * 16 + (colors[row, column] & 15),
+                chars[row, column] % 127 * 16 + (colors[row, column] & 15),
             )
-            before = book.glyphs[cell]
-            if glyph == before:
-                continue
-            book.routed = False
-            book.glyphs[cell], kind = glyph, b.KIND[glyph]
-            if (
-                book.victim
-                and cell != book.hero
-                and (kind == b.FOOD or (b.KIND[before] == b.MONSTER and kind in (b.ITEM, b.BOULDER)))
-            ):
-                book.killed[cell], book.victims[cell], book.looked_at[cell] = (
-                    stamp(book.turn),
-                    book.victim,
-                    False,
-                )
-            if kind in (b.ITEM, b.FOOD):
-                book.looked_at[cell] &= glyph == book.items[cell] or cell == book.hero
-                book.items[cell] = glyph
-            elif b.WALL <= kind <= b.STAIRS_DOWN and kind != b.BOULDER:
-                book.ground[cell], book.items[cell], book.killed[cell] = glyph, 0, 0
+            before = book.shown[cell]
+            if glyph != before:
+                if b.KIND[before] == b.MONSTER and departures < b.MOST_MOVES:
+                    gone, departures = book.departed[departures], departures + 1
+                    gone[0], gone[1], gone[2] = cell, before, book.glyphs[cell]
+                _note_cell(book, cell, glyph)
+                changes += 1
+    for cell in range(b.CELLS if changes else 0):
+        if book.glyphs[cell] == _UNRECOGNISED:
+            book.glyphs[cell] = recognise(book, cell, departures)
+    book.glyphs[hero] = book.shown[hero]
     if hero != book.hero:
         book.lingering = 0
         if book.history[0] == _NORTH + 1:  # else it was read while a list of what lies here hid the map

@@ -18,7 +18,7 @@ _SYMMETRIES = 8
 
 
 class NotebookReader(Reader):
-    name = "notebook-2"
+    name = "notebook-3"
     state_type = b.BOOK
     fields = (
         Field("crop", "int16", (SIDE * SIDE,)),

@@ -1,0 +1,67 @@
+"""Where each job stands, and showing it: a live table on a terminal, and a line for each change elsewhere."""
+
+import json
+import os
+import time
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from undercroft.sweep.jobs import Job, RunJob
+
+State = Literal["waiting", "running", "finished", "failed"]
+
+_MOST_ROWS = 20
+_TAIL_BYTES = 8192
+
+
+@dataclass
+class Entry:
+    job: Job
+    log: Path
+    state: State = "waiting"
+    attempts: int = 0
+    error: str | None = None
+    not_before: float = 0.0
+
+
+def status_table(entries: list[Entry]) -> Table:
+    runs = Counter(entry.state for entry in entries if isinstance(entry.job, RunJob))
+    title = f"{runs['finished']} of {runs.total()} runs finished" + f", {runs['failed']} failed" * bool(
+        runs["failed"]
+    )
+    table = Table(
+        "job", "state", "update", "loss", "score", title=title, box=box.SIMPLE_HEAD, title_justify="left"
+    )
+    table.title_style, table.columns[0].overflow, table.min_width = "bold", "fold", len(title)
+    # On Ray a job that has been handed over may still be queued, and has then written no log.
+    active = [entry for entry in entries if entry.state == "running" and entry.log.exists()]
+    shown = (active + [entry for entry in entries if entry.state == "failed"])[:_MOST_ROWS]
+    for entry in shown:
+        latest = _latest_metrics(entry.job.folder) if isinstance(entry.job, RunJob) else {}
+        state = entry.state + f" (try {entry.attempts})" * (entry.attempts > 1)
+        figures = (("step", ","), ("train/loss", ".3f"), ("eval/mean_score", ",.1f"))
+        table.add_row(
+            Text(entry.job.name), state, *(format(latest[k], f) if k in latest else "" for k, f in figures)
+        )
+    return table
+
+
+def is_due(entry: Entry) -> bool:
+    return entry.state == "waiting" and entry.not_before <= time.monotonic()
+
+
+def _latest_metrics(run: Path) -> dict[str, Any]:
+    latest: dict[str, Any] = {}
+    with suppress(OSError), (run / "metrics.jsonl").open("rb") as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES))
+        for line in file:
+            with suppress(ValueError, TypeError):  # the first and the last may be parts of lines
+                latest |= json.loads(line)
+    return latest

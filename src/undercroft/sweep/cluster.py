@@ -1,0 +1,100 @@
+"""Running jobs on a Ray cluster that is already up. Ray places them; each is then a process like a local one."""
+
+import os
+import socket
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+from undercroft.errors import UndercroftError, import_optional, require
+from undercroft.sweep import process
+from undercroft.sweep.process import Order
+from undercroft.system.files import cache_folder
+from undercroft.system.workers import ready
+from undercroft.version import __version__
+
+_PASSED_ON = ("UNDERCROFT_", "KATAKOMBA_", "MINERL_DATA_ROOT", "HF_ENDPOINT", "WANDB_MODE")
+
+
+class RayPool:
+    def __init__(self, address: str, cpus: int, gpus: float) -> None:
+        self._ray = ray = import_optional("ray", "Running on a cluster", "undercroft[cluster]")
+        require(address != "local", "--ray joins a cluster that is up. For this machine alone, leave it out.")
+        self._joined = not ray.is_initialized()
+        if self._joined:
+            _require_listening(address)
+            try:
+                ray.init(address, log_to_driver=False, logging_level="ERROR")
+            except (ConnectionError, ValueError, RuntimeError) as error:
+                raise UndercroftError(f"The Ray cluster at {address} cannot be joined: {error}") from error
+        self._running: dict[Any, Order] = {}
+        self._task = ray.remote(max_retries=0)(_run_on_node)
+        offers = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        if not any(offer.get("CPU", 0) >= cpus and offer.get("GPU", 0) >= gpus for offer in offers):
+            self.close()
+            raise UndercroftError(
+                f"No node of the cluster has the {cpus} cpus and {gpus:g} gpus that a run is to have."
+            )
+
+    def submit(self, order: Order) -> bool:
+        environment = {name: value for name, value in os.environ.items() if name.startswith(_PASSED_ON)}
+        environment["UNDERCROFT_CACHE_DIR"] = str(cache_folder().absolute())
+        task = self._task.options(num_cpus=order.cpus, num_gpus=order.gpus, name=order.job.name)
+        self._running[task.remote(order, environment, os.getcwd(), __version__)] = order
+        return True
+
+    def finished(self, timeout: float) -> list[tuple[Order, str | None]]:
+        results = []
+        for reference in self._ray.wait(list(self._running), timeout=timeout)[0]:
+            try:
+                failure = self._ray.get(reference)
+            except self._ray.exceptions.RayError as error:
+                failure = f"Ray lost it ({type(error).__name__}): {str(error).strip().splitlines()[-1]}"
+            results.append((self._running.pop(reference), failure))
+        return results
+
+    def close(self) -> None:
+        try:
+            for reference in self._running:
+                self._ray.cancel(reference)
+            if self._running:
+                self._ray.wait(
+                    list(self._running), num_returns=len(self._running), timeout=process.SAVING_SECONDS
+                )
+        finally:
+            if self._joined:
+                self._ray.shutdown()
+
+
+def _require_listening(address: str) -> None:
+    """Ray itself goes on trying for minutes."""
+    host, _, port = address.removeprefix("ray://").rpartition(":")
+    if host and port.isdecimal():
+        try:
+            socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+        except (OSError, OverflowError) as error:
+            raise UndercroftError(
+                f"Nothing answers at {address} ({error}). Start Ray there first."
+            ) from error
+
+
+def _run_on_node(order: Order, environment: dict[str, str], folder: str, version: str) -> str | None:
+    if version != __version__:
+        return f"{socket.gethostname()} has Undercroft {__version__}, not {version}."
+    if not order.log.parent.is_dir():
+        return (
+            f"{socket.gethostname()} does not see {order.log.parent}. The output must be on shared storage."
+        )
+    if Path(folder).is_dir():
+        os.chdir(folder)
+    with closing(process.start(order, environment)) as worker:
+        try:
+            while not worker.connection.poll(0):  # Ray's cancellation cannot interrupt a long wait
+                time.sleep(0.2)
+        except KeyboardInterrupt:
+            worker.ask_to_stop()
+            with suppress(KeyboardInterrupt):
+                ready([worker], process.SAVING_SECONDS)
+            raise
+        return process.outcome(worker, order)

@@ -1,0 +1,113 @@
+"""From a spec to its jobs. Every setting is checked here, before anything runs."""
+
+import itertools
+import math
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from undercroft.errors import require, unknown
+from undercroft.evaluation.evaluate import PlayOptions, check_option_names
+from undercroft.game import Game, game_of_tasks, load_game
+from undercroft.sources.opening import game_of
+from undercroft.sweep.jobs import DataJob, RunJob
+from undercroft.sweep.spec import Spec
+from undercroft.system.settings import fill
+from undercroft.training.recipe import make_recipe
+
+_ALL_CHECKPOINTS = "all"
+_MOST_COMBINATIONS = 10_000
+
+
+def plan_runs(spec: Spec, folder: Path) -> list[RunJob]:
+    """A setting applies to the algorithms that have it. Combinations that come out alike are one run."""
+    game = _choose_game(spec)
+    base = {"game": game.name, "preset": spec.options.preset}
+    known = {algorithm: make_recipe(algorithm, None, base).settings.keys() for algorithm in spec.algorithms}
+    every_name = {"init_from", *itertools.chain(*known.values())}
+    for name in {*spec.settings, *spec.grid, *itertools.chain(*spec.variants)} - every_name:
+        raise unknown("setting", name, every_name)
+    evaluations = _evaluations(spec, game)
+    require(
+        math.prod(map(len, spec.grid.values())) <= _MOST_COMBINATIONS,
+        f"The grid is over the limit of {_MOST_COMBINATIONS:,} points.",
+    )
+    combinations = [
+        dict(zip(spec.grid, values, strict=True)) for values in itertools.product(*spec.grid.values())
+    ]
+
+    runs: dict[str, RunJob] = {}
+    names: set[str] = set()
+    for tasks, algorithm in itertools.product(_task_groups(spec, game), spec.algorithms):
+        data = _data_job(spec, game, tasks)
+        for variant, combination, seed in itertools.product(spec.variants, combinations, spec.seeds):
+            takes = {"init_from", *known[algorithm]}
+            varied = {name: value for name, value in (variant | combination).items() if name in takes}
+            given = {name: value for name, value in spec.settings.items() if name in takes} | varied
+            given |= {"train_seed": seed}
+            if isinstance(given.get("init_from"), str):
+                given["init_from"] = (
+                    given["init_from"].replace("{task}", "+".join(tasks)).replace("{seed}", str(seed))
+                )
+            recipe = make_recipe(algorithm, None, base | given)
+            shown = recipe.settings | ({"init_from": recipe.init_from.name} if recipe.init_from else {})
+            label = "-".join((recipe.algorithm, *(f"{name}={_tidy(shown.get(name))}" for name in varied)))
+            name = (
+                f"{'+'.join(tasks) or Path(data.source or game.name).stem}/{label}-seed{shown['train_seed']}"
+            )
+            identity = repr((tasks, algorithm, recipe.settings, recipe.init_from))
+            if identity not in runs:
+                require(name not in names, f"Two different runs would both be named {name}. Rename a file.")
+                names.add(name)
+                runs[identity] = RunJob(name, folder, algorithm, base | given, data, evaluations)
+    return list(runs.values())
+
+
+def _choose_game(spec: Spec) -> Game:
+    data = spec.options.data
+    if spec.options.game or (data and "{task}" not in data):
+        return load_game(spec.options.game.lower() if spec.options.game else game_of(Path(str(data))))
+    return game_of_tasks([name.split("+")[0] for name in spec.tasks])
+
+
+def _task_groups(spec: Spec, game: Game) -> Iterator[tuple[str, ...]]:
+    """The tasks of each run. With none named, a run learns from all its data."""
+    require(
+        bool(spec.tasks) or "{task}" not in (spec.options.data or ""),
+        "data has {task} in it, so name the tasks.",
+    )
+    if not spec.tasks:
+        yield () if spec.options.data else game.default_data
+    for name in spec.tasks:
+        if name.lower() in ("all", *game.categories):
+            yield from (
+                (task,) for task in game.published_data() if name.lower() in ("all", game.category(task))
+            )
+        else:
+            yield game.tasks(name.split("+"))
+
+
+def _data_job(spec: Spec, game: Game, tasks: tuple[str, ...]) -> DataJob:
+    source = spec.options.data and spec.options.data.replace("{task}", "+".join(tasks))
+    require(not source or Path(source).exists(), f"{source} does not exist.")
+    return DataJob(game.name, tasks, source)
+
+
+def _evaluations(spec: Spec, game: Game) -> tuple[dict[str, Any], ...]:
+    checked = []
+    for evaluation in spec.evaluations:
+        every = str(evaluation.get("checkpoint")).lower() == _ALL_CHECKPOINTS
+        given = {name: value for name, value in evaluation.items() if not (every and name == "checkpoint")}
+        check_option_names(given, game)
+        typed = vars(fill(PlayOptions, given)) | vars(fill(game.PlayConfig, given))
+        checked.append(
+            {name: typed[name] for name in given} | ({"checkpoint": _ALL_CHECKPOINTS} if every else {})
+        )
+    return tuple(checked)
+
+
+def _tidy(value: Any) -> str:
+    """As a part of a folder's name."""
+    text = "+".join(map(str, value)) if isinstance(value, tuple) else str(value)
+    return re.sub(r"[^\w.+-]", "_", text.lower() if isinstance(value, bool) else text)

@@ -1,0 +1,104 @@
+"""The processes that train one run together under torchrun. Usually there is just the one."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, distributed
+
+from undercroft.errors import UndercroftError, require
+from undercroft.nn.device import choose_device
+from undercroft.system.progress import silenced
+
+_PATIENCE = timedelta(days=2)
+"""The others wait while the first process evaluates."""
+
+Result = TypeVar("Result")
+
+
+class Team:
+    """All that is said here goes by gloo on the host, so none of it waits for a GPU."""
+
+    def __init__(self, device: torch.device, host_group: Any = None) -> None:
+        self.device, self._group = device, host_group
+        self.rank, self.size = (
+            (distributed.get_rank(), distributed.get_world_size()) if host_group else (0, 1)
+        )
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    def rows(self, batch_size: int) -> slice:
+        """This process's share of each batch."""
+        require(
+            batch_size % self.size == 0,
+            f"batch_size {batch_size} does not divide among {self.size} processes.",
+        )
+        return slice(self.rank * batch_size // self.size, (self.rank + 1) * batch_size // self.size)
+
+    def led(self, work: Callable[[], Result]) -> Result:
+        """The first process does it. All get its result, or its error."""
+        if self.size == 1:
+            return work()
+        box: list[Any] = [None, None]
+        if self.leads:
+            try:
+                box[0] = work()
+            except (UndercroftError, OSError) as error:
+                box[1] = error
+        distributed.broadcast_object_list(box, group=self._group, device=torch.device("cpu"))
+        if box[1] is not None:
+            raise box[1]
+        return box[0]
+
+    def greatest(self, *values: float) -> list[float]:
+        return self._reduced(values, distributed.ReduceOp.MAX) if self.size > 1 else list(values)
+
+    def mean(self, values: Mapping[str, float]) -> dict[str, float]:
+        if self.size == 1:
+            return dict(values)
+        sums = self._reduced(values.values(), distributed.ReduceOp.SUM)
+        return {name: total / self.size for name, total in zip(values, sums, strict=True)}
+
+    def joined(self, rows: Tensor) -> Tensor:
+        """Every process's rows, in order."""
+        if self.size == 1:
+            return rows
+        parts: list[Any] = [None] * self.size
+        distributed.all_gather_object(parts, rows.cpu().clone(), self._group)
+        return torch.cat(parts)
+
+    def _reduced(self, values: Any, operation: Any) -> list[float]:
+        tensor = torch.tensor(list(values), dtype=torch.float64)
+        distributed.all_reduce(tensor, operation, self._group)
+        return tensor.tolist()
+
+
+@contextmanager
+def assembled(device_name: str) -> Iterator[Team]:
+    """Under torchrun, each process takes the GPU of its local rank, and only the first speaks."""
+    device = choose_device(device_name)
+    if not distributed.is_torchelastic_launched() or int(os.environ["WORLD_SIZE"]) == 1:
+        yield Team(device)
+        return
+    if device.type == "cuda":
+        require(
+            device.index is None,
+            "Under torchrun each process has its own GPU, so the device is cuda, with no number.",
+        )
+        device = choose_device(f"cuda:{os.environ['LOCAL_RANK']}")
+        torch.cuda.set_device(device)
+    ours = not distributed.is_initialized()
+    if ours:
+        distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    team = Team(device, distributed.new_group(backend="gloo", timeout=_PATIENCE))
+    try:
+        with silenced(not team.leads):
+            yield team
+    finally:
+        if ours:
+            distributed.destroy_process_group()

@@ -1,0 +1,117 @@
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+from makers import COMMAND, wait_until
+
+import undercroft
+from undercroft import UndercroftError
+from undercroft.runs.checkpoints import checkpoint_steps
+from undercroft.runs.folder import RunFolder
+from undercroft.sweep.jobs import DataJob, RunJob
+from undercroft.sweep.schedule import Schedule
+from undercroft.sweep.spec import Options
+
+
+def write_spec(folder, store, **entries):
+    folder.mkdir(exist_ok=True)
+    shutil.copy(store, folder / "les données.store")
+    spec = {"algorithms": ["bc"], "data": "les données.store", "eval": {"episodes": 4}} | entries
+    (folder / "spec.yaml").write_text(json.dumps(spec))
+    return folder / "spec.yaml"
+
+
+def test_a_stopped_sweep_goes_on_reports_its_failure_and_then_has_nothing_to_do(tmp_path, recall_store):
+    variants = [{"update_steps": 600}, {"learning_rate": 1e30}]
+    spec, out = (
+        write_spec(tmp_path / "my spécs", recall_store, variants=variants, retries=0),
+        tmp_path / "sortie é",
+    )
+    run = RunFolder(out / "runs/les données/bc-update_steps=600-seed0")
+    with subprocess.Popen([*COMMAND, "sweep", spec, "--out", out]) as sweep:
+        wait_until(sweep, run.read_metrics)
+        with pytest.raises(UndercroftError, match="Another sweep"):
+            undercroft.run_sweep(spec, out)
+        family = psutil.Process(sweep.pid).children(recursive=True)
+        sweep.terminate()
+    assert (sweep.returncode, psutil.wait_procs(family, 5)[1]) == (128 + signal.SIGTERM, [])
+    (stopped_at,) = checkpoint_steps(run)
+    result = undercroft.run_sweep(spec, out)
+    good, bad = result["runs"]
+    assert (good["state"], bad["state"], "diverged" in bad["error"]) == ("finished", "failed", True)
+    assert "diverged" in Path(bad["log"]).read_text()
+    assert [entry["from_step"] for entry in json.loads((run.path / "system.json").read_text())] == sorted(
+        {0, stopped_at % 600}
+    )
+    assert (len(run.read_evaluations()[0]["episodes"]), Path(result["report"]).is_file()) == (4, True)
+    states = [
+        undercroft.run_sweep(spec, out, dry_run=True, changes=c)["runs"][0]["state"]
+        for c in ({}, {"eval.seed": 1})
+    ]
+    assert states == ["finished", "begun"]
+
+
+class ScriptedPool:
+    """Each job fails as often as it is told to."""
+
+    def __init__(self, failures):
+        self.failures, self.submitted, self.running = failures, [], []
+
+    def submit(self, order):
+        self.submitted.append(order.job.name)
+        self.running.append(order)
+        return True
+
+    def finished(self, timeout):
+        order = self.running.pop(0)
+        return [
+            (
+                order,
+                "no luck"
+                if self.submitted.count(order.job.name) <= self.failures.get(order.job.name, 0)
+                else None,
+            )
+        ]
+
+
+def test_data_is_prepared_once_failures_are_tried_again_and_none_stops_the_others(tmp_path, monkeypatch):
+    monkeypatch.setattr("undercroft.sweep.schedule._PAUSE_SECONDS", 0)
+    runs = [
+        RunJob(name, tmp_path, "bc", {}, DataJob("toy", (name[0],), None), ())
+        for name in ("a1", "a2", "a3", "b1")
+    ]
+    schedule, pool = (
+        Schedule(runs, tmp_path, Options(retries=1)),
+        ScriptedPool({"a1": 1, "a2": 9, "data/b": 9}),
+    )
+    schedule.run(pool)
+    assert sorted(pool.submitted) == ["a1", "a1", "a2", "a2", "a3", "data/a", "data/b", "data/b"]
+    assert [entry.state for entry in schedule.runs.values()] == ["finished", "failed", "finished", "failed"]
+    assert schedule.runs["b1"].error == "Its data could not be prepared: no luck"
+
+
+def test_on_ray_a_run_outlives_its_node(tmp_path, recall_store):
+    spec = write_spec(tmp_path, recall_store, settings={"update_steps": 900, "checkpoint_every": 100})
+    environment = os.environ | {"HOME": str(tmp_path), "RAY_USAGE_STATS_ENABLED": "0"}
+    environment |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # which, on Linux too, keeps Ray to loopback
+    script = [sys.executable, Path(__file__).with_name("two_nodes.py"), spec, tmp_path / "out"]
+    told = json.loads(
+        subprocess.run(script, env=environment, stdout=subprocess.PIPE, check=True).stdout.splitlines()[-1]
+    )
+    (run,) = told["sweep"]["runs"]
+    assert (run["state"], run["attempts"], told["addresses"], told["strays"]) == (
+        "finished",
+        2,
+        ["127.0.0.1"],
+        [],
+    )
+    first, resumed = (
+        entry["from_step"] for entry in json.loads(Path(run["path"], "system.json").read_text())
+    )
+    assert first == 0 < resumed < 900
