@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Only what is imported gets compiled, which takes a fraction of the time of compiling all that is installed.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install quickstart test lint soak release-check
 
@@ -7,7 +9,7 @@ install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
 quickstart: install

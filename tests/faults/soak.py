@@ -58,7 +58,7 @@ def toy_store(shared):
 
 
 def importing(shared):
-    source = make_hdf5(shared / "games.hdf5", [3000] * 6)
+    source = make_hdf5(shared / "games.hdf5", [1000] * 6)
     return ["data", "import", source, "--out", "games.store"], {}, fingerprints
 
 

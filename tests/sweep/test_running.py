@@ -28,12 +28,12 @@ def write_spec(folder, store, **entries):
 
 
 def test_a_stopped_sweep_goes_on_reports_its_failure_and_then_has_nothing_to_do(tmp_path, recall_store):
-    variants = [{"update_steps": 600}, {"learning_rate": 1e30}]
+    variants = [{"update_steps": 300}, {"init_from": "nowhere"}]
     spec, out = (
         write_spec(tmp_path / "my spécs", recall_store, variants=variants, retries=0),
         tmp_path / "sortie é",
     )
-    run = RunFolder(out / "runs/les données/bc-update_steps=600-seed0")
+    run = RunFolder(out / "runs/les données/bc-update_steps=300-seed0")
     with subprocess.Popen([*COMMAND, "sweep", spec, "--out", out]) as sweep:
         wait_until(sweep, run.read_metrics)
         with pytest.raises(UndercroftError, match="Another sweep"):
@@ -44,10 +44,14 @@ def test_a_stopped_sweep_goes_on_reports_its_failure_and_then_has_nothing_to_do(
     (stopped_at,) = checkpoint_steps(run)
     result = undercroft.run_sweep(spec, out)
     good, bad = result["runs"]
-    assert (good["state"], bad["state"], "diverged" in bad["error"]) == ("finished", "failed", True)
-    assert "diverged" in Path(bad["log"]).read_text()
+    assert (good["state"], bad["state"], "nowhere does not exist" in bad["error"]) == (
+        "finished",
+        "failed",
+        True,
+    )
+    assert "nowhere does not exist" in Path(bad["log"]).read_text()
     assert [entry["from_step"] for entry in json.loads((run.path / "system.json").read_text())] == sorted(
-        {0, stopped_at % 600}
+        {0, stopped_at % 300}
     )
     assert (len(run.read_evaluations()[0]["episodes"]), Path(result["report"]).is_file()) == (4, True)
     states = [

@@ -1,6 +1,7 @@
 """Runs a sweep on a Ray cluster of two nodes, on loopback, and kills the node that is training. Prints JSON."""
 
 import json
+import os
 import sys
 import tempfile
 import time
@@ -36,12 +37,13 @@ def main(spec, out):
     assert callable(Node.start_api_server)
     Node.start_api_server = lambda *arguments, **keywords: None
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:  # short, for the sockets in it
+        os.environ["RAY_TMPDIR"] = folder
         settings = {
             "health_check_initial_delay_ms": 0,
             "health_check_period_ms": 500,
             "enable_metrics_collection": False,
         }
-        head = {"num_cpus": 0, "include_dashboard": False, "temp_dir": folder, "_system_config": settings}
+        head = {"num_cpus": 0, "include_dashboard": False, "_system_config": settings}
         cluster = Cluster(initialize_head=True, head_node_args=SMALL | head)
         try:
             doomed = cluster.add_node(num_cpus=1, **SMALL)

@@ -1,3 +1,4 @@
+import copy
 import json
 import shutil
 
@@ -16,6 +17,7 @@ from undercroft.training.budget import Budget
 from undercroft.training.feed import Feed
 from undercroft.training.learner import Learner
 from undercroft.training.material import Material
+from undercroft.training.optimizer import Optimizer
 from undercroft.training.team import Team
 
 
@@ -96,7 +98,7 @@ def test_divergence_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path, r
 
 
 def test_the_learning_rate_follows_whichever_limit_is_nearer():
-    timed = Budget(TrainConfig(learning_rate=1.0, schedule="linear", max_minutes=2), dataset_steps=1)
+    timed = Budget(TrainConfig(learning_rate=1.0, schedule="linear", max_minutes=2), epoch_steps=1)
     assert [timed.learning_rate(10**6, seconds) for seconds in (0, 30, 120)] == [1, 0.75, 0]
     both = Budget(TrainConfig(learning_rate=1.0, max_minutes=2, update_steps=10, warmup_steps=3), 1)
     assert (both.used(5, 30), both.used(1, 30), both.learning_rate(0, 0), both.learning_rate(9, 0)) == (
@@ -105,7 +107,7 @@ def test_the_learning_rate_follows_whichever_limit_is_nearer():
         0.25,
         1,
     )
-    assert Budget(TrainConfig(epochs=2), dataset_steps=10 * 64 * 16).used(5, 1e9) == 0.25
+    assert Budget(TrainConfig(epochs=2), epoch_steps=10 * 64 * 16).used(5, 1e9) == 0.25
 
 
 def test_a_time_limit_ends_the_run(tmp_path, recall_store):
@@ -156,3 +158,20 @@ def test_rems_epsilon_may_change_and_is_part_of_the_protocol(tmp_path, recall_st
     for epsilon in (0.1, 0.2):
         undercroft.train("rem", data=recall_store, out=tmp_path, update_steps=1, epsilon=epsilon)
     assert undercroft.evaluate(tmp_path, episodes=1).protocol["epsilon"] == 0.2
+
+
+def test_the_optimiser_is_torchs_adamw_with_no_decay_on_biases():
+    ours = torch.nn.Linear(3, 2)
+    theirs, config = copy.deepcopy(ours), TrainConfig(weight_decay=0.3, clip_grad_norm=0.5, adam_epsilon=1e-3)
+    groups = [{"params": [theirs.weight]}, {"params": [theirs.bias], "weight_decay": 0}]
+    optimizer, reference = (
+        Optimizer(ours, config, torch.device("cpu")),
+        torch.optim.AdamW(groups, 0.1, eps=1e-3, weight_decay=0.3),
+    )
+    for inputs in torch.randn(4, 3):
+        optimizer.minimise(ours(inputs).square().sum(), 0.1)
+        reference.zero_grad()
+        theirs(inputs).square().sum().backward()
+        torch.nn.utils.clip_grad_norm_(theirs.parameters(), 0.5)
+        reference.step()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())

@@ -1,13 +1,52 @@
 """Copying an episode into HDF5 arrays, in bounded memory."""
 
-from collections.abc import Collection, Mapping
+import io
+from collections.abc import Collection, Generator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
 import h5py
 
 from undercroft.data.dataset import Dataset
-from undercroft.system.progress import say
+from undercroft.system.progress import ProgressBar, say
 
 _CHUNK_BYTES = 1 << 18
+
+
+class _Sink(io.FileIO):
+    """HDF5 can crash the process after a write fails, so it is never told. `failure` keeps the error."""
+
+    failure: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        left = memoryview(data).cast("B")
+        try:
+            while left and self.failure is None:
+                left = left[super().write(left) :]
+        except OSError as error:
+            self.failure = error
+        return memoryview(data).nbytes
+
+    def truncate(self, size: int | None = None) -> int:
+        try:
+            return super().truncate(size)
+        except OSError as error:
+            self.failure = self.failure or error
+            return size or 0
+
+
+def episode_groups(
+    dataset: Dataset, path: Path, names: Sequence[str]
+) -> Generator[tuple[int, h5py.Group], None, None]:
+    """Make the file, and yield each episode's number with an empty group for it."""
+    with _Sink(path, "w+") as sink:
+        with h5py.File(sink, "w", track_order=True) as file, ProgressBar("Exporting", len(dataset)) as bar:
+            for index, name in enumerate(names):
+                if sink.failure is None:
+                    yield index, file.create_group(name)
+                    bar.update(index + 1)
+        if sink.failure is not None:
+            raise sink.failure
 
 
 def write_arrays(

@@ -2,17 +2,16 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 
 import gymnasium
-import h5py
 import numpy as np
 
 from undercroft.data.dataset import Dataset
-from undercroft.data.hdf5 import write_arrays
+from undercroft.data.hdf5 import episode_groups, write_arrays
 from undercroft.data.schema import Field
 from undercroft.errors import import_optional
-from undercroft.system.progress import ProgressBar
 
 
 def write_minari(
@@ -31,12 +30,10 @@ def write_minari(
         jpeg_encoding=False,
     )
     extras = dataset.fields.keys() - {*observations, "actions", "rewards", "dones"}
-    with (
-        h5py.File(path / "data/main_data.hdf5", "a", track_order=True) as file,
-        ProgressBar("Exporting", len(dataset)) as bar,
-    ):
-        for index, episode in enumerate(dataset.episodes):
-            group = file.create_group(f"episode_{index}")
+    episodes, names = dataset.episodes, [f"episode_{index}" for index in range(len(dataset))]
+    with closing(episode_groups(dataset, path / "data/main_data.hdf5", names)) as empty_groups:
+        for index, group in empty_groups:
+            episode = episodes[index]
             groups = dict.fromkeys(observations, group.create_group("observations"))
             groups |= dict.fromkeys(sorted(extras), group.create_group("infos"))
             write_arrays(dataset, index, groups | {"actions": group, "rewards": group}, observations)
@@ -44,7 +41,6 @@ def write_minari(
             for name, flag in (("terminations", episode.terminal), ("truncations", not episode.terminal)):
                 group.create_dataset(name, data=is_last & flag, compression="gzip")
             group.attrs.update(episode.metadata | {"id": index, "total_steps": episode.steps})
-            bar.update(index + 1)
     name = re.sub(r"[^-\w]", "-", path.name)
     storage.update_metadata(
         {

@@ -57,7 +57,7 @@ class RunJob:
         from undercroft.evaluation.evaluate import evaluate
         from undercroft.training.train import train
 
-        device = {"device": "cuda" if has_gpu else "cpu"}
+        device: dict[str, Any] = {"device": "cuda" if has_gpu else "cpu"}
         arguments = device | {"eval_processes": cpus} | self.arguments
         train(self.algorithm, out=self.folder, data=self.data.source, character=self.data.tasks, **arguments)
         for options in self.evaluations:

@@ -64,7 +64,7 @@ class Feed:
         previous[batch["is_first"]] = -1
         actions = every_action[:, : self._seq_len]
         self._last_actions = actions[:, -1:]
-        known = (actions >= 0).reshape(*actions.shape[:2], -1).all(-1)
+        known = (actions >= 0).reshape(*actions.shape[:2], -1).min(-1)
         if isinstance(self._buffer, SequentialBuffer):  # the other samplers leave such steps out themselves
             chances = self._game.step_chances(actions.reshape(-1, *actions.shape[2:]), self._game_config)
             known &= rng.random(known.shape) < chances.reshape(known.shape)

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,6 +12,7 @@ from undercroft.nn.heads import accuracy
 from undercroft.nn.network import Outputs
 from undercroft.runs.agent import Agent
 from undercroft.training.forward import Forward
+from undercroft.training.optimizer import Optimizer
 from undercroft.training.team import Team
 from undercroft.training.transfers import Courier, Sample
 
@@ -26,17 +26,10 @@ class Learner:
         self._rows = team.rows(agent.config.batch_size)
         self._config, self._algorithm, self._device = agent.config, agent.algorithm, device
         self.network = agent.network.to(device).train()
-        self._parameters = {name: p for name, p in self.network.named_parameters() if p.requires_grad}
-        groups: list[dict[str, Any]] = [
-            {"params": [p for p in self._parameters.values() if p.ndim > 1]},
-            {"params": [p for p in self._parameters.values() if p.ndim <= 1], "weight_decay": 0.0},
-        ]
-        fused = device.type == "cpu" or "fused" in self._config.accelerate
-        self._optimizer = torch.optim.AdamW(
-            groups, weight_decay=self._config.weight_decay, eps=self._config.adam_epsilon, fused=fused or None
-        )
+        self._optimizer = Optimizer(self.network, self._config, device)
         exempt = set(self.network.encoder.unpenalized())
-        self._penalized = [p for p in groups[0]["params"] if p not in exempt] if self._config.l2 else []
+        weights = [p for p in self.network.parameters() if p.ndim > 1 and p not in exempt]
+        self._penalized = weights if self._config.l2 else []
         self.target = None
         if isinstance(self._algorithm.config, TDConfig):
             # `to` packs the copied LSTM's weights for cuDNN again.
@@ -51,15 +44,7 @@ class Learner:
         """The metrics stay on the device, so that nothing here waits for a GPU."""
         self._forward.begin_update()
         metrics, self._memories = self._losses(sample, self._memories)
-        self._optimizer.zero_grad()
-        metrics["loss"].backward()
-        parameters = list(self._parameters.values())
-        norm = torch.nn.utils.get_total_norm([p.grad for p in parameters if p.grad is not None], foreach=True)
-        if self._config.clip_grad_norm is not None:
-            torch.nn.utils.clip_grads_with_norm_(parameters, self._config.clip_grad_norm, norm, foreach=True)
-        for group in self._optimizer.param_groups:
-            group["lr"] = learning_rate
-        self._optimizer.step()
+        norm = self._optimizer.minimise(metrics["loss"], learning_rate)
         if self.target is not None:
             with torch.no_grad():
                 followers, leaders = list(self.target.parameters()), list(self.network.parameters())
@@ -83,9 +68,7 @@ class Learner:
     def training_state(self) -> dict[str, Tensor]:
         """All that an exact resume needs from here, besides the weights. The whole team must ask together."""
         state = {f"memory/{name}": self._team.joined(memory) for name, memory in self._memories.items()}
-        for name, parameter in self._parameters.items():
-            moments = self._optimizer.state.get(parameter, {})
-            state |= {f"optimizer/{name}/{key}": value for key, value in moments.items()}
+        state |= {f"optimizer/{name}": tensor for name, tensor in self._optimizer.state_dict().items()}
         if self.target is not None:
             state |= {f"target/{name}": tensor for name, tensor in self.target.state_dict().items()}
         state["rng/cpu"] = torch.get_rng_state()
@@ -105,10 +88,7 @@ class Learner:
         if self.target is not None:
             self.target.load_state_dict(under("target/"))
         self._memories = {name: memory[self._rows] for name, memory in under("memory/").items()}
-        for name, parameter in self._parameters.items():
-            moments = self._optimizer.state[parameter] = under(f"optimizer/{name}/")
-            if "step" in moments and not self._optimizer.defaults["fused"]:
-                moments["step"] = moments["step"].cpu()  # or reading it would wait for the GPU
+        self._optimizer.load_state_dict(under("optimizer/"))
         torch.set_rng_state(state["rng/cpu"])
         if self._device.type == "cuda" and "rng/cuda" in state:
             torch.cuda.set_rng_state(state["rng/cuda"], self._device)

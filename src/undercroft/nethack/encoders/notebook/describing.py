@@ -121,7 +121,7 @@ def read_direction(book: Any, direction: int, bag: np.ndarray) -> None:
     for other in range(8):
         place = (down + b.ROW_STEPS[other], across + b.COLUMN_STEPS[other])
         threats += place != (0, 0) and b.KIND[_glyph_at(book, place[0], place[1])] == b.MONSTER
-    extra_searches = np.int64(book.searches[cell]) - np.int64(book.searches[book.hero])
+    extra_searches: Any = np.int64(book.searches[cell]) - np.int64(book.searches[book.hero])
     count = add_token(bag, 0, 0, book.glyphs[cell])
     count = add_token(
         bag,
