@@ -75,7 +75,12 @@ def test_a_corpse_is_fresh_only_where_its_kill_was_seen():
 
 def test_prayer_and_hunger_are_remembered_under_a_menu_and_the_level_is_forgotten_on_another():
     menu = screen("", "Pick up what?", lines={23: " " * 60, 4: "(end) "}, cursor=(4, 6))
-    steps = [(None, screen(status="T:500 Weak")), (b"s", screen(status="T:501 Weak")), (b"\xf0", menu)]
+    steps = [
+        (None, screen(status="T:500 Weak")),
+        (b"s", screen(status="T:501 Weak")),
+        (b"y", screen(message="You begin praying.", status="T:501 Weak")),
+        (b",", menu),
+    ]
     notes, _ = read(*steps)
     assert (notes["mode"], notes["prayed"], notes["hunger"], notes["hunger_since"]) == (
         book.MENU,
@@ -100,6 +105,18 @@ def test_friends_are_followed_as_they_move_and_unmasked_by_their_attacks():
     assert kinds(*steps, (b" ", screen("\n..G@.G."))) == [book.PEACEFUL, book.MONSTER]
     assert kinds(*steps, (b" ", screen("\n..G@G..", "The gnome hits!"))) == [book.PEACEFUL, book.MONSTER]
     assert kinds(*steps, (b" ", screen("\n..G@.G.", "The gnome hits!"))) == [book.MONSTER] * 2
+
+
+def test_the_hero_stays_put_while_the_cursor_points_elsewhere():
+    before, _ = read((None, screen()))
+    notes, _ = read(
+        (None, screen()), (b";", screen(message="Pick an object.")), (b"l", screen(cursor=(5, 3)))
+    )
+    assert (notes["mode"], notes["hero"], np.count_nonzero(notes["visited"])) == (
+        book.POINTING,
+        before["hero"],
+        1,
+    )
 
 
 @pytest.mark.parametrize("split", range(1, 8))
@@ -127,7 +144,7 @@ def test_keys_get_their_roles_from_prompts_and_menus():
 
 def test_the_thread_is_withheld_only_after_a_long_time_in_one_turn():
     stuck = [(b"p", screen(message="You don't have that object.--More--", cursor=(0, 35)))]
-    assert [(read(*stuck * times)[1]["thread"] >= 0).any() for times in (40, 60)] == [True, False]
+    assert [(read(*stuck * times)[1]["thread"] >= 0).any() for times in (30, 50)] == [True, False]
 
 
 def test_augmenting_gives_what_the_turned_map_would_and_leaves_letters_alone():
@@ -145,7 +162,7 @@ def test_augmenting_gives_what_the_turned_map_would_and_leaves_letters_alone():
         _, expected = read(
             (None, screen(turned(lambda rows, v=variant: np.rot90(rows.T if v >= 4 else rows, v))))
         )
-        found = READER.augment(batch, np.full((2, 1), variant))
+        found = READER.augment(batch, np.full((2, 1), variant), np.random.default_rng(0))
         middle = np.s_[:, 1:6, 1:6]  # the edge of the screen does not turn with the picture
         np.testing.assert_array_equal(
             *(c.reshape(1, 7, 7)[middle] for c in (found["crop"][0], expected["crop"]))

@@ -82,6 +82,10 @@ def test_a_change_replaces_an_entry_and_ends_its_variation(plan):
         ("algorithms: bc\nsettings:\n  epochs: 1\n  Epochs: 2", "more than once"),
         ("algorithms: bc\nsettings: [epochs]", "name: value"),
         ("algorithms: bc\ndata: missing.store", "does not exist"),
+        ("algorithms: bc\ntasks: bse", "Did you mean 'base'"),
+        ("algorithms: bc\nsettings: {encoder: notebok}", "Did you mean 'notebook'"),
+        ("algorithms: bc\nsettings: {init_from: nowhere}", "does not exist"),
+        ("algorithms: bc\neval: {episodes: 0}", "episodes must be from 1"),
         ("algorithms: bc\ngpus: 2", "1 or less"),
     ],
 )

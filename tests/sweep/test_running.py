@@ -28,7 +28,7 @@ def write_spec(folder, store, **entries):
 
 
 def test_a_stopped_sweep_goes_on_reports_its_failure_and_then_has_nothing_to_do(tmp_path, recall_store):
-    variants = [{"update_steps": 300}, {"init_from": "nowhere"}]
+    variants = [{"update_steps": 300}, {"init_from": "."}]
     spec, out = (
         write_spec(tmp_path / "my spécs", recall_store, variants=variants, retries=0),
         tmp_path / "sortie é",
@@ -44,12 +44,12 @@ def test_a_stopped_sweep_goes_on_reports_its_failure_and_then_has_nothing_to_do(
     (stopped_at,) = checkpoint_steps(run)
     result = undercroft.run_sweep(spec, out)
     good, bad = result["runs"]
-    assert (good["state"], bad["state"], "nowhere does not exist" in bad["error"]) == (
+    assert (good["state"], bad["state"], "not a run folder" in bad["error"]) == (
         "finished",
         "failed",
         True,
     )
-    assert "nowhere does not exist" in Path(bad["log"]).read_text()
+    assert "not a run folder" in Path(bad["log"]).read_text()
     assert [entry["from_step"] for entry in json.loads((run.path / "system.json").read_text())] == sorted(
         {0, stopped_at % 300}
     )

@@ -5,9 +5,9 @@ import io
 import signal
 import sys
 from collections.abc import Sequence
-from types import FrameType
 
 from undercroft.errors import UndercroftError, unknown
+from undercroft.system.interrupts import exit_by_unwinding
 from undercroft.version import __version__
 
 COMMANDS = {
@@ -32,7 +32,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name must not crash an ASCII terminal
-    previous = signal.signal(signal.SIGTERM, _terminate)
+    previous = signal.signal(signal.SIGTERM, exit_by_unwinding)
     try:
         _dispatch(words)
     except UndercroftError as error:
@@ -74,7 +74,3 @@ def _overview(prefix: str) -> str:
 def _fail(message: str) -> int:
     print(f"error: {message}", file=sys.stderr)
     return 2
-
-
-def _terminate(number: int, frame: FrameType | None) -> None:
-    raise SystemExit(128 + number)  # unwinds, so that workers and scratch folders are cleaned up

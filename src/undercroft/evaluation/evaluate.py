@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 import sys
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -23,7 +24,7 @@ from undercroft.evaluation.table import Assignment, Setup
 from undercroft.game import Game, game_names, game_of_tasks, load_game
 from undercroft.runs.checkpoints import find_checkpoint
 from undercroft.runs.config import TrainConfig
-from undercroft.runs.folder import RunFolder
+from undercroft.runs.folder import RunFolder, RunSpec
 from undercroft.system.files import StrPath
 from undercroft.system.machine import usable_cores
 from undercroft.system.progress import say
@@ -84,8 +85,7 @@ def play(
     out: StrPath | None = None,
 ) -> Evaluation:
     seeds = game_seeds(purpose, options.seed, options.episodes)
-    require(options.workers is None or options.workers > 0, "workers must be at least 1.")
-    require(options.max_steps is None or options.max_steps > 0, "max_steps must be at least 1.")
+    check_options(options)
     entrant = (
         _script(policy, options) if isinstance(policy, str) and policy in SCRIPTS else _agent(policy, options)
     )
@@ -98,7 +98,7 @@ def play(
     pairs = list(zip(itertools.cycle(tasks), seeds))
     if options.seeds_from is not None:
         source = Path(options.seeds_from)
-        pairs, protocol["seeds"] = stored_games(source, game, tasks, options.episodes, entrant.dataset)
+        pairs, protocol["seeds"] = stored_games(source, game, tasks, options.episodes, entrant.spec)
     elif len(seeds) % len(tasks):
         say(
             f"{len(seeds)} games do not divide among {len(tasks)} tasks, so the mean favours the first tasks."
@@ -178,6 +178,21 @@ def _split(options: Mapping[str, Any]) -> tuple[PlayOptions, dict[str, Any]]:
     }
 
 
+def check_options(options: PlayOptions) -> None:
+    """What can be known to be wrong without the player."""
+    game_seeds("eval", options.seed, options.episodes)
+    require(options.workers is None or options.workers > 0, "workers must be at least 1.")
+    require(options.max_steps is None or options.max_steps > 0, "max_steps must be at least 1.")
+    require(
+        options.seeds_from is None or Path(options.seeds_from).exists(),
+        f"{options.seeds_from} does not exist.",
+    )
+    require(
+        bool(re.fullmatch(r"auto|cpu|cuda(:\d+)?", options.device)),
+        f"Unknown device {options.device!r}. Use auto, cpu, cuda or cuda:N.",
+    )
+
+
 def check_option_names(names: Iterable[str], game: Game) -> None:
     for name in set(names) - {*field_names(PlayOptions), *field_names(game.PlayConfig)}:
         for other in game_names():
@@ -196,7 +211,7 @@ class _Entrant:
     tasks: Sequence[str]
     protocol: dict[str, Any]
     step: int | None = None
-    dataset: dict[str, Any] | None = None
+    spec: RunSpec | None = None
     weights: str | None = None
 
 
@@ -240,6 +255,6 @@ def _agent(run: StrPath, options: PlayOptions) -> _Entrant:
         spec.tasks,
         protocol,
         step,
-        spec.dataset,
+        spec,
         found.digest,
     )

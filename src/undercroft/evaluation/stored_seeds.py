@@ -1,33 +1,34 @@
 """Playing the very games of a store again."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from undercroft.data.dataset import Dataset
 from undercroft.data.store import Store
 from undercroft.errors import require
 from undercroft.game import Game
-from undercroft.runs.folder import TRAINING_SEEDS
+from undercroft.runs.folder import TRAINING_SEEDS, RunSpec
 from undercroft.system.progress import say
 
 
 def stored_games(
-    path: Path, game: Game, tasks: Sequence[str], most: int, trained_on: Mapping[str, Any] | None
+    path: Path, game: Game, tasks: Sequence[str], most: int, trained_on: RunSpec | None
 ) -> tuple[list[tuple[str, int]], str]:
     """Each game's task and seed, and what the protocol should call them.
 
-    `trained_on` is a run's record of its dataset. If that is this store, its held-out games are left out.
+    If the run of `trained_on` learned from this store, its held-out games are left out.
     """
     with Dataset(Store(path)) as whole:
         require(whole.game == game.name, f"{path} holds games of {whole.game}, not of {game.name}.")
         found = [game.episode_task(episode.metadata) for episode in whole.episodes]
         chosen = whole.select(number for number, task in enumerate(found) if task in tasks)
         require(len(chosen) > 0, f"{path} has no games of {', '.join(tasks)}.")
-        learned = next(
-            (d for d in (whole, chosen) if trained_on and trained_on["fingerprint"] == d.fingerprint), None
+        learned = trained_on is not None and trained_on.dataset["fingerprint"] in (
+            whole.fingerprint,
+            whole.select(number for number, task in enumerate(found) if task in trained_on.tasks).fingerprint,
         )
-        held_out = trained_on["held_out"] if trained_on and learned else ()
+        learned = learned and trained_on is not None and set(tasks) <= set(trained_on.tasks)
+        held_out = trained_on.dataset["held_out"] if trained_on and learned else ()
         games = [
             (task, episode.metadata["seed"])
             for gameid, episode in zip(chosen.gameids, chosen.episodes, strict=True)

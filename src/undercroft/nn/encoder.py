@@ -26,8 +26,8 @@ class Reader(ABC):
     ) -> Arrays:
         """Take `[steps, ...]` in order. Step i belongs to, and changes, `states[games[i]]`; -1 skips it."""
 
-    def augment(self, batch: Arrays, variants: np.ndarray) -> Arrays:
-        """As `Game.augment`, which an encoder with a reader goes without."""
+    def augment(self, batch: Arrays, variants: np.ndarray, rng: np.random.Generator) -> Arrays:
+        """As `Game.augment`, which an encoder with a reader goes without. It may write in `batch`."""
         return batch
 
 

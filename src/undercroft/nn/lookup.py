@@ -21,8 +21,10 @@ def sum_rows(table: Tensor, ids: Tensor) -> Tensor:
 
 
 def sum_rows_by_torch(table: Tensor, bags: Tensor) -> Tensor:
-    weights = (bags >= 0).to(table.dtype)
-    return functional.embedding_bag(bags.long().clamp(min=0), table, mode="sum", per_sample_weights=weights)
+    # Ids left out get no weight. They are spread over the table, or one row's gradient would be all the work.
+    present, spread = bags >= 0, torch.arange(len(bags), device=bags.device)[:, None] % len(table)
+    ids = torch.where(present, bags, spread)
+    return functional.embedding_bag(ids, table, mode="sum", per_sample_weights=present.to(table.dtype))
 
 
 class _SumRows(torch.autograd.Function):

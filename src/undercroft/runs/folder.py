@@ -85,8 +85,10 @@ class RunFolder:
             )
         return paths
 
-    def claimed(self) -> AbstractContextManager[None]:
-        return claimed(self.path / _LOCK, f"Another process is training in {self.path}. Stop it, or wait.")
+    def claimed(self, patience: float = 0) -> AbstractContextManager[None]:
+        return claimed(
+            self.path / _LOCK, f"Another process is training in {self.path}. Stop it, or wait.", patience
+        )
 
     def require_run_or_empty(self) -> None:
         if self.exists():

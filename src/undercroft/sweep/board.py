@@ -29,6 +29,10 @@ class Entry:
     attempts: int = 0
     error: str | None = None
     not_before: float = 0.0
+    reached: int = 0
+    """The newest checkpoint when it last failed."""
+    fruitless: int = 0
+    """Its failures since it last got further."""
 
 
 def status_table(entries: list[Entry]) -> Table:

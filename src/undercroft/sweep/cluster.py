@@ -11,9 +11,11 @@ from undercroft.errors import UndercroftError, import_optional, require
 from undercroft.sweep import process
 from undercroft.sweep.process import Order
 from undercroft.system.files import cache_folder
+from undercroft.system.progress import say
 from undercroft.system.workers import ready
 from undercroft.version import __version__
 
+_CHECK_SECONDS = 60
 _PASSED_ON = ("UNDERCROFT_", "KATAKOMBA_", "MINERL_DATA_ROOT", "HF_ENDPOINT", "WANDB_MODE")
 
 
@@ -30,8 +32,8 @@ class RayPool:
                 raise UndercroftError(f"The Ray cluster at {address} cannot be joined: {error}") from error
         self._running: dict[Any, Order] = {}
         self._task = ray.remote(max_retries=0)(_run_on_node)
-        offers = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        if not any(offer.get("CPU", 0) >= cpus and offer.get("GPU", 0) >= gpus for offer in offers):
+        self._needs, self._checked = {"CPU": cpus, "GPU": gpus}, time.monotonic()
+        if not self._has_a_node():
             self.close()
             raise UndercroftError(
                 f"No node of the cluster has the {cpus} cpus and {gpus:g} gpus that a run is to have."
@@ -45,6 +47,10 @@ class RayPool:
         return True
 
     def finished(self, timeout: float) -> list[tuple[Order, str | None]]:
+        if time.monotonic() - self._checked > _CHECK_SECONDS:
+            self._checked = time.monotonic()
+            if not self._has_a_node():
+                say("No node of the cluster can take a run now. Waiting for one to join.")
         results = []
         for reference in self._ray.wait(list(self._running), timeout=timeout)[0]:
             try:
@@ -53,6 +59,10 @@ class RayPool:
                 failure = f"Ray lost it ({type(error).__name__}): {str(error).strip().splitlines()[-1]}"
             results.append((self._running.pop(reference), failure))
         return results
+
+    def _has_a_node(self) -> bool:
+        offers = [node["Resources"] for node in self._ray.nodes() if node["Alive"]]
+        return any(all(offer.get(kind, 0) >= need for kind, need in self._needs.items()) for offer in offers)
 
     def close(self) -> None:
         try:

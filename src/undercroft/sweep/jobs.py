@@ -8,11 +8,14 @@ from typing import Any
 
 from undercroft.errors import DamagedError
 from undercroft.game import load_game
-from undercroft.runs.checkpoints import checkpoint_steps
+from undercroft.runs.checkpoints import checkpoint_steps, find_checkpoint
 from undercroft.runs.folder import RunFolder
 from undercroft.sources.opening import open_dataset
 from undercroft.sources.published import published_store
 from undercroft.system.files import read_json, write_json
+
+_RECEIPT = "sweep-receipt.json"
+_LOCK_SECONDS = 180
 
 
 @dataclass(frozen=True)
@@ -49,40 +52,59 @@ class RunJob:
 
     def is_finished(self) -> bool:
         """As it is asked for now: after a change to the spec it runs again, to do what is missing or to object."""
-        with suppress(OSError, DamagedError):
-            return read_json(self._receipt) == self._order()
-        return False
+        return self._order() in self._done()
 
     def __call__(self, cpus: int, has_gpu: bool) -> None:
         from undercroft.evaluation.evaluate import evaluate
         from undercroft.training.train import train
 
-        device: dict[str, Any] = {"device": "cuda" if has_gpu else "cpu"}
+        run, device = RunFolder(self.folder), dict[str, Any](device="cuda" if has_gpu else "cpu")
+        if run.exists():  # an earlier try may still be saving, and a dead NFS client's lock lasts about 90 s
+            with run.claimed(patience=_LOCK_SECONDS):
+                pass
         arguments = device | {"eval_processes": cpus} | self.arguments
         train(self.algorithm, out=self.folder, data=self.data.source, character=self.data.tasks, **arguments)
         for options in self.evaluations:
-            every = options.get("checkpoint") == "all"
-            for step in checkpoint_steps(RunFolder(self.folder)) if every else [options.get("checkpoint")]:
-                # The code in the run folder is a copy of what the spec names.
-                evaluate(
-                    self.folder,
-                    **device | {"workers": cpus, "trust_code": True} | options | {"checkpoint": step},
-                )
-        write_json(self._receipt, self._order())
+            for step in _checkpoints(run, options.get("checkpoint")):
+                chosen = options | {"checkpoint": step}
+                if (
+                    name := _digest(find_checkpoint(run, step).digest, sorted(chosen.items()))
+                ) not in self._done():
+                    # The code in the run folder is a copy of what the spec names.
+                    evaluate(self.folder, **device | {"workers": cpus, "trust_code": True} | chosen)
+                    self._record(name)
+        self._record(self._order())
 
-    @property
-    def _receipt(self) -> Path:
-        return self.folder / "sweep-receipt.json"
+    def _done(self) -> list[str]:
+        with suppress(OSError, DamagedError, LookupError, TypeError):
+            return list(read_json(self.folder / _RECEIPT)["done"])
+        return []
 
-    def _order(self) -> dict[str, Any]:
-        code = Path(self.algorithm).read_bytes() if self.algorithm.endswith(".py") else b""
-        order = (
-            sorted(self.arguments.items()),
-            self.data,
-            [sorted(e.items()) for e in self.evaluations],
-            code,
+    def _record(self, name: str) -> None:
+        write_json(self.folder / _RECEIPT, {"version": 1, "done": [*self._done(), name]})
+
+    def _order(self) -> str:
+        files = [
+            Path(name)
+            for name in (self.algorithm, str(self.arguments.get("encoder")))
+            if name.endswith(".py")
+        ]
+        evaluations = [sorted(options.items()) for options in self.evaluations]
+        return _digest(
+            sorted(self.arguments.items()), self.data, evaluations, [file.read_bytes() for file in files]
         )
-        return {"version": 1, "order": hashlib.sha256(repr(order).encode()).hexdigest()}
+
+
+def _checkpoints(run: RunFolder, wanted: int | str | None) -> list[Any]:
+    """`all` leaves out those that only an interruption saved."""
+    if wanted != "all":
+        return [wanted]
+    steps, period = checkpoint_steps(run), run.read_spec().settings["checkpoint_every"]
+    return [step for step in steps if step % period == 0 or step == steps[-1]]
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
 Job = DataJob | RunJob

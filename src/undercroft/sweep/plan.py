@@ -1,5 +1,6 @@
 """From a spec to its jobs. Every setting is checked here, before anything runs."""
 
+import difflib
 import itertools
 import math
 import re
@@ -8,13 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from undercroft.errors import require, unknown
-from undercroft.evaluation.evaluate import PlayOptions, check_option_names
+from undercroft.evaluation.evaluate import PlayOptions, check_option_names, check_options
 from undercroft.game import Game, game_of_tasks, load_game
+from undercroft.runs.agent import build_agent
+from undercroft.runs.config import TrainConfig
+from undercroft.runs.folder import RunSpec
 from undercroft.sources.opening import game_of
 from undercroft.sweep.jobs import DataJob, RunJob
 from undercroft.sweep.spec import Spec
 from undercroft.system.settings import fill
-from undercroft.training.recipe import make_recipe
+from undercroft.training.recipe import Recipe, make_recipe
 
 _ALL_CHECKPOINTS = "all"
 _MOST_COMBINATIONS = 10_000
@@ -38,7 +42,7 @@ def plan_runs(spec: Spec, folder: Path) -> list[RunJob]:
     ]
 
     runs: dict[str, RunJob] = {}
-    names: set[str] = set()
+    names, encoders = set[str](), set[str]()
     for tasks, algorithm in itertools.product(_task_groups(spec, game), spec.algorithms):
         data = _data_job(spec, game, tasks)
         for variant, combination, seed in itertools.product(spec.variants, combinations, spec.seeds):
@@ -51,6 +55,7 @@ def plan_runs(spec: Spec, folder: Path) -> list[RunJob]:
                     given["init_from"].replace("{task}", "+".join(tasks)).replace("{seed}", str(seed))
                 )
             recipe = make_recipe(algorithm, None, base | given)
+            _check_parts(recipe, spec, encoders)
             shown = recipe.settings | ({"init_from": recipe.init_from.name} if recipe.init_from else {})
             label = "-".join((recipe.algorithm, *(f"{name}={_tidy(shown.get(name))}" for name in varied)))
             name = (
@@ -62,6 +67,18 @@ def plan_runs(spec: Spec, folder: Path) -> list[RunJob]:
                 names.add(name)
                 runs[identity] = RunJob(name, folder, algorithm, base | given, data, evaluations)
     return list(runs.values())
+
+
+def _check_parts(recipe: Recipe, spec: Spec, known_encoders: set[str]) -> None:
+    config = recipe.configs[0]
+    require(recipe.init_from is None or recipe.init_from.exists(), f"{recipe.init_from} does not exist.")
+    require(
+        config.device in ("auto", "cpu") or spec.options.gpus > 0, f"The device {config.device} needs gpus."
+    )
+    if config.encoder not in known_encoders:
+        known_encoders.add(config.encoder)
+        settings = recipe.settings | {"rnn_hidden_dim": 1}
+        build_agent(RunSpec(recipe.game.name, recipe.algorithm, recipe.preset, [], settings, {}), recipe.code)
 
 
 def _choose_game(spec: Spec) -> Game:
@@ -84,6 +101,8 @@ def _task_groups(spec: Spec, game: Game) -> Iterator[tuple[str, ...]]:
             yield from (
                 (task,) for task in game.published_data() if name.lower() in ("all", game.category(task))
             )
+        elif difflib.get_close_matches(name.lower(), game.categories, cutoff=0.7):
+            raise unknown("group of tasks", name, game.categories)
         else:
             yield game.tasks(name.split("+"))
 
@@ -100,7 +119,11 @@ def _evaluations(spec: Spec, game: Game) -> tuple[dict[str, Any], ...]:
         every = str(evaluation.get("checkpoint")).lower() == _ALL_CHECKPOINTS
         given = {name: value for name, value in evaluation.items() if not (every and name == "checkpoint")}
         check_option_names(given, game)
-        typed = vars(fill(PlayOptions, given)) | vars(fill(game.PlayConfig, given))
+        options, own = fill(PlayOptions, given), fill(game.PlayConfig, given)
+        check_options(options)
+        TrainConfig().way_of_playing(options.greedy, options.sample_temperature)
+        game.for_play(own).tasks_to_play(game.tasks(options.character), ())
+        typed = vars(options) | vars(own)
         checked.append(
             {name: typed[name] for name in given} | ({"checkpoint": _ALL_CHECKPOINTS} if every else {})
         )

@@ -1,10 +1,9 @@
 """One job in one process, with its output in a log file."""
 
-import signal
+from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
-from types import FrameType
 
 from undercroft.errors import UndercroftError
 from undercroft.sweep.jobs import Job
@@ -26,7 +25,7 @@ def start(order: Order, environment: dict[str, str]) -> Worker:
     order.log.parent.mkdir(parents=True, exist_ok=True)
     threads = dict.fromkeys(THREAD_LIMITS, str(order.cpus))
     with order.log.open("a") as log:
-        return Worker(_work, order, environment=environment | threads, log=log)
+        return Worker(_work, order, environment=environment | threads, log=log, grace=SAVING_SECONDS)
 
 
 def outcome(worker: Worker, order: Order) -> str | None:
@@ -37,18 +36,11 @@ def outcome(worker: Worker, order: Order) -> str | None:
         failure = str(error)
     except WorkerDiedError as death:
         failure = f"Its process died ({death})."
-    with order.log.open("a") as log:
+    with suppress(OSError), order.log.open("a") as log:
         print(f"error: {failure}", file=log)
     return failure.strip().splitlines()[-1] if failure.startswith("A worker failed") else failure
 
 
 def _work(connection: Connection, order: Order) -> None:
-    signal.signal(signal.SIGTERM, _leave)
     order.job(order.cpus, order.gpus > 0)
     connection.send(None)
-
-
-def _leave(number: int, frame: FrameType | None) -> None:
-    raise SystemExit(
-        128 + number
-    )  # unwinds, so that the run's own workers and scratch folders are cleaned up

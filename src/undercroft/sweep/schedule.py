@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
+from undercroft.runs.checkpoints import checkpoint_steps
+from undercroft.runs.folder import RunFolder
 from undercroft.sweep.board import Entry, is_due, status_table
 from undercroft.sweep.jobs import DataJob, RunJob
 from undercroft.sweep.process import Order
@@ -71,13 +73,19 @@ class Schedule:
 
     def _settle(self, entry: Entry, failure: str | None) -> None:
         entry.error = failure
+        reached = (
+            max(checkpoint_steps(RunFolder(entry.job.folder)), default=0)
+            if isinstance(entry.job, RunJob)
+            else 0
+        )
+        entry.fruitless, entry.reached = 1 + entry.fruitless * (reached <= entry.reached), reached
         if failure is None:
             entry.state = "finished"
             if isinstance(entry.job, RunJob):
                 done = sum(run.state == "finished" for run in self.runs.values())
                 say(f"Finished {entry.job.name} ({done} of {len(self.runs)})")
-        elif entry.attempts <= self._options.retries:
-            entry.state, entry.not_before = "waiting", time.monotonic() + _PAUSE_SECONDS * entry.attempts**2
+        elif entry.fruitless <= self._options.retries:
+            entry.state, entry.not_before = "waiting", time.monotonic() + _PAUSE_SECONDS * entry.fruitless**2
             say(f"{entry.job.name} failed, and will be tried again: {failure}")
         else:
             entry.state = "failed"

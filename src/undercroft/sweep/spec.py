@@ -9,6 +9,7 @@ from undercroft.errors import UndercroftError, require, unknown
 from undercroft.system.config_files import read_config_file, standard_key
 from undercroft.system.settings import check_ranges, field_names, fill
 
+_PATHS = ("data", "init_from", "seeds_from")
 _SECTIONS = ("tasks", "algorithms", "seeds", "settings", "grid", "variants", "eval")
 
 
@@ -46,6 +47,10 @@ def read_spec(path: Path, changes: Mapping[str, Any]) -> Spec:
     settings, grid = (_mapping(document.get(name), name) for name in ("settings", "grid"))
     variants, evaluations = (
         [_mapping(m, name) for m in _listed(document.get(name))] or [{}] for name in ("variants", "eval")
+    )
+    settings, grid = _located(settings, path.parent), _located(grid, path.parent)
+    variants, evaluations = (
+        [_located(entry, path.parent) for entry in some] for some in (variants, evaluations)
     )
     for key, value in _located({standard_key(key): value for key, value in changes.items()}, Path()).items():
         section, _, name = key.rpartition(".")
@@ -93,19 +98,19 @@ def read_spec(path: Path, changes: Mapping[str, Any]) -> Spec:
     )
 
 
-def _located(document: dict[str, Any], folder: Path) -> dict[str, Any]:
-    def whole(path: object) -> str:
-        return str((folder / Path(str(path)).expanduser()).absolute())
+def _located(entries: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """With every path made absolute."""
 
-    found = {"data": whole(document["data"])} if document.get("data") else {}
-    if "algorithms" in document:
-        names = _names(document["algorithms"])
-        return (
-            document
-            | found
-            | {"algorithms": [whole(name) if name.endswith(".py") else name for name in names]}
-        )
-    return document | found
+    def whole(key: str, value: Any) -> Any:
+        if isinstance(value, list):
+            return [whole(key, entry) for entry in value]
+        is_path = key in _PATHS or (key in ("algorithms", "encoder") and str(value).endswith(".py"))
+        return str((folder / Path(str(value)).expanduser()).absolute()) if is_path and value else value
+
+    return {
+        key: whole(key.rpartition(".")[2], _names(value) if key == "algorithms" else value)
+        for key, value in entries.items()
+    }
 
 
 def _listed(value: Any) -> list[Any]:

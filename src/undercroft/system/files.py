@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from undercroft.errors import DamagedError, UndercroftError
+from undercroft.errors import DamagedError, UndercroftError, require
 
 StrPath = str | os.PathLike[str]
 
@@ -32,14 +32,17 @@ def refuse_existing(path: Path) -> None:
 
 
 @contextmanager
-def claimed(lock: Path, refusal: str) -> Iterator[None]:
+def claimed(lock: Path, refusal: str, patience: float = 0) -> Iterator[None]:
     """Be the one process that holds `lock`. The file stays, and the system frees it when its holder dies."""
+    deadline = time.monotonic() + patience
     lock.parent.mkdir(parents=True, exist_ok=True)
     with lock.open("a") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise UndercroftError(refusal) from None
+        while True:
+            with suppress(BlockingIOError):
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            require(time.monotonic() < deadline, refusal)
+            time.sleep(0.2)
         yield
 
 

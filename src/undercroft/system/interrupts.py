@@ -14,7 +14,7 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 def deferred_interrupts() -> Iterator[Callable[[], bool]]:
     """Yield a function that says whether a signal has come. It is delivered when the block ends.
 
-    A second signal is delivered at once.
+    A second Ctrl-C is delivered at once. SIGTERMs are not, since a scheduler and a parent may each send one.
     """
     received: list[int] = []
     previous: dict[signal.Signals, Any] = {}
@@ -25,7 +25,8 @@ def deferred_interrupts() -> Iterator[Callable[[], bool]]:
 
     def defer(number: int, frame: FrameType | None) -> None:
         received.append(number)
-        restore()
+        if number == signal.SIGINT:
+            signal.signal(number, previous[signal.SIGINT])
 
     if threading.current_thread() is threading.main_thread():
         previous = {
@@ -39,3 +40,8 @@ def deferred_interrupts() -> Iterator[Callable[[], bool]]:
         restore()
     if received:
         signal.raise_signal(received[0])
+
+
+def exit_by_unwinding(number: int, frame: FrameType | None) -> None:
+    """A signal handler under which workers and scratch folders are cleaned up."""
+    raise SystemExit(128 + number)

@@ -21,9 +21,11 @@ from multiprocessing.connection import Connection, wait
 from typing import IO, Any
 
 from undercroft.errors import UndercroftError
+from undercroft.system.interrupts import exit_by_unwinding
 from undercroft.system.machine import keep_freed_memory
 
 THREAD_LIMITS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+_unwound = threading.Event()
 
 
 class WorkerDiedError(Exception):
@@ -36,7 +38,10 @@ class _Raised:
 
 
 class Worker:
-    """Runs `main(connection, *arguments)` in a new process. What it raises is raised by `receive`."""
+    """Runs `main(connection, *arguments)` in a new process. What it raises is raised by `receive`.
+
+    If its parent dies it is killed, after a SIGTERM and up to `grace` seconds if it is given any.
+    """
 
     def __init__(
         self,
@@ -44,6 +49,7 @@ class Worker:
         *arguments: Any,
         environment: Mapping[str, str] | None = None,
         log: IO[str] | None = None,
+        grace: float = 0,
     ) -> None:
         self.connection, theirs = Pipe()
         # A folder of its own, because a killed worker cannot remove its temporary files.
@@ -52,7 +58,7 @@ class Worker:
         variables |= {"TMPDIR": self._temporary, "PYTHONPATH": os.pathsep.join(sys.path)}
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-c", f"import {__name__} as w; w._serve({theirs.fileno()})"],
+                [sys.executable, "-P", "-c", f"import {__name__} as w; w._serve({theirs.fileno()}, {grace})"],
                 pass_fds=[theirs.fileno()],
                 env=variables,
                 stdin=subprocess.PIPE,
@@ -125,24 +131,32 @@ def _do_jobs(connection: Connection) -> None:
         connection.send(connection.recv()())
 
 
-def _serve(descriptor: int) -> None:
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
+def _serve(descriptor: int, grace: float) -> None:
     keep_freed_memory()
     connection = Connection(descriptor)
     try:
+        if grace:
+            signal.signal(signal.SIGTERM, exit_by_unwinding)
+        threading.Thread(target=_exit_with_parent, args=(grace,), daemon=True).start()
         main, arguments = connection.recv()
         main(connection, *arguments)
     except SystemExit:
-        os._exit(1)  # it has unwound, and threads that are still at work must not hold it
+        with suppress(ConnectionError):
+            connection.send(_Raised(UndercroftError("It was told to stop.")))
     except Exception as error:
         plain = isinstance(error, UndercroftError | OSError)
         failure = error if plain else RuntimeError(f"A worker failed:\n{traceback.format_exc()}")
         with suppress(ConnectionError):
             connection.send(_Raised(failure))
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    _unwound.set()
     time.sleep(3600)  # the parent's `close`, or its death, ends this process
 
 
-def _exit_with_parent() -> None:
+def _exit_with_parent(grace: float) -> None:
     os.read(0, 1)  # returns when the parent's end of the pipe closes, however the parent went
+    if grace:
+        os.kill(os.getpid(), signal.SIGTERM)
+        _unwound.wait(grace)
     shutil.rmtree(os.environ["TMPDIR"], ignore_errors=True)
     os.killpg(0, signal.SIGKILL)

@@ -53,7 +53,7 @@ class Feed:
         if not self._measuring:
             variants, reader = self._variants(batch["is_first"]), self._encoder.reader
             batch = (
-                reader.augment(batch, variants)
+                reader.augment(batch, variants, rng)
                 if reader
                 else self._game.augment(batch, variants, rng, self._game_config)
             )

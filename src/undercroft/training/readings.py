@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import torch
 from filelock import FileLock
 
 from undercroft.data.dataset import Dataset, Mode
@@ -17,8 +18,7 @@ from undercroft.game import Game
 from undercroft.nn.encoder import Reader
 from undercroft.runs.agent import Agent
 from undercroft.system.files import cache_folder
-from undercroft.system.machine import usable_cores
-from undercroft.system.progress import ProgressBar
+from undercroft.system.progress import ProgressBar, say
 
 _KEPT = ("actions", "rewards", "dones")
 _CHUNK_STEPS = 256
@@ -41,13 +41,15 @@ def _readings_store(dataset: Dataset, game: Game, reader: Reader) -> Path:
     path = cache_folder() / "readings" / f"{reader.name}-{digest.hexdigest()[:16]}.store"
     path.parent.mkdir(parents=True, exist_ok=True)
     fields = (*reader.fields, *(dataset.fields[name] for name in _KEPT))
+    if not path.exists():
+        say(f"Reading the games once, into {path}")
     with FileLock(path.with_suffix(".lock")):
         if not path.exists():
             with (
                 write_store(path, game.name, fields) as store,
                 ProgressBar("Reading the games", len(dataset)) as bar,
             ):
-                threads = ThreadPoolExecutor(usable_cores())
+                threads = ThreadPoolExecutor(torch.get_num_threads())
                 try:
                     read = partial(_read_episode, dataset, game, reader, fields, store.scratch)
                     for episode in threads.map(read, range(len(dataset))):

@@ -96,9 +96,7 @@ def assembled(device_name: str) -> Iterator[Team]:
     if ours:
         distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
     team = Team(device, distributed.new_group(backend="gloo", timeout=_PATIENCE))
-    try:
-        with silenced(not team.leads):
-            yield team
-    finally:
-        if ours:
-            distributed.destroy_process_group()
+    with silenced(not team.leads):
+        yield team
+    if ours:  # not after an error, when it could wait for others that are waiting for this one
+        distributed.destroy_process_group()

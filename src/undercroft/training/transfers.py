@@ -38,6 +38,7 @@ class Courier:
     def send(self, sample: Sample) -> Sample:
         if self._stream is None:
             return sample
+        torch.cuda.set_device(self._stream.device)  # each thread has its own, and it starts as the first GPU
         with torch.cuda.stream(self._stream):
             sent = sample.map(lambda t: t.pin_memory().to(self._device, non_blocking=True), self._firsts_too)
         self._stream.synchronize()  # only this thread waits, and only for the copy
@@ -49,4 +50,4 @@ class Courier:
     def _arrive(self, tensor: Tensor) -> Tensor:
         if tensor.is_cuda:  # or its memory could go to the next copy while an update is still reading it
             tensor.record_stream(torch.cuda.current_stream(self._device))
-        return tensor.to(self._device)
+        return tensor.to(self._device, non_blocking=True)

@@ -12,11 +12,15 @@ from undercroft.nethack.fields import COLUMNS
 
 RADIUS = 3
 SIDE = 2 * RADIUS + 1
-THREAD, KEYS_IN_THREAD, STATUS_FACTS, FACTS, DIRECTION_FACTS = 32, 6, 18, 48, 16
+THREAD, KEYS_IN_THREAD, STATUS_FACTS, FACTS, DIRECTION_FACTS = 32, 6, 18, 50, 16
+MODE_FACT, MONSTER_FACT = STATUS_FACTS, STATUS_FACTS + 1
+LOOKS_IN_DIRECTION = 2
+"""A direction's first facts say exactly what stands there, and its others only what kind of thing."""
 
-_SIGHT, _LONGEST_EXCHANGE = 8, 48
+_SIGHT, _LONGEST_EXCHANGE = 8, 40
 _SCALES = 1 + (2 * np.log2(1 + np.arange(4096))).astype(np.int8)
 _KILL_AGES = np.array([0, 5, 20, 35, 45, 50, 60, 100])
+_FRESH_BAND = 5
 _PRAYER_AGES = np.array([0, 5, 50, 200, 400, 500, 700, 900, 1200])
 
 
@@ -47,14 +51,14 @@ def crop(book: Any, out: np.ndarray) -> None:
 
 
 @njit(cache=True, nogil=True, _nrt=False)
-def read_thread(book: Any, message: np.ndarray, bag: np.ndarray) -> None:
-    """The last few keys, and the message.
+def is_going_in_circles(book: Any) -> bool:
+    """Whether no turn has passed for longer than a recorded player ever takes, but once in thousands of times."""
+    return book.idle > _LONGEST_EXCHANGE
 
-    The bag is left empty once no turn has passed for longer than the recorded players take. Training empties it
-    at random too, so the network then acts as it has learned to when it knows only the kind of prompt.
-    """
-    if book.idle > _LONGEST_EXCHANGE:
-        return
+
+@njit(cache=True, nogil=True, _nrt=False)
+def read_thread(book: Any, message: np.ndarray, bag: np.ndarray) -> None:
+    """The last few keys, and the message."""
     last, second, third, fourth = book.history[0], book.history[1], book.history[2], book.history[3]
     add_token(bag, 0, 20, last + 128 * book.mode)
     add_token(bag, 1, 21, second)
@@ -78,8 +82,12 @@ def read_facts(book: Any, bag: np.ndarray) -> None:
         down, across = place // SIDE - RADIUS, place % SIDE - RADIUS
         if (down or across) and b.KIND[_glyph_at(book, down, across)] == b.MONSTER:
             beside, near = beside + (max(abs(down), abs(across)) == 1), near + 1
+    freshness = 3 * (0 < kill_age <= _FRESH_BAND) + corpse
     facts = (
         book.mode,
+        book.glyphs[routes[r.MONSTER, r.CELL]],
+        book.mode + 8 * freshness,
+        book.mode + 8 * freshness + 64 * hunger,
         min(book.thwarted, 3),
         min(_scale(book.lingering), 12),
         min(book.hit_points, 12),
@@ -97,7 +105,6 @@ def read_facts(book: Any, bag: np.ndarray) -> None:
         book.items[hero],
         min(book.searches[hero], 12),
         min(beside, 3) + 4 * min(near, 4),
-        book.glyphs[routes[r.MONSTER, r.CELL]],
         book.glyphs[routes[r.NEW_ITEM, r.CELL]],
     )
     count = STATUS_FACTS
@@ -123,6 +130,7 @@ def read_direction(book: Any, direction: int, bag: np.ndarray) -> None:
         threats += place != (0, 0) and b.KIND[_glyph_at(book, place[0], place[1])] == b.MONSTER
     extra_searches: Any = np.int64(book.searches[cell]) - np.int64(book.searches[book.hero])
     count = add_token(bag, 0, 0, book.glyphs[cell])
+    count = add_token(bag, count, 6, ahead if b.KIND[ahead] >= b.MONSTER else 0)
     count = add_token(
         bag,
         count,
@@ -133,7 +141,6 @@ def read_direction(book: Any, direction: int, bag: np.ndarray) -> None:
     count = add_token(bag, count, 3, _scale(r.age(book, book.visited[cell])))
     count = add_token(bag, count, 4, 3 + min(max(extra_searches, -3), 3) + 8 * book.looked_at[cell])
     count = add_token(bag, count, 5, b.KIND[ahead] + 16 * reach)
-    count = add_token(bag, count, 6, ahead if b.KIND[ahead] >= b.MONSTER else 0)
     count = add_token(bag, count, 7, min(threats, 3))
     for sort in range(b.ROUTES):
         if routes[sort, r.WAYS] >> direction & 1:

@@ -6,14 +6,18 @@ from torch.nn import functional
 
 from undercroft.nethack.encoders.notebook import keys
 from undercroft.nethack.encoders.notebook.book import GLYPHS
-from undercroft.nethack.encoders.notebook.describing import KEYS_IN_THREAD, SIDE
+from undercroft.nethack.encoders.notebook.describing import (
+    KEYS_IN_THREAD,
+    LOOKS_IN_DIRECTION,
+    MONSTER_FACT,
+    SIDE,
+)
 from undercroft.nethack.encoders.notebook.reader import NotebookReader
 from undercroft.nethack.encoders.tokens import TOKENS
 from undercroft.nn.encoder import Encoder
 from undercroft.nn.lookup import sum_rows
 
 _GLYPH_WIDTH = 4
-_BLANK_THREADS = 0.03
 
 
 class Notebook(Encoder):
@@ -38,8 +42,10 @@ class Notebook(Encoder):
         self.roles = nn.Linear(width, keys.DIRECTIONS)
 
     def forward(self, features: dict[str, Tensor]) -> Tensor:
-        thread = self._thinned(features["thread"]) if self.training else features["thread"]
-        situation = torch.cat((sum_rows(self.facts, features["facts"]), sum_rows(self.thread, thread)), -1)
+        features = _thinned(features, self._dropout) if self.training else features
+        situation = torch.cat(
+            (sum_rows(self.facts, features["facts"]), sum_rows(self.thread, features["thread"])), -1
+        )
         ways = sum_rows(self.directions, features["directions"])  # [steps, 8, width / 4]
         ways = (ways + self.context(situation)[:, None]).relu_()
         crop = sum_rows(self.glyphs, features["crop"][..., None]).flatten(1)
@@ -50,9 +56,19 @@ class Notebook(Encoder):
         scores = scores + sum_rows(self.names, (codes[..., None] >> keys.ROLE_BITS) - 1).squeeze(-1)
         return torch.cat((functional.dropout(mixed, self._dropout, self.training), scores), -1)
 
-    def _thinned(self, thread: Tensor) -> Tensor:
-        """Without some words, so that a new message is read by those that it shares; or now and then, empty."""
-        draws = torch.rand(thread.shape, device=thread.device)
-        dropped = draws < self._dropout
-        dropped[:, :KEYS_IN_THREAD] = False
-        return thread.masked_fill(dropped | (draws[:, :1] < _BLANK_THREADS), -1)
+
+def _thinned(features: dict[str, Tensor], dropout: float) -> dict[str, Tensor]:
+    """Without some words and some exact looks, so that what is new is read by what it shares with the old."""
+
+    def without(name: str, places: slice) -> Tensor:
+        tokens = features[name].clone()
+        part = tokens[..., places]
+        part.masked_fill_(torch.rand(part.shape, device=part.device) < dropout, -1)
+        return tokens
+
+    droppable = {
+        "thread": slice(KEYS_IN_THREAD, None),
+        "facts": slice(MONSTER_FACT, MONSTER_FACT + 1),
+        "directions": slice(LOOKS_IN_DIRECTION),
+    }
+    return features | {name: without(name, places) for name, places in droppable.items()}

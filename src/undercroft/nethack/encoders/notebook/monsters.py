@@ -6,12 +6,13 @@ import numpy as np
 from numba import njit
 
 from undercroft.nethack.encoders.notebook import book as b
-from undercroft.nethack.encoders.notebook.text import find, phrase
+from undercroft.nethack.encoders.notebook.text import find, has_at, phrase
 from undercroft.nethack.encoders.tokens import read_number
 from undercroft.nethack.fields import COLUMNS
 
 _STARTING_PETS = (16 * ord("d") + 15, 16 * ord("f") + 15)
 _PLACE, _TAME, _PEACEFUL = phrase("<"), phrase("  tame "), phrase("  peaceful ")
+_DOG, _CAT, _KITTEN = phrase("dog"), phrase("cat"), phrase("kitten")
 _LONGEST_MOVE = 2
 
 
@@ -57,10 +58,19 @@ def note_listing(book: Any, chars: np.ndarray) -> None:
 
 
 @njit(cache=True, nogil=True, _nrt=False)
-def note_attack(book: Any) -> None:
-    """If only friends are beside the hero, then one of them is none."""
+def names_a_pet(line: np.ndarray, end: int) -> bool:
+    """Whether the word before `end` is a kind of animal that pets are."""
+    return has_at(line, end - 3, _DOG) or has_at(line, end - 3, _CAT) or has_at(line, end - 6, _KITTEN)
+
+
+@njit(cache=True, nogil=True, _nrt=False)
+def note_attack(book: Any, by_a_pet: bool) -> None:
+    """If no foe beside the hero can have done it, then what was taken for a friend is none."""
     for step in b.STEPS:
-        if b.KIND[book.glyphs[book.hero + step]] == b.MONSTER:
+        glyph = book.glyphs[book.hero + step]
+        if b.KIND[glyph] == b.MONSTER and (glyph in _STARTING_PETS or not by_a_pet):
             return
     for step in b.STEPS:
-        book.glyphs[book.hero + step], book.routed = book.shown[book.hero + step], False
+        cell = book.hero + step
+        if (book.shown[cell] in _STARTING_PETS) == by_a_pet:
+            book.glyphs[cell], book.routed = book.shown[cell], False

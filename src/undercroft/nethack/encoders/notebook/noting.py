@@ -6,13 +6,14 @@ import numpy as np
 from numba import njit
 
 from undercroft.nethack.encoders.notebook import book as b
-from undercroft.nethack.encoders.notebook.monsters import note_attack, note_listing, recognise
+from undercroft.nethack.encoders.notebook.monsters import names_a_pet, note_attack, note_listing, recognise
 from undercroft.nethack.encoders.notebook.text import find, has_at, number_after, phrase, word_before
 from undercroft.nethack.fields import COLUMNS, ROWS
 from undercroft.nethack.keys import ACTION_OF_KEY
 
-_SEARCH, _PRAY, _NORTH = (int(ACTION_OF_KEY[key]) for key in (ord("s"), 0xF0, ord("k")))
-_SPACE, _BANG, _OPEN, _WEAPON, _GOLD = b" ![)$"
+_SEARCH, _NORTH = (int(ACTION_OF_KEY[key]) for key in b"sk")
+_BY_ANOTHER, _BY_A_PET = 1, 2
+_SPACE, _BANG, _OPEN, _WEAPON, _GOLD, _HERO = b" ![)$@"
 _MORE, _END, _OF = phrase("--More--"), phrase("(end)"), phrase(" of ")
 _WHICH_WAY, _INSTRUCTIONS = phrase("n what direction"), phrase("For instructions")
 _DEPTH, _TURN, _HIT_POINTS = phrase("Dlvl:"), phrase(" T:"), phrase("HP:")
@@ -43,12 +44,14 @@ def note(book: Any, chars: np.ndarray, colors: np.ndarray, row: int, column: int
     book.mode = _mode(chars, row, column)
     if has_at(chars[ROWS - 1], 0, _DEPTH) or book.mode == b.COMMAND:
         _note_status(book, chars[ROWS - 1])
+    if book.mode == b.COMMAND and book.turn == turn and _has_left_the_hero(book, chars, row, column):
+        book.mode = b.POINTING
     _note_message(book, chars[0])
     if book.mode == b.COMMAND:
         _note_map(book, chars, colors, row * b.WIDTH + column + 1)
         if book.attacked:
-            note_attack(book)
-        book.attacked = False
+            note_attack(book, book.attacked == _BY_A_PET)
+        book.attacked = 0
     elif has_at(chars[0], 0, _LISTING):
         note_listing(book, chars)
     for line in range(1 if book.mode == b.COMMAND else min(row + 1, 8)):
@@ -73,8 +76,6 @@ def _note_key(book: Any, action: int) -> bool:
         book.heading = b.DIRECTION_OF_ACTION[action] + 1
     if book.mode == b.COMMAND and action == _SEARCH:
         book.searches[book.hero] = min(book.searches[book.hero] + 1, 255)
-    if book.mode == b.COMMAND and action == _PRAY:
-        book.prayed = book.turn
     return is_direction
 
 
@@ -91,7 +92,11 @@ def _mode(chars: np.ndarray, row: int, column: int) -> int:
         return b.MORE
     if has_at(line, column - 6, _END) or has_at(line, column - 6, _OF) or has_at(line, column - 7, _OF):
         return b.MENU if row else b.TYPING
-    if row == 0 or row > b.MAP_ROWS or (row == 1 and message[COLUMNS - 2] != _SPACE):
+    if (
+        row == 0
+        or row > b.MAP_ROWS
+        or (row <= 2 and line[column] == _SPACE and max(message[-3], message[-2]) > _SPACE)
+    ):
         if find(message, _WHICH_WAY) >= 0:
             return b.DIRECTION
         for place in range(COLUMNS):
@@ -99,6 +104,15 @@ def _mode(chars: np.ndarray, row: int, column: int) -> int:
                 return b.QUESTION
         return b.TYPING
     return b.POINTING if find(message, _INSTRUCTIONS) >= 0 else b.COMMAND
+
+
+@njit(cache=True, nogil=True, _nrt=False)
+def _has_left_the_hero(book: Any, chars: np.ndarray, row: int, column: int) -> bool:
+    """Whether the cursor has moved, while the hero is still shown where it was."""
+    hero_row, hero_column = book.hero // b.WIDTH, book.hero % b.WIDTH - 1
+    if not book.hero or (row, column) == (hero_row, hero_column) or chars[row, column] == _HERO:
+        return False
+    return chars[hero_row, hero_column] == _HERO
 
 
 @njit(cache=True, nogil=True, _nrt=False)
@@ -142,8 +156,10 @@ def _note_message(book: Any, line: np.ndarray) -> None:
         book.victim = word_before(line, kill if kill >= 0 else others_kill)
     if find(line, _ATE) >= 0 or find(line, _NOTHING_HERE) >= 0:
         book.killed[book.hero] = book.corpse = 0
-    if max(find(line, _BITES), find(line, _HITS), find(line, _MISSES), find(line, _KICKS)) >= 0:
-        book.attacked = True
+    for verb in (_BITES, _HITS, _MISSES, _KICKS):
+        place = find(line, verb)
+        if place >= 0:
+            book.attacked = max(book.attacked, _BY_A_PET if names_a_pet(line, place) else _BY_ANOTHER)
     if find(line, _PRAYING) >= 0:
         book.prayed = book.turn
     # The inventory is never on the screen, so this is what the last prompts offered, and what came since.

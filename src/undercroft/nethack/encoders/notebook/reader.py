@@ -15,10 +15,11 @@ from undercroft.nethack.keys import KEYS
 from undercroft.nn.encoder import Reader
 
 _SYMMETRIES = 8
+_WITHHELD_SHARE = 0.02
 
 
 class NotebookReader(Reader):
-    name = "notebook-3"
+    name = "notebook-4"
     state_type = b.BOOK
     fields = (
         Field("crop", "int16", (SIDE * SIDE,)),
@@ -42,8 +43,10 @@ class NotebookReader(Reader):
         _read(states, games, chars, colors, cursors, previous_actions.astype(np.int64), *out.values())
         return out
 
-    def augment(self, batch: Arrays, variants: np.ndarray) -> Arrays:
-        """Turn or mirror the map, and the movement keys with it."""
+    def augment(self, batch: Arrays, variants: np.ndarray, rng: np.random.Generator) -> Arrays:
+        """Withhold a few steps' situations. Turn or mirror the map, and the movement keys with it."""
+        for step in map(tuple, np.argwhere(rng.random(variants.shape) < _WITHHELD_SHARE)):
+            _withhold(batch["thread"][step], batch["facts"][step])
         if not self._mirror:
             return batch
         turned = {name: np.empty_like(batch[name]) for name in ("crop", "directions")}
@@ -55,6 +58,20 @@ class NotebookReader(Reader):
         return (
             batch | turned | {"actions": np.where(steered, _ACTIONS[symmetries, actions * steered], actions)}
         )
+
+
+@njit(cache=True, nogil=True, _nrt=False)
+def _withhold(thread: np.ndarray, facts: np.ndarray) -> None:
+    """Leave only the map and the kind of prompt.
+
+    A situation that the data never had can hold an agent in a loop. Training withholds at random, so the network
+    knows what recorded players do when so little is known, and that is varied enough to lead out.
+    """
+    for place in range(len(thread)):
+        thread[place] = -1
+    for place in range(len(facts)):
+        if place != describing.MODE_FACT:
+            facts[place] = -1
 
 
 @njit(cache=True, nogil=True)
@@ -86,6 +103,8 @@ def _read(
         for direction in range(8):
             describing.read_direction(book, direction, directions[step, direction])
         read_keys(book.mode, chars[step], row, column, keys[step])
+        if describing.is_going_in_circles(book):
+            _withhold(thread[step], facts[step])
 
 
 def _symmetries() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
