@@ -16,6 +16,7 @@ from undercroft.runs.identity import deciding_settings
 
 VERSION_1 = Path(__file__).parent / "fixtures/version-1"
 EXPECTED = json.loads((VERSION_1 / "expected.json").read_text())
+MORE = json.loads((VERSION_1 / "more.json").read_text())
 
 
 def test_a_version_1_store_opens_whole():
@@ -48,14 +49,28 @@ def test_a_version_1_run_reports_and_resumes(tmp_path):
     )
 
 
+def test_a_version_1_store_of_video_opens_whole():
+    """The same game of the sandbox twice: as pictures, and as H.264."""
+    with undercroft.open_dataset(VERSION_1 / "minecraft.store") as dataset:
+        for game, sums in zip(dataset, MORE["minecraft_sums"], strict=True):
+            assert {name: float(array.sum()) for name, array in game.items()} == pytest.approx(sums, rel=0.02)
+        assert np.abs(dataset[0]["pov"].astype(int) - dataset[1]["pov"]).mean() < 5
+
+
 def encoder_outputs(name):
     """With weights made by a formula, since a real checkpoint is too large to keep here."""
-    game = load_game("nethack")
+    dataset = undercroft.open_dataset(
+        VERSION_1 / ("minecraft.store" if name in ("glance", "impala") else "games.store")
+    )
+    game = load_game(dataset.game)
     encoder = game.make_encoder(name, game.Config()).eval()
     for key, tensor in encoder.state_dict().items():
         waves = np.sin(np.arange(tensor.numel()) * 12.9898 + sum(key.encode())).reshape(tensor.shape)
         tensor.copy_(torch.from_numpy(0.1 * waves if tensor.is_floating_point() else 127 * waves + 128))
-    frames = undercroft.open_dataset(VERSION_1 / "games.store").read(0, fields=game.observations)
+    frames = dataset.read(0, fields=game.observations)
+    if reader := encoder.reader:
+        previous = np.append(-1, dataset[0]["actions"][:-1])
+        frames = reader.read(frames, previous, np.zeros(1, reader.state_type), np.zeros(len(previous), int))
     with torch.no_grad():
         outputs = encoder(
             {key: torch.from_numpy(array.copy()) for key, array in encoder.prepare(frames).items()}
@@ -64,11 +79,11 @@ def encoder_outputs(name):
     return shapes, outputs.double().square().sum(0)[::16].tolist()
 
 
-@pytest.mark.parametrize("name", ["cells", "chaotic_dwarf"])
+@pytest.mark.parametrize("name", ["cells", "chaotic_dwarf", "notebook", "glance", "impala"])
 def test_a_named_encoder_has_the_weights_and_outputs_that_it_had(name):
-    shapes, outputs = encoder_outputs(name)
-    assert shapes == EXPECTED["encoders"][name][0]
-    np.testing.assert_allclose(outputs, EXPECTED["encoders"][name][1], rtol=1e-3, atol=1e-3)
+    (shapes, outputs), expected = encoder_outputs(name), (EXPECTED["encoders"] | MORE["encoders"])[name]
+    assert shapes == expected[0]
+    np.testing.assert_allclose(outputs, expected[1], rtol=1e-3, atol=1e-3)
 
 
 def test_a_run_from_before_a_setting_existed_counts_as_having_its_default():
