@@ -71,6 +71,17 @@ class ToyDemonstrator:
         return self.cue if sign == QUESTION else int(self.rng.integers(2))
 
 
+SMALL = {
+    "rnn_hidden_dim": 32,
+    "batch_size": 32,
+    "seq_len": 6,
+    "learning_rate": 1e-2,
+    "schedule": "linear",
+    "update_steps": 200,
+    "eval_every": 0,
+}
+
+
 class Toy(Game):
     name = "toy"
     fields = (
@@ -81,6 +92,7 @@ class Toy(Game):
     )
     observations = ("sign",)
     action_heads = (ActionHead("answer", ("zero", "one")),)
+    presets = dict.fromkeys(("small", "paper"), SMALL)
     default_task = "recall"
 
     def task(self, name):
@@ -96,17 +108,6 @@ class Toy(Game):
 
     def episode_metadata(self, task, result):
         return {"task": task, "score": result["score"]}
-
-    def preset(self, name, algorithm):
-        return {
-            "rnn_hidden_dim": 32,
-            "batch_size": 32,
-            "seq_len": 6,
-            "learning_rate": 1e-2,
-            "schedule": "linear",
-            "update_steps": 200,
-            "eval_every": 0,
-        }
 
     def make_encoder(self, name, config):
         import torch

@@ -1,6 +1,7 @@
 """Train game-playing agents from recorded play, and say honestly how good they are.
 
-The names in `__all__` here, and in `undercroft.nethack`, `.minecraft`, `.algorithms` and `.stats`, are the public API.
+The names in `__all__` here, and in `undercroft.nethack`, `.minecraft`, `.algorithms`, `.game`
+and `.stats`, are the public API.
 """
 
 from typing import TYPE_CHECKING

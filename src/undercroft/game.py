@@ -28,7 +28,15 @@ if TYPE_CHECKING:
     from undercroft.data.schema import Arrays
     from undercroft.nn.encoder import Encoder
 
-__all__ = ["ActionHead", "Field", "Game", "GameInterruptedError"]
+__all__ = [
+    "ActionHead",
+    "Field",
+    "Game",
+    "GameInterruptedError",
+    "PlayLimits",
+    "QuickstartSizes",
+    "ScriptedPlayer",
+]
 
 DEFAULT_GAME = "nethack"
 
@@ -93,6 +101,8 @@ class Game(ABC):
     """With one head an action is an integer; with several, a vector. Negative means "not known"."""
     action_repeat: int = 1
     """An agent chooses once in this many steps. Recordings have every step."""
+    presets: Mapping[str, Mapping[str, Any]]
+    """By name, and `small` among them: the training settings that differ from the defaults."""
     default_task: str
     categories: tuple[str, ...] = ()
     """The groups of tasks that a report also shows apart, in order."""
@@ -168,10 +178,6 @@ class Game(ABC):
     def exporters(self) -> dict[str, Callable[[Dataset, Path], None]]:
         """Writers for the game's own formats, by name. Each is given a path that does not exist yet."""
         return {}
-
-    @abstractmethod
-    def preset(self, name: str, algorithm: str) -> dict[str, Any]:
-        """Training settings that differ from the defaults."""
 
     @abstractmethod
     def make_encoder(self, name: str, config: Any) -> Encoder: ...

@@ -28,7 +28,7 @@ def run_quickstart(
     Args:
         out: The folder for the store, the run and the report; by default `quickstart`, or for another game
             than NetHack `quickstart-GAME`. Calling again goes on from what is there.
-        scale: Multiplies the number of games and the training time.
+        scale: Multiplies the number of games and the training time. Below 1 it shortens the games too.
     """
     from undercroft.report.build import make_report
     from undercroft.training.train import train
@@ -38,13 +38,20 @@ def run_quickstart(
     out = out or ("quickstart" if game == DEFAULT_GAME else f"quickstart-{game}")
     store, run = Path(out) / "demonstrations.store", Path(out) / "run"
     demonstrations, episodes = (max(2, round(scale * n)) for n in (sizes.demonstrations, sizes.episodes))
+    short = max(100, round(scale * sizes.max_steps)) if scale < 1 else None
     if not store.exists():
         say(f"1/4 Recording {demonstrations} games of the demonstrator")
-        record("demonstrator", store, game=game, episodes=demonstrations, max_steps=sizes.demonstration_steps)
+        record(
+            "demonstrator",
+            store,
+            game=game,
+            episodes=demonstrations,
+            max_steps=sizes.demonstration_steps or short,
+        )
     say(f"2/4 Cloning them for {60 * scale * sizes.minutes:.0f} seconds")
     train("bc", data=store, game=game, out=run, max_minutes=scale * sizes.minutes, eval_every=0)
     say(f"3/4 Playing {episodes} unseen games with each player")
-    options: dict[str, Any] = {"game": game, "episodes": episodes, "max_steps": sizes.max_steps}
+    options: dict[str, Any] = {"game": game, "episodes": episodes, "max_steps": short or sizes.max_steps}
     kept = run / "games.store"
     evaluations = {
         "random": evaluate("random", **options),

@@ -141,7 +141,7 @@ def walk_the_chain(run):
 
 
 def test_cloning_poor_play_plays_poorly(tmp_path, poor_chain):
-    assert walk_the_chain(undercroft.train("bc", data=poor_chain, out=tmp_path).run)[1][0] == 0
+    assert walk_the_chain(undercroft.train("bc", data=poor_chain, out=tmp_path, core="none").run)[1][0] == 0
 
 
 @pytest.mark.parametrize(
@@ -155,7 +155,15 @@ def test_cloning_poor_play_plays_poorly(tmp_path, poor_chain):
 )
 def test_rl_recovers_the_optimal_values_from_poor_play(tmp_path, poor_chain, algorithm, head, settings):
     undercroft.train(
-        algorithm, data=poor_chain, out=tmp_path, update_steps=700, normalize_rewards=False, **TD, **settings
+        algorithm,
+        data=poor_chain,
+        out=tmp_path,
+        update_steps=700,
+        core="none",
+        learning_rate=0.03,
+        normalize_rewards=False,
+        **TD,
+        **settings,
     )
     outputs, actions = walk_the_chain(tmp_path)
     np.testing.assert_allclose(outputs[head][0].detach(), [[0.1, 0.81], [0.1, 0.9], [0.1, 1]], atol=0.05)

@@ -92,7 +92,7 @@ def test_training_needs_no_nle(nethack_store, tmp_path):
     script = f"""
 import sys, undercroft
 sys.modules["nle"] = None
-print(undercroft.train("bc", data={str(nethack_store)!r}, out={str(tmp_path)!r}, update_steps=2, eval_every=0).step)
+print(undercroft.train("bc", data={str(nethack_store)!r}, out={str(tmp_path)!r}, update_steps=2).step)
 """
     assert run_python(script) == "2\n"
 

@@ -101,7 +101,9 @@ def test_data_is_prepared_once_failures_are_tried_again_and_none_stops_the_other
 
 
 def test_on_ray_a_run_outlives_its_node(tmp_path, recall_store):
-    spec = write_spec(tmp_path, recall_store, settings={"update_steps": 900, "checkpoint_every": 100})
+    spec = write_spec(
+        tmp_path, recall_store, settings={"update_steps": 400, "checkpoint_every": 20, "batch_size": 4}
+    )
     environment = os.environ | {"HOME": str(tmp_path), "RAY_USAGE_STATS_ENABLED": "0"}
     environment |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # which, on Linux too, keeps Ray to loopback
     script = [sys.executable, Path(__file__).with_name("two_nodes.py"), spec, tmp_path / "out"]
@@ -118,4 +120,4 @@ def test_on_ray_a_run_outlives_its_node(tmp_path, recall_store):
     first, resumed = (
         entry["from_step"] for entry in json.loads(Path(run["path"], "system.json").read_text())
     )
-    assert first == 0 < resumed < 900
+    assert first == 0 < resumed < 400

@@ -55,7 +55,7 @@ def test_the_same_call_on_a_finished_run_changes_nothing(tmp_path, recall_run, r
 
 def test_a_change_that_alters_the_result_is_refused_by_name(tmp_path, nethack_run, nethack_store):
     settings = {"out": nethack_run, "update_steps": 30, "batch_size": 8, "eval_every": 0}
-    with pytest.raises(UndercroftError, match=r"learning_rate was 0\.002 and is now 0\.1"):
+    with pytest.raises(UndercroftError, match=r"learning_rate was 0\.003 and is now 0\.1"):
         undercroft.train("bc", data=nethack_store, learning_rate=0.1, **settings)
     with pytest.raises(UndercroftError, match="the data was 4 games"):
         undercroft.train("bc", data=make_store(tmp_path / "other.store", (9,)), **settings)

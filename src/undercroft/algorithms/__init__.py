@@ -2,9 +2,9 @@
 
 from undercroft.algorithms.base import Algorithm, Batch, Losses, TDBatch, TDConfig
 from undercroft.nn.encoder import Encoder
-from undercroft.nn.heads import pick
+from undercroft.nn.heads import by_head, pick
 from undercroft.nn.network import Outputs
-from undercroft.system.settings import adjustable, check_ranges
+from undercroft.system.settings import adjustable, check_limits, check_ranges
 
 __all__ = [
     "Algorithm",
@@ -15,6 +15,8 @@ __all__ = [
     "TDBatch",
     "TDConfig",
     "adjustable",
+    "by_head",
+    "check_limits",
     "check_ranges",
     "pick",
 ]

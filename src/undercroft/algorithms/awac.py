@@ -27,10 +27,9 @@ class AWACConfig(TDConfig):
 
 
 def awac_loss(batch: TDBatch, next_actions: Tensor, config: AWACConfig) -> Losses:
-    every_q, log_policy = (
-        batch.outputs["q"],
-        batch.outputs["policy"].log_softmax(-1),
-    )  # [batch, time, actions]
+    # [batch, time, actions].
+    every_q = batch.outputs["q"]
+    log_policy = batch.outputs["policy"].log_softmax(-1)
     q = pick(every_q, batch.actions)
     td_error = batch.td_error(q, pick(batch.next_target_outputs["q"], next_actions))
 

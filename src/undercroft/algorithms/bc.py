@@ -13,8 +13,7 @@ from math import log
 import torch
 from torch import Tensor, nn
 
-from undercroft.algorithms import Algorithm, Batch, Losses, Outputs, check_ranges, pick
-from undercroft.nn.heads import by_head
+from undercroft.algorithms import Algorithm, Batch, Losses, Outputs, by_head, check_ranges, pick
 
 
 @dataclass(frozen=True)
@@ -42,9 +41,8 @@ def bc_loss(
         divergence = -pick(log_policy, taken)
         if smoothing:
             spread = smoothing / options
-            entropy = -(1 - smoothing + spread) * log(1 - smoothing + spread) - (options - 1) * spread * log(
-                spread
-            )
+            peak = 1 - smoothing + spread
+            entropy = -peak * log(peak) - (options - 1) * spread * log(spread)
             divergence = (1 - smoothing) * divergence - spread * log_policy.sum(-1) - entropy
         loss = loss + (divergence if weights is None else divergence * weights[first + taken])
         first += options

@@ -18,10 +18,10 @@ from undercroft.algorithms import (
     TDBatch,
     TDConfig,
     adjustable,
+    check_limits,
     check_ranges,
     pick,
 )
-from undercroft.system.settings import check_limits
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ COMMANDS = {
     "data info": "Show what a store holds",
     "data verify": "Check every checksum of a store",
     "data subset": "Make a store of some of another's games",
-    "data export": "Write a store as Katakomba's HDF5 or as a Minari dataset",
+    "data export": "Write a store in Katakomba's, MineRL's or Minari's format",
     "record": "Save a policy's games as a store",
     "train": "Train an agent, or resume its training",
     "eval": "Score an agent on seeded games",

@@ -8,7 +8,7 @@ from tyro.conf import FlagCreatePairsOff, OmitArgPrefixes, arg
 
 from undercroft.cli.parsing import Command, Printing, Switch
 from undercroft.errors import require
-from undercroft.evaluation.evaluate import PlayOptions
+from undercroft.evaluation.options import PlayOptions
 from undercroft.game import game_names, load_game
 from undercroft.system.settings import field_names
 

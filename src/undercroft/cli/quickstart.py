@@ -16,7 +16,7 @@ class Quickstart(Printing):
     game: str = DEFAULT_GAME
     """nethack or minecraft."""
     scale: float = 1.0
-    """Multiplies the number of games and the training time."""
+    """Multiplies the number of games and the training time. Below 1 it shortens the games too."""
 
 
 def main(arguments: Sequence[str]) -> None:

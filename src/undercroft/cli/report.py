@@ -31,9 +31,10 @@ class Report(Printing):
 
 def main(arguments: Sequence[str]) -> None:
     options = dict(vars(parse(Report, "report", arguments)))
+    # After parsing, so that --help does not wait for matplotlib.
     from undercroft.report.build import (
         make_report,
-    )  # after parsing, so that --help does not wait for matplotlib
+    )
 
     as_json = options.pop("json")
     summary = make_report(**options)

@@ -113,6 +113,10 @@ class Dataset:
         view._numbers = [self._numbers[index] for index in indices]
         return view
 
+    def in_mode(self, mode: Mode) -> "Dataset":
+        """The same episodes, opened anew."""
+        return Dataset(Store(self.path), mode, self._numbers)
+
     def close(self, clear_cache: bool = True) -> None:
         """Release the data. A memmap cache is removed too, unless another dataset is using it."""
         if isinstance(self._reader, Unpacked):

@@ -84,9 +84,8 @@ def run_import(plan: ImportPlan, game: str, out: Path, workers: int | None = Non
         written = done = 0
         for index, result in run_jobs(jobs, workers or usable_cores()):
             crashed = isinstance(result, WorkerDiedError)
-            if (
-                crashed and str(result) == "SIGKILL"
-            ):  # no fault of the recording's, so it must not be left out
+            # No fault of the recording's, so it must not be left out.
+            if crashed and str(result) == "SIGKILL":
                 name = plan.recordings[index].name
                 raise UndercroftError(
                     f"The worker for {name} was killed, perhaps for memory. Use fewer --workers."

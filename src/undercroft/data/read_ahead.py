@@ -1,7 +1,6 @@
 """Reading a stream's spans in order, while threads decode the chunks that come next."""
 
 import bisect
-import itertools
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 
@@ -25,7 +24,7 @@ class ReadAhead:
         self, dataset: Dataset, names: tuple[str, ...], stream: Stream, first: int, ahead: int
     ) -> None:
         self._dataset, self._names, self._stream = dataset, names, stream
-        self._bounds = [[0, *itertools.accumulate(c.steps for c in e.chunks)] for e in dataset.episodes]
+        self._bounds = [episode.chunk_starts for episode in dataset.episodes]
         self._threads = ThreadPoolExecutor(min(usable_cores(), _MAX_THREADS), "decode")
         self._chunks: dict[Span, tuple[Future[Arrays], int]] = {}
         self._coming = deque(self._order(number) for number in range(first, first + ahead))

@@ -46,10 +46,8 @@ class ReplayBuffer:
         self._batch_size, self._seed, self._chances = batch_size, seed, chances
         # A buffer larger than the data would only hold copies.
         self._capacity = min(capacity, max(batch_size, len(groups) * dataset.steps))
-        needed, free = (
-            self._capacity * sum(dataset.fields[n].step_bytes for n in self._names),
-            available_memory(),
-        )
+        needed = self._capacity * sum(dataset.fields[n].step_bytes for n in self._names)
+        free = available_memory()
         require(
             needed <= free,
             f"A buffer of {self._capacity:,} steps needs {format_bytes(needed)}, and {format_bytes(free)} of "

@@ -1,5 +1,6 @@
 """What a store says about its contents: fields, episodes and chunks."""
 
+import itertools
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -54,10 +55,15 @@ class Episode:
     """How it ended, in the game's own words, or `cut`."""
     metadata: dict[str, Any]
     digest: str
-    """SHA-256 of the arrays before compression."""
+    """SHA-256 of its sections as their codecs pack them, before zstd."""
     chunks: tuple[Chunk, ...]
     final: Chunk | None = None
     """The observation after the last action, where the source had one."""
+
+    @property
+    def chunk_starts(self) -> list[int]:
+        """The step at which each chunk begins, and then the number of steps."""
+        return list(itertools.accumulate((chunk.steps for chunk in self.chunks), initial=0))
 
     @property
     def all_chunks(self) -> tuple[Chunk, ...]:

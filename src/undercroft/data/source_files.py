@@ -1,5 +1,6 @@
 """The files that an import reads, alike whether they lie in folders or in zips."""
 
+import os
 import shutil
 import tempfile
 import zipfile
@@ -62,3 +63,16 @@ def list_files(root: Path, paths: Iterable[Path]) -> list[SourceFile]:
             raise DamagedError(f"{path} is not a whole zip ({error}). Download it again.") from error
         files += [SourceFile(name.parent / m.filename, m.file_size, path, m.filename) for m in members]
     return [file for file in files if not file.name.name.startswith("._")]  # macOS adds these to zips
+
+
+def files_under(folder: Path) -> list[Path]:
+    """Every file at any depth, sorted. Linked folders are followed, each once."""
+    files, visited = [], set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        folders.sort()
+        if (real := os.path.realpath(parent)) in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        files += [Path(parent, name) for name in names]
+    return sorted(path for path in files if path.is_file())

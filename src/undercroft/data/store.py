@@ -2,7 +2,6 @@
 
 import bisect
 import hashlib
-import itertools
 import json
 import weakref
 from collections.abc import Iterable, Iterator
@@ -31,7 +30,7 @@ class Store:
                     f"{path} uses the codec {field.codec!r}. Upgrade Undercroft to read it."
                 )
         self._sections = sections(index.fields)
-        self._starts = [[0, *itertools.accumulate(c.steps for c in e.chunks)] for e in self.episodes]
+        self._starts = [episode.chunk_starts for episode in self.episodes]
         # Batch rows that are in the same chunk share one decoded copy.
         self._in_use: weakref.WeakValueDictionary[object, Block] = weakref.WeakValueDictionary()
 
@@ -83,6 +82,6 @@ class Store:
 
 
 def fingerprint(episodes: Iterable[Episode]) -> str:
-    """Names the data itself: the same for the same episodes, wherever and however they are kept."""
+    """Names the data itself: the same for the same episodes, wherever they are kept."""
     contents = [(episode.digest, episode.terminal) for episode in episodes]
     return hashlib.sha256(json.dumps(contents).encode()).hexdigest()

@@ -70,10 +70,9 @@ def to_rgb(frames: Sequence[Any], shape: tuple[int, ...]) -> np.ndarray:
 def _decode(extradata: bytes, packets: Sequence[bytes], shape: tuple[int, ...]) -> list[Any]:
     av = load_av()
     decoder = av.CodecContext.create("h264", "r")
-    decoder.extradata, decoder.thread_count = (
-        extradata,
-        1,
-    )  # such small pictures are slower on several threads
+    # Such small pictures are slower on several threads.
+    decoder.extradata = extradata
+    decoder.thread_count = 1
     decoder.options = {"err_detect": "explode", "max_pixels": str((shape[0] + 64) * (shape[1] + 64))}
     try:
         return [frame for packet in (*map(av.Packet, packets), None) for frame in decoder.decode(packet)]

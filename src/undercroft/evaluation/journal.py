@@ -26,9 +26,8 @@ class Journal:
         if self._path is not None:
             with suppress(OSError):
                 self._path.parent.mkdir(exist_ok=True)
-                with self._path.open(
-                    "ab"
-                ) as file:  # the line break comes first, to end any that a kill cut short
+                # The line break comes first, to end any that a kill cut short.
+                with self._path.open("ab") as file:
                     file.write(b"\n%d %s" % (zlib.crc32(entry), entry))
 
     def discard(self) -> None:

@@ -55,11 +55,10 @@ class NetworkPlayers:
                 array[seat] = observation[name]
         playing, waits = np.zeros(NETWORK_SEATS, bool), self._state.waits
         playing[list(observations)] = True
-        waits = np.where(
-            playing, waits, self._game.action_repeat
-        )  # so that an empty seat never makes the network run
-        actions, self._state = self._policy._act(
-            self._batch, replace(self._state, waits=waits), self._generators
+        # So that an empty seat never makes the network run.
+        waits = np.where(playing, waits, self._game.action_repeat)
+        actions, self._state = self._policy.act_batch(
+            self._batch, replace(self._state, waits=waits), self._generators, in_place=True
         )
         if not waits.all() and (feasible := self._game.feasible_rare_actions(self._batch)) is not None:
             assert self._state.probabilities is not None

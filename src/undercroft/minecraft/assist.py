@@ -5,13 +5,20 @@ from collections.abc import Mapping
 import numpy as np
 
 from undercroft.minecraft.actions import HEAD, choose
-from undercroft.minecraft.crafting import STATIONS, best_pickaxe, better_pickaxe, can_make
+from undercroft.minecraft.crafting import (
+    SPARE_LOGS,
+    STATIONS,
+    best_pickaxe,
+    better_pickaxe,
+    can_make,
+    stock_to_make,
+)
 from undercroft.minecraft.names import HELD, ITEMS
 
 _PATIENCE_TICKS = 40
 """How long a station that was just placed is taken to be at hand."""
-_SPARE_LOGS, _WAIT_FOR_WOOD_TICKS = 3, 1200
-"""With a pickaxe an agent goes underground, where it needs more tables and sticks, and finds no wood."""
+_WAIT_FOR_WOOD_TICKS = 1200
+"""How long the first pickaxe is held back for spare logs, since an agent that has one goes underground."""
 
 
 class Assist:
@@ -47,18 +54,14 @@ class Assist:
                 return commands  # so that the materials are not made into something else meanwhile
             if counts[STATIONS[command]]:
                 return commands | {"place": STATIONS[command]}
-        if counts["log"] and counts["planks"] < 4:
-            commands["craft"] = "planks"
-        elif counts["stick"] < 2 and can_make("craft", "stick", counts):
-            commands["craft"] = "stick"
-        elif not counts["crafting_table"] and can_make("craft", "crafting_table", counts):
-            commands["craft"] = "crafting_table"
+        if stock := stock_to_make(counts):
+            commands["craft"] = stock
         return commands
 
     def _job(self, counts: Mapping[str, int]) -> tuple[str, str] | None:
         if pickaxe := better_pickaxe(counts):
             self._waited += 1
-            short_of_wood = pickaxe == "wooden_pickaxe" and counts["log"] < _SPARE_LOGS
+            short_of_wood = pickaxe == "wooden_pickaxe" and counts["log"] < SPARE_LOGS
             if not short_of_wood or self._waited > _WAIT_FOR_WOOD_TICKS or self._at_hand("crafting_table"):
                 return "nearbyCraft", pickaxe
         # A station is seldom picked up again, so none is put down before there is iron for a pickaxe.

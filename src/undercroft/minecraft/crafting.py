@@ -29,6 +29,9 @@ RECIPES: dict[str, dict[str, Recipe]] = {
 STATIONS = {"nearbyCraft": "crafting_table", "nearbySmelt": "furnace"}
 PICKAXES = ("wooden_pickaxe", "stone_pickaxe", "iron_pickaxe")
 
+SPARE_LOGS = 3
+"""Enough for the tables and sticks that are needed underground, where there is no wood."""
+
 REWARDS = {
     "log": 1,
     "planks": 2,
@@ -61,4 +64,15 @@ def better_pickaxe(counts: Mapping[str, int]) -> str | None:
             return None
         if can_make("nearbyCraft", name, counts):
             return name
+    return None
+
+
+def stock_to_make(counts: Mapping[str, int]) -> str | None:
+    """What to craft so as to have planks, sticks and a table ready."""
+    if counts["log"] and counts["planks"] < 4:
+        return "planks"
+    if counts["stick"] < 2 and can_make("craft", "stick", counts):
+        return "stick"
+    if not counts["crafting_table"] and can_make("craft", "crafting_table", counts):
+        return "crafting_table"
     return None

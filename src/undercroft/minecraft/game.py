@@ -39,6 +39,7 @@ class Minecraft(Game):
     observations = OBSERVATIONS
     action_heads = actions.HEADS
     action_repeat = 4
+    presets = PRESETS
     default_task = SANDBOX
     milestones = tuple(REWARDS)
 
@@ -92,11 +93,6 @@ class Minecraft(Game):
         from undercroft.minecraft.minerl.exporter import write_minerl
 
         return {"minerl": write_minerl}
-
-    def preset(self, name: str, algorithm: str) -> dict[str, Any]:
-        if name not in PRESETS:
-            raise unknown("preset", name, PRESETS)
-        return dict(PRESETS[name])
 
     def make_encoder(self, name: str, config: Any) -> Encoder:
         from undercroft.minecraft.encoders.glance import Glance

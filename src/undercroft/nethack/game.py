@@ -14,7 +14,7 @@ from undercroft.game import ActionHead, Game, PublishedData, ScriptedPlayer
 from undercroft.nethack import xlog
 from undercroft.nethack.fields import KATAKOMBA_FIELDS, OBSERVATIONS
 from undercroft.nethack.keys import KEYS, key_name
-from undercroft.nethack.presets import preset
+from undercroft.nethack.presets import PRESETS
 from undercroft.nethack.tasks import MAX_STEPS, NO_PROGRESS_STEPS, TASKS, task_name
 from undercroft.system.settings import check_ranges
 
@@ -51,6 +51,7 @@ class NetHack(Game):
     fields = KATAKOMBA_FIELDS
     observations = OBSERVATIONS
     action_heads = (ActionHead("key", tuple(map(key_name, KEYS))),)
+    presets = PRESETS
     default_task = "mon-hum-neu"
     categories = ("base", "extended", "complete")
     metrics = ("depth", "experience_level", "turns")
@@ -98,9 +99,6 @@ class NetHack(Game):
         from undercroft.nethack.importers.detect import plan_import
 
         return plan_import(source, lambda: self.tasks(tasks))
-
-    def preset(self, name: str, algorithm: str) -> dict[str, Any]:
-        return preset(name, algorithm)
 
     def make_encoder(self, name: str, config: Any) -> Encoder:
         from undercroft.nethack.encoders.cells import CellEncoder

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from undercroft.errors import unknown
-
 _SMALL = {
     "encoder": "notebook",
     "core": "none",
@@ -37,7 +35,6 @@ _LARGE = _SMALL | {
     "rnn_layers": 2,
     "batch_size": 256,
     "seq_len": 64,
-    "jump_chance": 0.1,
     "start_within": None,
     "learning_rate": 1e-3,
     "warmup_steps": 500,
@@ -61,10 +58,4 @@ _PAPER = {
     "eval_episodes": 50,
     "checkpoint_every": 10_000,
 }
-_PRESETS: dict[str, dict[str, Any]] = {"small": _SMALL, "large": _LARGE, "paper": _PAPER}
-
-
-def preset(name: str, algorithm: str) -> dict[str, Any]:
-    if name not in _PRESETS:
-        raise unknown("preset", name, _PRESETS)
-    return dict(_PRESETS[name])
+PRESETS: dict[str, dict[str, Any]] = {"small": _SMALL, "large": _LARGE, "paper": _PAPER}

@@ -41,7 +41,7 @@ class Network(nn.Module):
         if trunk_dim:
             self.trunk = nn.Sequential(nn.Linear(width, trunk_dim), nn.LayerNorm(trunk_dim), nn.ReLU())
         self.core = make_core(trunk_dim or width)
-        # With no core the path round it is a mere copy, which only the older encoders' runs have.
+        # The heads also read the trunk. With no core that is a copy, which an encoder that scores actions spares.
         self._skips = bool(trunk_dim and (self.core.state_size or not encoder.scores_actions))
         self.heads = nn.ModuleDict(make_heads(self.core.width + trunk_dim * self._skips))
         scored = [

@@ -39,9 +39,8 @@ def _images(reel: Reel, steps: Iterable[int]) -> Iterator[Image.Image]:
         frame = reel.frame(step)
         scene, lines = Image.fromarray(reel.game.draw(frame.observation)), captions(reel, frame)
         size = (scene.width, scene.height + _LINE_PIXELS * len(lines) + 6)
-        image = Image.new(
-            "RGB", (size[0] + size[0] % 2, size[1] + size[1] % 2), "#303030"
-        )  # H.264 needs even sides
+        # H.264 needs even sides.
+        image = Image.new("RGB", (size[0] + size[0] % 2, size[1] + size[1] % 2), "#303030")
         image.paste(scene)
         for number, line in enumerate(lines):
             ImageDraw.Draw(image).text((4, scene.height + 4 + _LINE_PIXELS * number), line, "white", font)

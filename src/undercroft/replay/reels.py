@@ -113,9 +113,8 @@ def captions(reel: Reel, frame: Frame) -> list[str]:
     lines = [f"step {frame.step}{length}  score {frame.score:g}  action: {' '.join(taken) or 'none'}{ending}"]
     if frame.probabilities is not None:
         likeliest = [n for n in np.argsort(-frame.probabilities, kind="stable") if n not in idle][:_LIKELIEST]
-        likeliest = [
-            n for n in likeliest if not idle or frame.probabilities[n] >= 0.01
-        ]  # their names are long
+        # Their names are long.
+        likeliest = [n for n in likeliest if not idle or frame.probabilities[n] >= 0.01]
         lines.append(
             "likeliest: " + "   ".join(f"{names[n]} {frame.probabilities[n]:.0%}" for n in likeliest)
         )

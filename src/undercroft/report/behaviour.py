@@ -51,20 +51,12 @@ def _action_shares(sources: Groups) -> dict[str, dict[str, float]]:
                 datasets.setdefault(outing.data, (name, outing))
     shares = {}
     for name, outing in datasets.values():
-        if (rules := game_of_task(outing.games[0]["task"])) and len(outing.action_counts) == len(
-            rules.action_names
-        ):
-            steps = sum(outing.action_counts) / len(rules.action_heads)
-            label = (
-                "data"
-                if len(datasets) == 1
-                else name
-                if name not in shares
-                else f"{name}, {outing.source.name}"
-            )
-            shares[label] = {
-                a: n / steps for a, n in zip(rules.action_names, outing.action_counts, strict=True)
-            }
+        rules, counts = game_of_task(outing.games[0]["task"]), outing.action_counts
+        if rules and len(counts) == len(rules.action_names):
+            steps = sum(counts) / len(rules.action_heads)
+            label = f"{name}, {outing.source.name}" if name in shares else name
+            by_action = {action: n / steps for action, n in zip(rules.action_names, counts, strict=True)}
+            shares["data" if len(datasets) == 1 else label] = by_action
     return shares
 
 

@@ -12,6 +12,7 @@ from undercroft.report.analysis import Analysis, Comparison, Method, analyse
 from undercroft.report.inputs import read_inputs
 from undercroft.report.metrics import Metric
 from undercroft.report.page import PAGE, write_page
+from undercroft.report.variation import CHECKPOINT_KEYS, RUN_KEYS
 from undercroft.report.verdict import verdict
 from undercroft.stats import Estimate, WelchTest
 from undercroft.stats.samples import Resample
@@ -92,10 +93,8 @@ def _summary(analysis: Analysis) -> dict[str, Any]:
         },
         "t_tests": _tests(("task", "a", "b"), analysis.t_tests),
         **vars(analysis.behaviour),
-        "run_t_tests": _tests(("algorithm", "seed", "other_seed"), analysis.variation.runs),
-        "checkpoint_t_tests": _tests(
-            ("algorithm", "seed", "update", "earlier_update"), analysis.variation.checkpoints
-        ),
+        "run_t_tests": _tests(RUN_KEYS, analysis.variation.runs),
+        "checkpoint_t_tests": _tests(CHECKPOINT_KEYS, analysis.variation.checkpoints),
         "seed_gaps": _tests(
             ("algorithm", "task", "seen", "fresh"), {gap[:-1]: gap.test for gap in analysis.seed_gaps}
         ),

@@ -8,7 +8,7 @@ import numpy as np
 from undercroft.report.analysis import Analysis
 from undercroft.report.behaviour import Behaviour
 from undercroft.report.table import Table, interval, number
-from undercroft.report.variation import Variation
+from undercroft.report.variation import CHECKPOINT_KEYS, RUN_KEYS, Variation
 from undercroft.stats import WelchTest
 
 
@@ -30,13 +30,13 @@ def detail_tables(analysis: Analysis) -> list[Table]:
         _tests(
             "checkpoint_t_tests",
             f"Each checkpoint's mean minus that of the one before, {uncorrected}",
-            ("algorithm", "seed", "update", "earlier_update"),
+            CHECKPOINT_KEYS,
             variation.checkpoints,
         ),
         _tests(
             "run_t_tests",
             f"One run's mean minus that of another with the same settings, {uncorrected}",
-            ("algorithm", "seed", "other_seed"),
+            RUN_KEYS,
             variation.runs,
         ),
         _late_loss(variation),

@@ -13,6 +13,9 @@ from undercroft.errors import UndercroftError
 from undercroft.report.metrics import Groups, Metric, records
 from undercroft.report.outing import Outing
 
+RUN_KEYS = ("algorithm", "seed", "other_seed")
+CHECKPOINT_KEYS = ("algorithm", "seed", "update", "earlier_update")
+
 _MOST_RUNS_TO_PAIR = 10
 
 

@@ -52,9 +52,8 @@ class PolicyState:
 
 
 def _copied(notes: np.ndarray | None) -> np.ndarray | None:
-    return (
-        None if notes is None else notes.view(np.uint8).copy().view(notes.dtype)
-    )  # or NumPy goes field by field
+    # Or NumPy goes field by field.
+    return None if notes is None else notes.view(np.uint8).copy().view(notes.dtype)
 
 
 class Policy:
@@ -92,33 +91,19 @@ class Policy:
         observations: Mapping[str, np.ndarray],
         state: PolicyState,
         generators: Sequence[np.random.Generator] | None = None,
+        *,
+        in_place: bool = False,
     ) -> tuple[np.ndarray, PolicyState]:
-        """The same for `[games, ...]` observations. `generators` gives each game its own random numbers."""
-        return self._act(observations, replace(state, notes=_copied(state.notes)), generators)
+        """The same for `[games, ...]` observations. `generators` gives each game its own random numbers.
 
-    def logits(
-        self, observations: Mapping[str, np.ndarray], state: PolicyState
-    ) -> tuple[Tensor, PolicyState]:
-        """One differentiable step: the logits `[games, actions]`, and the next state but for its `after`."""
-        state = replace(state, notes=_copied(state.notes))
-        logits, memory = self._think(observations, state)
-        return logits, replace(state, memory=memory)
-
-    # These two write in the state's notes, which spares an evaluation a copy of them at every step.
-
-    def _act(
-        self,
-        observations: Mapping[str, np.ndarray],
-        state: PolicyState,
-        generators: Sequence[np.random.Generator] | None,
-    ) -> tuple[np.ndarray, PolicyState]:
+        `in_place` is quicker, and uses up `state`.
+        """
+        state = state if in_place else replace(state, notes=_copied(state.notes))
         choosing = np.zeros(len(state.previous_actions), int) == state.waits
         waits = np.where(choosing, self._agent.game.action_repeat, state.waits) - 1
-        actions, memory, probabilities = (
-            self._controls.held(state.previous_actions),
-            state.memory,
-            state.probabilities,
-        )
+        actions = self._controls.held(state.previous_actions)
+        memory = state.memory
+        probabilities = state.probabilities
         if self._remembers or choosing.any():  # a memory must see every step, as it did in training
             with torch.no_grad():
                 logits, memory = self._think(observations, state)
@@ -131,7 +116,19 @@ class Policy:
             probabilities[choosing] = fresh
         return actions, PolicyState(memory, actions, probabilities, waits, state.notes)
 
+    def logits(
+        self, observations: Mapping[str, np.ndarray], state: PolicyState
+    ) -> tuple[Tensor, PolicyState]:
+        """One differentiable step: the logits `[games, actions]`, and the next state.
+
+        Give that state the actions taken, by its `after`.
+        """
+        state = replace(state, notes=_copied(state.notes))
+        logits, memory = self._think(observations, state)
+        return logits, replace(state, memory=memory)
+
     def _think(self, observations: Mapping[str, np.ndarray], state: PolicyState) -> tuple[Tensor, Tensor]:
+        """The logits and the next memory. It writes in the state's notes."""
         arrays = {name: np.ascontiguousarray(observations[name], kind) for name, kind in self._types.items()}
         device, games = state.memory.device, len(state.previous_actions)
         if self._reader is not None and state.notes is not None:

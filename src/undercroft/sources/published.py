@@ -30,11 +30,7 @@ def list_data(game: str = DEFAULT_GAME) -> list[dict[str, Any]]:
             "steps": data.steps,
             "download_bytes": data.bytes,
             "reference_score": rules.reference_score(task),
-            "path": str(data.local_copy)
-            if _has_local_copy(data)
-            else str(store)
-            if (store := _store_path(data)).exists()
-            else None,
+            "path": _path_here(data),
         }
         for task, data in rules.published_data().items()
     ]
@@ -98,6 +94,12 @@ def _task_store(game: Game, task: str) -> Path:
                 raise
         shutil.rmtree(store.with_suffix(".download"), ignore_errors=True)
     return store
+
+
+def _path_here(data: PublishedData) -> str | None:
+    if _has_local_copy(data):
+        return str(data.local_copy)
+    return str(_store_path(data)) if _store_path(data).exists() else None
 
 
 def _has_local_copy(data: PublishedData) -> bool:

@@ -24,10 +24,8 @@ def summarise(sample: Sample, order: np.ndarray, gap_to: float, rows: int, state
         gap = 0.0
         for task in range(tasks):
             mean = 0.0
-            first, stop = (
-                sample.run_starts[sample.task_starts[task]],
-                sample.run_starts[sample.task_starts[task + 1]],
-            )
+            first = sample.run_starts[sample.task_starts[task]]
+            stop = sample.run_starts[sample.task_starts[task + 1]]
             for game in range(np.uint64(first), np.uint64(stop)):
                 mean += weights[game] * sample.scores[game]
                 gap += weights[game] * max(gap_to - sample.scores[game], 0.0)
@@ -93,10 +91,8 @@ def _weigh(sample: Sample, redraw: bool, state: np.ndarray, weights: np.ndarray)
         for place in range(runs):
             counter, bits = _split_mix(counter)
             run = first_run + (np.int64(_below(bits, np.uint64(runs))) if redraw else place)
-            first, games = (
-                np.uint64(sample.run_starts[run]),
-                sample.run_starts[run + 1] - sample.run_starts[run],
-            )
+            first = np.uint64(sample.run_starts[run])
+            games = sample.run_starts[run + 1] - sample.run_starts[run]
             share = 1 / (runs * games)
             for draw in range(games):
                 if draw % 2:

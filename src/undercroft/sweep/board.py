@@ -1,8 +1,7 @@
-"""Where each job stands, and showing it: a live table on a terminal, and a line for each change elsewhere."""
+"""Where each job stands, and the live table that shows it."""
 
 import json
 import os
-import time
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
@@ -37,9 +36,9 @@ class Entry:
 
 def status_table(entries: list[Entry]) -> Table:
     runs = Counter(entry.state for entry in entries if isinstance(entry.job, RunJob))
-    title = f"{runs['finished']} of {runs.total()} runs finished" + f", {runs['failed']} failed" * bool(
-        runs["failed"]
-    )
+    title = f"{runs['finished']} of {runs.total()} runs finished"
+    if runs["failed"]:
+        title += f", {runs['failed']} failed"
     table = Table(
         "job", "state", "update", "loss", "score", title=title, box=box.SIMPLE_HEAD, title_justify="left"
     )
@@ -55,10 +54,6 @@ def status_table(entries: list[Entry]) -> Table:
             Text(entry.job.name), state, *(format(latest[k], f) if k in latest else "" for k, f in figures)
         )
     return table
-
-
-def is_due(entry: Entry) -> bool:
-    return entry.state == "waiting" and entry.not_before <= time.monotonic()
 
 
 def _latest_metrics(run: Path) -> dict[str, Any]:

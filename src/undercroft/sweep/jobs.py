@@ -14,6 +14,8 @@ from undercroft.sources.opening import open_dataset
 from undercroft.sources.published import published_store
 from undercroft.system.files import read_json, write_json
 
+ALL_CHECKPOINTS = "all"
+
 _RECEIPT = "sweep-receipt.json"
 _LOCK_SECONDS = 180
 
@@ -62,7 +64,7 @@ class RunJob:
         if run.exists():  # an earlier try may still be saving, and a dead NFS client's lock lasts about 90 s
             with run.claimed(patience=_LOCK_SECONDS):
                 pass
-        arguments = device | {"eval_processes": cpus} | self.arguments
+        arguments: dict[str, Any] = device | {"eval_processes": cpus} | self.arguments
         train(self.algorithm, out=self.folder, data=self.data.source, character=self.data.tasks, **arguments)
         for options in self.evaluations:
             for step in _checkpoints(run, options.get("checkpoint")):
@@ -71,7 +73,8 @@ class RunJob:
                     name := _digest(find_checkpoint(run, step).digest, sorted(chosen.items()))
                 ) not in self._done():
                     # The code in the run folder is a copy of what the spec names.
-                    evaluate(self.folder, **device | {"workers": cpus, "trust_code": True} | chosen)
+                    arguments = device | {"workers": cpus, "trust_code": True} | chosen
+                    evaluate(self.folder, **arguments)
                     self._record(name)
         self._record(self._order())
 
@@ -97,7 +100,7 @@ class RunJob:
 
 def _checkpoints(run: RunFolder, wanted: int | str | None) -> list[Any]:
     """`all` leaves out those that only an interruption saved."""
-    if wanted != "all":
+    if wanted != ALL_CHECKPOINTS:
         return [wanted]
     steps, period = checkpoint_steps(run), run.read_spec().settings["checkpoint_every"]
     return [step for step in steps if step % period == 0 or step == steps[-1]]

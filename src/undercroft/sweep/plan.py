@@ -9,18 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from undercroft.errors import require, unknown
-from undercroft.evaluation.evaluate import PlayOptions, check_option_names, check_options
+from undercroft.evaluation.options import PlayOptions, check_option_names, check_options
 from undercroft.game import Game, game_of_tasks, load_game
 from undercroft.runs.agent import build_agent
 from undercroft.runs.config import TrainConfig
 from undercroft.runs.folder import RunSpec
 from undercroft.sources.opening import game_of
-from undercroft.sweep.jobs import DataJob, RunJob
+from undercroft.sweep.jobs import ALL_CHECKPOINTS, DataJob, RunJob
 from undercroft.sweep.spec import Spec
 from undercroft.system.settings import fill
 from undercroft.training.recipe import Recipe, make_recipe
 
-_ALL_CHECKPOINTS = "all"
 _MOST_COMBINATIONS = 10_000
 
 
@@ -116,7 +115,7 @@ def _data_job(spec: Spec, game: Game, tasks: tuple[str, ...]) -> DataJob:
 def _evaluations(spec: Spec, game: Game) -> tuple[dict[str, Any], ...]:
     checked = []
     for evaluation in spec.evaluations:
-        every = str(evaluation.get("checkpoint")).lower() == _ALL_CHECKPOINTS
+        every = str(evaluation.get("checkpoint")).lower() == ALL_CHECKPOINTS
         given = {name: value for name, value in evaluation.items() if not (every and name == "checkpoint")}
         check_option_names(given, game)
         options, own = fill(PlayOptions, given), fill(game.PlayConfig, given)
@@ -125,7 +124,7 @@ def _evaluations(spec: Spec, game: Game) -> tuple[dict[str, Any], ...]:
         game.for_play(own).tasks_to_play(game.tasks(options.character), ())
         typed = vars(options) | vars(own)
         checked.append(
-            {name: typed[name] for name in given} | ({"checkpoint": _ALL_CHECKPOINTS} if every else {})
+            {name: typed[name] for name in given} | ({"checkpoint": ALL_CHECKPOINTS} if every else {})
         )
     return tuple(checked)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from undercroft.errors import UndercroftError
 from undercroft.sweep.jobs import Job
-from undercroft.system.workers import THREAD_LIMITS, Worker, WorkerDiedError
+from undercroft.system.workers import THREAD_LIMITS, Worker, WorkerDiedError, WorkerFailedError
 
 SAVING_SECONDS = 60.0
 """How long a run that is told to stop has to save a checkpoint."""
@@ -32,13 +32,15 @@ def outcome(worker: Worker, order: Order) -> str | None:
     """What went wrong, if anything. The log gets it too."""
     try:
         return worker.receive()
-    except (UndercroftError, OSError, RuntimeError) as error:
-        failure = str(error)
+    except (UndercroftError, OSError) as error:
+        failure = in_full = str(error)
+    except WorkerFailedError as error:
+        failure, in_full = str(error).strip().splitlines()[-1], str(error)
     except WorkerDiedError as death:
-        failure = f"Its process died ({death})."
+        failure = in_full = f"Its process died ({death})."
     with suppress(OSError), order.log.open("a") as log:
-        print(f"error: {failure}", file=log)
-    return failure.strip().splitlines()[-1] if failure.startswith("A worker failed") else failure
+        print(f"error: {in_full}", file=log)
+    return failure
 
 
 def _work(connection: Connection, order: Order) -> None:

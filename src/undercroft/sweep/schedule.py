@@ -7,7 +7,7 @@ from typing import Protocol
 
 from undercroft.runs.checkpoints import checkpoint_steps
 from undercroft.runs.folder import RunFolder
-from undercroft.sweep.board import Entry, is_due, status_table
+from undercroft.sweep.board import Entry, status_table
 from undercroft.sweep.jobs import DataJob, RunJob
 from undercroft.sweep.process import Order
 from undercroft.sweep.spec import Options
@@ -59,10 +59,12 @@ class Schedule:
         """Runs go first, so that no dataset is fetched long before there is room for its runs."""
         options = self._options
         runs = [
-            e for e in self.runs.values() if isinstance(e.job, RunJob) and is_due(e) and self._has_data(e.job)
+            e
+            for e in self.runs.values()
+            if isinstance(e.job, RunJob) and _is_due(e) and self._has_data(e.job)
         ]
         room = _DATASETS_AT_ONCE - sum(entry.state == "running" for entry in self._data.values())
-        for entry in (*runs, *[entry for entry in self._data.values() if is_due(entry)][:room]):
+        for entry in (*runs, *[entry for entry in self._data.values() if _is_due(entry)][:room]):
             entry.log.parent.mkdir(parents=True, exist_ok=True)
             gpus = options.gpus if isinstance(entry.job, RunJob) else 0
             if pool.submit(Order(entry.job, entry.log, options.cpus, gpus)):
@@ -92,8 +94,10 @@ class Schedule:
             say(f"{entry.job.name} failed: {failure}")
             for run in self.runs.values():
                 if isinstance(run.job, RunJob) and run.job.data == entry.job and run.state == "waiting":
-                    run.state, run.error, run.log = (
-                        "failed",
-                        f"Its data could not be prepared: {failure}",
-                        entry.log,
-                    )
+                    run.state = "failed"
+                    run.error = f"Its data could not be prepared: {failure}"
+                    run.log = entry.log
+
+
+def _is_due(entry: Entry) -> bool:
+    return entry.state == "waiting" and entry.not_before <= time.monotonic()

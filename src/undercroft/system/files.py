@@ -48,7 +48,7 @@ def claimed(lock: Path, refusal: str, patience: float = 0) -> Iterator[None]:
 
 @contextmanager
 def scratch_beside(target: Path) -> Iterator[Path]:
-    """A private folder on `target`'s file system. Also sweeps up those that killed processes left."""
+    """A private folder on `target`'s file system. Also removes those that killed processes left."""
     target.parent.mkdir(parents=True, exist_ok=True)
     for stale in target.parent.glob(f"{_SCRATCH_PREFIX}*/{_OWNER_LOCK}"):
         with suppress(OSError), stale.open("r+") as lock:
@@ -65,11 +65,11 @@ def scratch_beside(target: Path) -> Iterator[Path]:
     try:
         with (folder / "claiming").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            os.rename(lock.name, folder / _OWNER_LOCK)  # a sweep never sees it unlocked
+            os.rename(lock.name, folder / _OWNER_LOCK)  # another writer's clean-up never sees it unlocked
             (folder / "work").mkdir()
             try:
                 yield folder / "work"
-            finally:  # while the lock file stands, so that a kill leaves what the next sweep can find
+            finally:  # while the lock file stands, so that a kill leaves what the next clean-up can find
                 shutil.rmtree(folder / "work", ignore_errors=True)
     finally:
         shutil.rmtree(folder, ignore_errors=True)
@@ -116,16 +116,3 @@ def format_bytes(count: float) -> str:
         if count >= size:
             return f"{count / size:.1f} {unit}"
     return f"{count:.0f} bytes"
-
-
-def files_under(folder: Path) -> list[Path]:
-    """Every file at any depth, sorted. Linked folders are followed, each once."""
-    files, visited = [], set()
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        folders.sort()
-        if (real := os.path.realpath(parent)) in visited:
-            folders.clear()
-            continue
-        visited.add(real)
-        files += [Path(parent, name) for name in names]
-    return sorted(path for path in files if path.is_file())

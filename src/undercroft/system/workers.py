@@ -32,6 +32,10 @@ class WorkerDiedError(Exception):
     """The process went away without a word: a segfault, an abort or a kill."""
 
 
+class WorkerFailedError(RuntimeError):
+    """A bug in a worker. The message ends with its traceback."""
+
+
 @dataclass
 class _Raised:
     error: Exception
@@ -145,7 +149,7 @@ def _serve(descriptor: int, grace: float) -> None:
             connection.send(_Raised(UndercroftError("It was told to stop.")))
     except Exception as error:
         plain = isinstance(error, UndercroftError | OSError)
-        failure = error if plain else RuntimeError(f"A worker failed:\n{traceback.format_exc()}")
+        failure = error if plain else WorkerFailedError(f"A worker failed:\n{traceback.format_exc()}")
         with suppress(ConnectionError):
             connection.send(_Raised(failure))
     signal.signal(signal.SIGTERM, signal.SIG_IGN)

@@ -27,7 +27,7 @@ class Feed:
     """With `measuring`, nothing is augmented.
 
     Every process of a team draws the whole batch, and keeps its `rows`. So they share one position and one set of
-    reward statistics without a word, and a run can resume with another number of processes.
+    reward statistics with nothing to send, and a run can resume with another number of processes.
     """
 
     def __init__(
@@ -96,6 +96,7 @@ class Feed:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self._buffer.load_state_dict(state["buffer"])
         self._last_actions = np.array(state["last_actions"])
+        # A checkpoint of version 1 need not have these.
         self._made, self._restarts = state.get("made", 0), np.array(state.get("restarts", self._restarts))
         self.scale_rewards_as(state)
 

@@ -9,7 +9,8 @@ from typing import Any
 import torch
 
 from undercroft.errors import UndercroftError
-from undercroft.evaluation.evaluate import PlayOptions, play
+from undercroft.evaluation.evaluate import play
+from undercroft.evaluation.options import PlayOptions
 from undercroft.runs.agent import Agent
 from undercroft.runs.checkpoints import checkpoint_steps, find_checkpoint, prune_checkpoints, save_checkpoint
 from undercroft.runs.folder import RunFolder

@@ -32,7 +32,7 @@ def as_read_by(agent: Agent, dataset: Dataset, mode: Mode = "compressed") -> Dat
         if any(store.fields.get(field.name) != field for field in reader.fields):
             raise DamagedError(f"{store.path} is not what its name says. It is in the cache: delete it.")
         return Dataset(store, mode)
-    return Dataset(Store(dataset.path), mode, dataset._numbers)
+    return dataset.in_mode(mode)
 
 
 def _readings_store(dataset: Dataset, game: Game, reader: Reader) -> Path:

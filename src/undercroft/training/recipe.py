@@ -60,11 +60,13 @@ def make_recipe(algorithm: StrPath, config: StrPath | None, given: Mapping[str, 
     game = _choose_game(choices["game"], paths["data"], choices["character"])
     name, code = _find_code(str(algorithm), values)
     preset = str(choices["preset"] or "small").lower()
+    if preset not in game.presets:
+        raise unknown("preset", preset, game.presets)
     configs = _fill_configs(
         (TrainConfig, algorithm_class(name, code).Config, game.Config),
         name,
         values,
-        game.preset(preset, name),
+        game.presets[preset],
     )
     if "encoder" in code:  # the file is copied into the run, so where it lies now is of no account
         configs = (replace(configs[0], encoder=code["encoder"].name), *configs[1:])

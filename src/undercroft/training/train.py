@@ -13,7 +13,6 @@ from undercroft.errors import UndercroftError
 from undercroft.game import Game, game_of_task
 from undercroft.runs.agent import Agent, build_agent
 from undercroft.runs.checkpoints import checkpoint_steps
-from undercroft.runs.config import TrainConfig
 from undercroft.runs.folder import RunFolder, RunSpec
 from undercroft.runs.provenance import record_provenance
 from undercroft.sources.opening import Characters, open_dataset
@@ -67,7 +66,7 @@ def train(
     choices = {"out": out, "data": data, "character": character, "game": game, "preset": preset}
     recipe = make_recipe(algorithm, config, settings | choices | {"init_from": init_from})
     with assembled(recipe.configs[0].device) as team, ExitStack() as stack:
-        run = RunFolder(recipe.out)
+        run, recipe = RunFolder(recipe.out), _with_tools_checked(recipe)
         spec, material, held_out = _get_ready(run, recipe, team, stack)
         team.led(lambda: _claim(run, spec, recipe, stack))
         loop = Loop(run, material.agent, material, held_out, team)
@@ -94,7 +93,6 @@ def _get_ready(
     common = recipe.configs[0]
     run.require_run_or_empty()
     team.rows(common.batch_size)
-    _require_tools(recipe.game, common)
     source = recipe.data or published_store(recipe.game, recipe.tasks or recipe.game.default_data)
     dataset = stack.enter_context(open_dataset(source, character=recipe.tasks))
     _require_fields(dataset, recipe.game)
@@ -148,14 +146,19 @@ def _prepare(run: RunFolder, recipe: Recipe, spec: RunSpec) -> tuple[RunSpec, Ag
     return spec, agent
 
 
-def _require_tools(game: Game, config: TrainConfig) -> None:
-    """Better now than at the first evaluation."""
+def _with_tools_checked(recipe: Recipe) -> Recipe:
+    """Better now than at the first evaluation. Games that only the preset asks for can be done without."""
+    config = recipe.configs[0]
     mirrors.require_installed(config.log)
     try:
         if config.eval_every and config.eval_episodes:
-            game.env_protocol()
+            recipe.game.env_protocol()
     except UndercroftError as error:
-        raise UndercroftError(f"{error}; or train without evaluation, by eval_every 0.") from error
+        if config.eval_every != recipe.game.presets[recipe.preset].get("eval_every"):
+            raise UndercroftError(f"{error}; or train without evaluation, by eval_every 0.") from error
+        say(f"No games will be played during training. {error}")
+        return replace(recipe, configs=(replace(config, eval_every=0), *recipe.configs[1:]))
+    return recipe
 
 
 def _require_fields(dataset: Dataset, game: Game) -> None:

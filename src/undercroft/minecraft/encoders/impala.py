@@ -53,9 +53,8 @@ class Impala(Encoder):
             if isinstance(layer, nn.Conv2d | nn.Linear):
                 _glorot(layer, [len(layer.weight)])
         blocks = [module for module in self.modules() if isinstance(module, _Residual)]
-        for (
-            block
-        ) in blocks:  # FixUp: each block starts as the identity, and learns at a rate that suits the depth
+        # FixUp: each block starts as the identity, and learns at a rate that suits the depth.
+        for block in blocks:
             deviation = (len(blocks) ** -0.5 / block.first.weight[0].numel()) ** 0.5 / _TRUNCATED_DEVIATION
             nn.init.trunc_normal_(block.first.weight, 0, deviation, -2 * deviation, 2 * deviation)
             nn.init.zeros_(block.second.weight)

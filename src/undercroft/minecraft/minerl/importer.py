@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 
 from undercroft.data.importing import Converted, ImportPlan, Notice, Recording
-from undercroft.data.source_files import SourceFile, list_files
+from undercroft.data.source_files import SourceFile, files_under, list_files
 from undercroft.data.video import load_av
 from undercroft.data.writer import EpisodeEncoder
 from undercroft.errors import DamagedError, UndercroftError, require
@@ -19,7 +19,6 @@ from undercroft.minecraft.minerl.mp4 import video_chunks
 from undercroft.minecraft.minerl.npz import MAX_BYTES, VECTOR_OBF, Trajectory, read_trajectory
 from undercroft.minecraft.names import ITEMS
 from undercroft.minecraft.tasks import SANDBOX, TASKS, TREECHOP_LOGS
-from undercroft.system.files import files_under
 
 VIDEO, ARRAYS, METADATA = "recording.mp4", "rendered.npz", "metadata.json"
 SANDBOX_MARK = "undercroft_sandbox"

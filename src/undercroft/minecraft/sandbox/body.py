@@ -30,15 +30,11 @@ class Body:
         self.pitch = min(90.0, max(-90.0, self.pitch + float(action["camera"][0])))
         self.yaw = (self.yaw + float(action["camera"][1])) % 360
         self._fall(bool(action["jump"]))
-        ahead, aside = (
-            int(action["forward"]) - int(action["back"]),
-            int(action["right"]) - int(action["left"]),
-        )
+        ahead = int(action["forward"]) - int(action["back"])
+        aside = int(action["right"]) - int(action["left"])
         pace = _SNEAK if action["sneak"] else _SPRINT if action["sprint"] and ahead > 0 else 1
-        stride, heading = (
-            _WALK * pace * bool(ahead or aside),
-            math.radians(self.yaw) + math.atan2(aside, ahead),
-        )
+        stride = _WALK * pace * bool(ahead or aside)
+        heading = math.radians(self.yaw) + math.atan2(aside, ahead)
         self.x = self._slide(self.x, stride * math.sin(heading), 1, 0)
         self.z = self._slide(self.z, stride * math.cos(heading), 0, 1)
 

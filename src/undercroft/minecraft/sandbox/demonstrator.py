@@ -13,13 +13,19 @@ import numpy as np
 from numba import njit
 
 from undercroft.minecraft.actions import choose
-from undercroft.minecraft.crafting import STATIONS, best_pickaxe, better_pickaxe, can_make
+from undercroft.minecraft.crafting import (
+    SPARE_LOGS,
+    STATIONS,
+    best_pickaxe,
+    better_pickaxe,
+    can_make,
+    stock_to_make,
+)
 from undercroft.minecraft.names import HELD
 from undercroft.minecraft.sandbox import rays
 from undercroft.minecraft.sandbox.blocks import KIND
 from undercroft.minecraft.sandbox.world import REACH, World
 
-_SPARE_LOGS = 3
 _AIM_DEGREES = 5
 """More than half of the 8 degrees that an agent turns by, so that a copy does not swing to and fro."""
 _ARMS_LENGTH, _EASY_HEIGHT = 2.2, 1.5
@@ -58,11 +64,11 @@ class Demonstrator:
         pickaxe, job = best_pickaxe(counts), self._job(counts)
         if job and self._world.is_near(STATIONS[job[0]]):
             return {job[0]: job[1]}
-        if item := _stock_to_make(counts):
+        if item := stock_to_make(counts):
             return {"craft": item}
         if pickaxe and pickaxe != held:
             return {"equip": pickaxe}
-        stocked = counts["log"] >= _SPARE_LOGS or counts["cobblestone"]
+        stocked = counts["log"] >= SPARE_LOGS or counts["cobblestone"]
         if job and counts[STATIONS[job[0]]] and stocked:
             return self._put_down(STATIONS[job[0]])
         if not pickaxe:
@@ -142,16 +148,6 @@ class Demonstrator:
         yaw = (math.degrees(math.atan2(x, z)) - world.body.yaw + 180) % 360 - 180
         pitch = math.degrees(math.atan2(-y, math.hypot(x, z))) - world.body.pitch
         return _Sighting(place, yaw, pitch, math.hypot(x, z))
-
-
-def _stock_to_make(counts: Mapping[str, int]) -> str | None:
-    if counts["log"] and counts["planks"] < 4:
-        return "planks"
-    if counts["stick"] < 2 and can_make("craft", "stick", counts):
-        return "stick"
-    if not counts["crafting_table"] and can_make("craft", "crafting_table", counts):
-        return "crafting_table"
-    return None
 
 
 @njit(cache=True, fastmath=True)

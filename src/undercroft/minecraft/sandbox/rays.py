@@ -113,13 +113,11 @@ def survey(
                 down, across = (row & gap, column & gap) if gap < 4 else (0, 0)
                 if gap < 4 and not (down or across):
                     continue
-                top, bottom, left, right, clear = (
-                    row - down,
-                    row + down,
-                    column - across,
-                    column + across,
-                    0.0,
-                )
+                top = row - down
+                bottom = row + down
+                left = column - across
+                right = column + across
+                clear = 0.0
                 if gap < 4 and bottom < SIDE and right < SIDE:
                     face, a, b = faces[top, left], lengths[top, left], lengths[bottom, right]
                     alike = (

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from undercroft.data.schema import Arrays
-from undercroft.nethack.encoders.reading import CELLS, GLYPHS, read_terminals
+from undercroft.nethack.encoders.cell_inputs import CELLS, GLYPHS, read_terminals
 from undercroft.nethack.encoders.tokens import TOKENS
 from undercroft.nn.encoder import Encoder
 from undercroft.nn.lookup import sum_rows

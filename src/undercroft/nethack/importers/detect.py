@@ -6,10 +6,10 @@ from pathlib import Path
 import h5py
 
 from undercroft.data.importing import ImportPlan
+from undercroft.data.source_files import files_under
 from undercroft.errors import UndercroftError
 from undercroft.nethack.importers.hdf5 import plan_hdf5
 from undercroft.nethack.importers.nld import find_files, plan_nld
-from undercroft.system.files import files_under
 
 _HDF5_SUFFIXES = (".hdf5", ".h5")
 

@@ -12,14 +12,13 @@ from typing import Any
 import numpy as np
 
 from undercroft.data.importing import Converted, ImportPlan, Notice, Recording
-from undercroft.data.source_files import SourceFile, list_files
+from undercroft.data.source_files import SourceFile, files_under, list_files
 from undercroft.data.writer import EpisodeEncoder
 from undercroft.errors import UndercroftError, require
 from undercroft.nethack import xlog
 from undercroft.nethack.fields import KATAKOMBA_FIELDS, SCORES, STRATEGIES
 from undercroft.nethack.importers.ttyrec import VERSIONS, Ttyrec
 from undercroft.nethack.keys import ACTION_OF_KEY, UNKNOWN_ACTION
-from undercroft.system.files import files_under
 
 _TTYREC = re.compile(r"\.ttyrec(\d?)\.bz2$")
 

@@ -160,8 +160,6 @@ def _feed_line(cells: np.ndarray, pen: np.ndarray) -> None:
         return
     for row in range(ROWS - 1):
         for column in range(COLUMNS):
-            cells[0, row, column], cells[1, row, column] = (
-                cells[0, row + 1, column],
-                cells[1, row + 1, column],
-            )
+            cells[0, row, column] = cells[0, row + 1, column]
+            cells[1, row, column] = cells[1, row + 1, column]
     _erase(cells, ROWS - 1, 0, ROWS)

@@ -31,9 +31,8 @@ def read_katakomba(path: Path, notes: list[str]) -> list[Outing]:
     for key in ("character", "name", "train_seed"):
         require(key in config, f"{path / 'config.yaml'} has no {key}, so it is not Katakomba's.")
     task = load_game("nethack").task(str(config["character"]))
-    algorithm = str(config["name"]).partition(f"-{config['character']}")[
-        0
-    ]  # it appends the character and an id
+    # It appends the character and an id.
+    algorithm = str(config["name"]).partition(f"-{config['character']}")[0]
     files = {int(match[1]): file for file in path.iterdir() if (match := _RETURNS.fullmatch(file.name))}
     outings = []
     for step, file in sorted(files.items()):

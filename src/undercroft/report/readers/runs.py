@@ -30,10 +30,8 @@ def read_run(path: Path, notes: list[str]) -> list[Outing]:
         for game in games:
             known[game["task"], game["seed"]] = known.get((game["task"], game["seed"]), {}) | game
     purposes = {purpose for purpose, _, _ in merged}
-    result, curve = (
-        "eval" if "eval" in purposes else "training",
-        "training" if "training" in purposes else "eval",
-    )
+    result = "eval" if "eval" in purposes else "training"
+    curve = "training" if "training" in purposes else "eval"
     last_step = max(step for purpose, step, _ in merged if purpose == result)
     logged = run.read_metrics()
     if last_step < (trained := max((record["step"] for record in logged), default=0)):

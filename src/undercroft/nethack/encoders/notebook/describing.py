@@ -52,7 +52,7 @@ def crop(book: Any, out: np.ndarray) -> None:
 
 @njit(cache=True, nogil=True, _nrt=False)
 def is_going_in_circles(book: Any) -> bool:
-    """Whether no turn has passed for longer than a recorded player ever takes, but once in thousands of times."""
+    """Whether more keys have gone by within one turn than recorded players almost ever need."""
     return book.idle > _LONGEST_EXCHANGE
 
 

@@ -46,14 +46,11 @@ def note_listing(book: Any, chars: np.ndarray) -> None:
             and cell != book.hero
             and b.KIND[book.shown[cell]] == b.MONSTER
         ):
-            shown = book.shown[cell]
-            glyph = (
-                b.TAME_GLYPH
-                if find(line, _TAME) > 0
-                else b.PEACEFUL_GLYPH
-                if find(line, _PEACEFUL) > 0
-                else shown
-            )
+            shown = glyph = book.shown[cell]
+            if find(line, _TAME) > 0:
+                glyph = b.TAME_GLYPH
+            elif find(line, _PEACEFUL) > 0:
+                glyph = b.PEACEFUL_GLYPH
             book.glyphs[cell], book.taken_for[shown], book.routed = glyph, glyph, False
 
 

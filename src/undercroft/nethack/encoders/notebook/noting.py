@@ -18,12 +18,10 @@ _MORE, _END, _OF = phrase("--More--"), phrase("(end)"), phrase(" of ")
 _WHICH_WAY, _INSTRUCTIONS = phrase("n what direction"), phrase("For instructions")
 _DEPTH, _TURN, _HIT_POINTS = phrase("Dlvl:"), phrase(" T:"), phrase("HP:")
 _SATIATED, _HUNGRY, _WEAK, _FAINTING = phrase("Satiated"), phrase("Hungry"), phrase("Weak"), phrase("Faint")
-_KILL, _DESTROY, _IS_KILLED, _CORPSE = (
-    phrase("You kill"),
-    phrase("You destroy"),
-    phrase(" is killed"),
-    phrase(" corpse"),
-)
+_KILL = phrase("You kill")
+_DESTROY = phrase("You destroy")
+_IS_KILLED = phrase(" is killed")
+_CORPSE = phrase(" corpse")
 _ATE, _NOTHING_HERE, _NO_FOOD = phrase("finish eating"), phrase("no objects here"), phrase("anything to eat")
 _MEALS, _OR, _PICKED = phrase("want to eat? ["), phrase(" or "), phrase(" - ")
 _BITES, _HITS, _MISSES, _KICKS = (phrase(f" {verb}!") for verb in ("bites", "hits", "misses", "kicks"))
@@ -135,9 +133,8 @@ def _note_status(book: Any, line: np.ndarray) -> None:
     if depth != book.depth:
         book.depth = depth
         for cell in range(b.CELLS):
-            book.shown[cell] = book.glyphs[cell] = book.ground[cell] = book.items[cell] = book.visited[
-                cell
-            ] = book.killed[cell] = 0
+            book.shown[cell] = book.glyphs[cell] = book.ground[cell] = 0
+            book.items[cell] = book.visited[cell] = book.killed[cell] = 0
             book.searches[cell] = book.been_beside[cell] = book.looked_at[cell] = 0
 
 
@@ -145,11 +142,9 @@ def _note_status(book: Any, line: np.ndarray) -> None:
 def _note_message(book: Any, line: np.ndarray) -> None:
     if line[0] == _SPACE or book.mode in (b.MENU, b.TYPING, b.POINTING):
         return
-    kill, others_kill, meals = (
-        max(find(line, _KILL), find(line, _DESTROY)),
-        find(line, _IS_KILLED),
-        find(line, _MEALS),
-    )
+    kill = max(find(line, _KILL), find(line, _DESTROY))
+    others_kill = find(line, _IS_KILLED)
+    meals = find(line, _MEALS)
     while 0 <= kill < COLUMNS and line[kill] != _BANG:
         kill += 1
     if max(kill, others_kill) >= 0:
@@ -178,11 +173,9 @@ def _note_message(book: Any, line: np.ndarray) -> None:
 @njit(cache=True, nogil=True, _nrt=False)
 def _note_cell(book: Any, cell: int, glyph: int) -> None:
     kind, before = b.KIND[glyph], b.KIND[book.shown[cell]]
-    book.shown[cell], book.glyphs[cell], book.routed = (
-        glyph,
-        _UNRECOGNISED if kind == b.MONSTER else glyph,
-        False,
-    )
+    book.shown[cell] = glyph
+    book.glyphs[cell] = _UNRECOGNISED if kind == b.MONSTER else glyph
+    book.routed = False
     covered_by_missile = before == b.MONSTER and kind in (b.ITEM, b.BOULDER)
     if book.victim and cell != book.hero and (kind == b.FOOD or covered_by_missile):
         book.killed[cell], book.victims[cell], book.looked_at[cell] = stamp(book.turn), book.victim, False
@@ -198,10 +191,8 @@ def _note_map(book: Any, chars: np.ndarray, colors: np.ndarray, hero: int) -> No
     departures, changes = 0, 0
     for row in range(1, b.MAP_ROWS + 1):
         for column in range(COLUMNS):
-            cell, glyph = (
-                row * b.WIDTH + column + 1,
-                chars[row, column] % 127 * 16 + (colors[row, column] & 15),
-            )
+            cell = row * b.WIDTH + column + 1
+            glyph = chars[row, column] % 127 * 16 + (colors[row, column] & 15)
             before = book.shown[cell]
             if glyph != before:
                 if b.KIND[before] == b.MONSTER and departures < b.MOST_MOVES:

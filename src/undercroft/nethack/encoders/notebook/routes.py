@@ -40,10 +40,9 @@ def _survey(book: Any, own: np.ndarray, around: np.ndarray) -> None:
     for direction in range(8):
         here, there = own[_FIRST:_LAST], own[_FIRST + b.STEPS[direction] : _LAST + b.STEPS[direction]]
         ways, beside = exits[_FIRST:_LAST], around[_FIRST:_LAST]
-        bit, barrier = (
-            np.uint8(1 << direction),
-            np.uint8(_DOOR * (direction & 1)),
-        )  # no door is passed diagonally
+        # No door is passed diagonally.
+        bit = np.uint8(1 << direction)
+        barrier = np.uint8(_DOOR * (direction & 1))
         for cell in range(_LAST - _FIRST):
             ways[cell] |= (
                 bit if (there[cell] & _OPEN != 0) & ((here[cell] | there[cell]) & barrier == 0) else 0

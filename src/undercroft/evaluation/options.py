@@ -1,0 +1,68 @@
+"""The options of playing: those of every game, and a game's own."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from undercroft.errors import UndercroftError, require, unknown
+from undercroft.evaluation.seeds import game_seeds
+from undercroft.game import Game, game_names, load_game
+from undercroft.system.settings import field_names
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlayOptions:
+    episodes: int = 50
+    """How many games to play. With several tasks, the games take them in turn."""
+    seed: int = 0
+    """Chooses the games. Game i is the same whatever the number of games or workers."""
+    seeds_from: Path | None = None
+    """Play the seeds of this store's games, up to `episodes` of them, without those that the run held out."""
+    character: Sequence[str] = ()
+    """The tasks to play; by default, those that the run was trained on."""
+    game: str | None = None
+    """The game that the demonstrator or random play should play."""
+    checkpoint: int | None = None
+    """The update whose weights play; by default, the newest."""
+    greedy: bool | None = None
+    """Play the likeliest action, or sample; by default, as the run was configured."""
+    sample_temperature: float | None = None
+    """Sample, with the logits divided by this."""
+    max_steps: int | None = None
+    """Abort games after this many steps, rather than at the game's own limit."""
+    workers: int | None = None
+    """Worker processes; by default, one for each core, up to 8."""
+    device: str = "auto"
+    """Where the network runs: auto, cpu, cuda or cuda:N."""
+    trust_code: bool = False
+    """Allow running the custom algorithm or encoder kept in the run folder."""
+
+
+def split_options(options: Mapping[str, Any]) -> tuple[PlayOptions, dict[str, Any]]:
+    own = dict(options)
+    return PlayOptions(**{name: own.pop(name) for name in field_names(PlayOptions) if name in own}), own
+
+
+def check_options(options: PlayOptions) -> None:
+    """What can be known to be wrong without the player."""
+    game_seeds("eval", options.seed, options.episodes)
+    require(options.workers is None or options.workers > 0, "workers must be at least 1.")
+    require(options.max_steps is None or options.max_steps > 0, "max_steps must be at least 1.")
+    require(
+        options.seeds_from is None or Path(options.seeds_from).exists(),
+        f"{options.seeds_from} does not exist.",
+    )
+    require(
+        bool(re.fullmatch(r"auto|cpu|cuda(:\d+)?", options.device)),
+        f"Unknown device {options.device!r}. Use auto, cpu, cuda or cuda:N.",
+    )
+
+
+def check_option_names(names: Iterable[str], game: Game) -> None:
+    for name in set(names) - {*field_names(PlayOptions), *field_names(game.PlayConfig)}:
+        for other in game_names():
+            if name in field_names(load_game(other).PlayConfig):
+                raise UndercroftError(f"{name} is an option of {other}, and the game here is {game.name}.")
+        raise unknown("option", name, (*field_names(PlayOptions), *field_names(game.PlayConfig)))
