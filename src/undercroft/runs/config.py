@@ -133,10 +133,6 @@ class TrainConfig:
             "The core is too large: over 2 billion weights.",
         )
         require(self.holdout < 1, "holdout must be less than 1.")
-        require(
-            not self.greedy or self.sample_temperature == 1,
-            "Greedy play has no temperature. Add --no-greedy.",
-        )
 
     def way_of_playing(self, greedy: bool | None, temperature: float | None) -> tuple[bool, float]:
         """Whether to play greedily and at what temperature, given what the user asked for, if anything."""

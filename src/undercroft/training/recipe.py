@@ -68,6 +68,11 @@ def make_recipe(algorithm: StrPath, config: StrPath | None, given: Mapping[str, 
         values,
         game.presets[preset],
     )
+    usual = game.presets[preset].get("sample_temperature", 1)
+    require(
+        not configs[0].greedy or configs[0].sample_temperature in (1, usual),
+        "Greedy play has no temperature. Add --no-greedy.",
+    )
     if "encoder" in code:  # the file is copied into the run, so where it lies now is of no account
         configs = (replace(configs[0], encoder=code["encoder"].name), *configs[1:])
     tasks = game.tasks(choices["character"])
