@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import struct
+import threading
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -29,6 +30,16 @@ _SECTION = struct.Struct("<HI")
 _ZSTD_LEVEL = 6
 
 
+class _ThreadsOwn(threading.local):
+    """Making a decompressor costs as much as a small frame does, and threads cannot share one."""
+
+    def __init__(self) -> None:
+        self.decompressor = zstandard.ZstdDecompressor()
+
+
+_THREADS_OWN = _ThreadsOwn()
+
+
 @dataclass(frozen=True)
 class Index:
     game: str
@@ -51,7 +62,7 @@ def decompress(frame: bytes) -> bytes:
     try:
         if not 0 <= zstandard.frame_content_size(frame) <= MAX_UNPACKED_BYTES:
             raise ValueError("it declares an impossible size")
-        return zstandard.decompress(frame)
+        return _THREADS_OWN.decompressor.decompress(frame)
     except zstandard.ZstdError as error:
         raise ValueError(str(error)) from error
 

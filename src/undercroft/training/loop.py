@@ -86,6 +86,7 @@ class Loop:
             if self._team.size > 1:  # each needs its own dropout, and a checkpoint holds only one generator
                 torch.manual_seed(hash((config.train_seed, self.step, self._team.rank)) % 2**32)
             window.append(self._learner.update(sample, learning_rate))
+            del sample  # or freeing it would be timed as waiting for the next
             self.seconds, signalled = self._team.greatest(time.monotonic() - origin, interrupted())
             self.step, self._interrupted = self.step + 1, bool(signalled)
             due = self._every(config.checkpoint_every) or self._every(config.eval_every)

@@ -2,7 +2,6 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from undercroft.nethack.encoders.notebook import keys
 from undercroft.nethack.encoders.notebook.book import GLYPHS
@@ -14,6 +13,7 @@ from undercroft.nethack.encoders.notebook.describing import (
 )
 from undercroft.nethack.encoders.notebook.reader import NotebookReader
 from undercroft.nethack.encoders.tokens import TOKENS
+from undercroft.nn.dropout import drop_out
 from undercroft.nn.encoder import Encoder
 from undercroft.nn.lookup import sum_rows
 
@@ -54,7 +54,7 @@ class Notebook(Encoder):
         codes = features["keys"]  # [steps, actions]
         scores = by_role.gather(1, (codes & keys.ROLES - 1).long())
         scores = scores + sum_rows(self.names, (codes[..., None] >> keys.ROLE_BITS) - 1).squeeze(-1)
-        return torch.cat((functional.dropout(mixed, self._dropout, self.training), scores), -1)
+        return torch.cat((drop_out(mixed, self._dropout if self.training else 0), scores), -1)
 
 
 def _thinned(features: dict[str, Tensor], dropout: float) -> dict[str, Tensor]:
