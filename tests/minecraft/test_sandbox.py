@@ -10,6 +10,7 @@ from undercroft.minecraft.actions import choose
 from undercroft.minecraft.sandbox import rays
 from undercroft.minecraft.sandbox.blocks import HEIGHT, KIND, WIDTH
 from undercroft.minecraft.sandbox.demonstrator import Demonstrator
+from undercroft.minecraft.sandbox.env import world_of
 from undercroft.minecraft.sandbox.terrain import make_world
 from undercroft.minecraft.sandbox.world import World
 from undercroft.minecraft.spaces import whole_action
@@ -177,7 +178,7 @@ def test_the_short_cuts_in_drawing_change_few_pixels():
 def test_rewards_are_paid_once_and_a_diamond_ends_the_game():
     env = SandboxEnv()
     env.reset(seed=0)
-    inventory, rewards = env._world.inventory, []
+    inventory, rewards = world_of(env).inventory, []
     for item in ("log", "log", "stone_pickaxe"):
         inventory.add(item)
         rewards.append(env.step({})[1])
@@ -192,7 +193,7 @@ def test_rewards_are_paid_once_and_a_diamond_ends_the_game():
 
 def play_until(env, player, item):
     observation, info = env.reset(seed=2)
-    act = player(env.unwrapped._world)
+    act = player(world_of(env))
     while item not in info["milestones"] and "end" not in info:
         observation, _, _, _, info = env.step(act(observation))
     return info

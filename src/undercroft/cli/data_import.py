@@ -8,7 +8,7 @@ from tyro.conf import Positional, arg
 from undercroft.cli.parsing import Printing, parse
 from undercroft.cli.printing import print_json
 from undercroft.sources.opening import import_data, notice_lines
-from undercroft.system.files import format_bytes
+from undercroft.system.progress import format_bytes
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from undercroft.cli.parsing import Printing, parse
 from undercroft.cli.printing import print_json, print_table
 from undercroft.game import DEFAULT_GAME
 from undercroft.sources.published import list_data
-from undercroft.system.files import format_bytes
+from undercroft.system.progress import format_bytes
 
 
 @dataclass(frozen=True)

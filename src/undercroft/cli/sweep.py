@@ -10,7 +10,7 @@ from tyro.conf import Positional, arg
 from undercroft.cli.parsing import Printing, Switch, parse
 from undercroft.cli.printing import counts, print_json, print_table
 from undercroft.errors import UndercroftError, require
-from undercroft.system.files import format_bytes
+from undercroft.system.progress import format_bytes
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ import zstandard
 
 from undercroft.data.schema import Chunk, Episode, Field, sections
 from undercroft.errors import DamagedError, UndercroftError
-from undercroft.system.files import cache_folder
+from undercroft.system.machine import cache_folder
 
 VERSION = 1
 MAGIC = b"UNDRCRFT"

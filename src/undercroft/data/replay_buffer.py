@@ -10,9 +10,8 @@ from undercroft.data.read_ahead import ReadAhead
 from undercroft.data.schema import Arrays
 from undercroft.data.stream import Stream
 from undercroft.errors import require
-from undercroft.system.files import format_bytes
 from undercroft.system.machine import available_memory
-from undercroft.system.progress import ProgressBar
+from undercroft.system.progress import ProgressBar, format_bytes
 
 _TURNS_AHEAD = 4
 _KEEPING, _DRAWING = 0, 1

@@ -14,9 +14,9 @@ from undercroft.data.blocks import Block
 from undercroft.data.schema import Arrays
 from undercroft.data.store import Store, fingerprint
 from undercroft.errors import UndercroftError, require
-from undercroft.system.files import cache_folder, format_bytes, publishing
-from undercroft.system.machine import available_memory
-from undercroft.system.progress import ProgressBar
+from undercroft.system.files import publishing
+from undercroft.system.machine import available_memory, cache_folder
+from undercroft.system.progress import ProgressBar, format_bytes
 
 
 class Unpacked:

@@ -3,11 +3,17 @@
 import math
 import statistics
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from undercroft.game import load_game
 from undercroft.runs.folder import EVALUATION_FORMAT, VERSION
+
+
+def standard_error(values: Sequence[float]) -> float | None:
+    """Of their mean. A single value has none."""
+    return statistics.stdev(values) / math.sqrt(len(values)) if len(values) > 1 else None
 
 
 @dataclass(frozen=True)
@@ -33,8 +39,7 @@ class Evaluation:
 
     @property
     def standard_error(self) -> float | None:
-        scores = [episode["score"] for episode in self.episodes]
-        return statistics.stdev(scores) / math.sqrt(len(scores)) if len(scores) > 1 else None
+        return standard_error([episode["score"] for episode in self.episodes])
 
     def score_text(self) -> str:
         """The mean score and its standard error."""

@@ -150,9 +150,10 @@ class Minecraft(Game):
 
     def make_demonstrator(self, rng: np.random.Generator, env: Any) -> ScriptedPlayer:
         from undercroft.minecraft.sandbox.demonstrator import Demonstrator
+        from undercroft.minecraft.sandbox.env import world_of
 
         require(self.play.env == "sandbox", "The demonstrator plays only the sandbox.")
-        return Demonstrator(env.unwrapped._world, rng)
+        return Demonstrator(world_of(env), rng)
 
     def draw(self, observation: Mapping[str, np.ndarray]) -> np.ndarray:
         from undercroft.minecraft.display import draw_picture

@@ -18,7 +18,7 @@ _SMALL = {
     "warmup_steps": 50,
     "weight_decay": 0.05,
     "clip_grad_norm": 1.0,
-    "sample_temperature": 0.6,
+    "sample_temperature": 0.9,
     "epochs": 3.0,
     "holdout": 0.05,
     "num_heads": 32,  # REM's 200 would be ten times the rest of the network

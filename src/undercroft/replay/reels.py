@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from undercroft.data.action_counts import head_starts
 from undercroft.data.dataset import Dataset
 from undercroft.data.schema import Arrays
 from undercroft.errors import require
@@ -101,7 +102,7 @@ class LiveGame:
 def captions(reel: Reel, frame: Frame) -> list[str]:
     """A line on where the game stands and, for an agent, one on what it thought of doing."""
     heads, names = reel.game.action_heads, reel.game.action_names
-    firsts = np.cumsum([0, *reel.game.action_sizes[:-1]])
+    firsts = head_starts(reel.game.action_sizes)
     chosen = zip(firsts, np.atleast_1d(frame.action).tolist(), strict=True)
     # With several heads, each one's first option is to do nothing, which goes without saying.
     idle = firsts.tolist() if len(heads) > 1 else []

@@ -14,6 +14,7 @@ import numpy as np
 
 from undercroft import stats
 from undercroft.errors import UndercroftError
+from undercroft.evaluation.results import standard_error
 from undercroft.game import game_of_task
 from undercroft.report.behaviour import Behaviour, study_behaviour
 from undercroft.report.caveats import caveats
@@ -212,9 +213,8 @@ def _by_task(chosen: list[dict[str, Any]]) -> dict[str, dict[str, TaskResult]]:
         for task, by_seed in scores.items():
             runs = list(by_seed.values())
             units = [statistics.fmean(run) for run in runs] if len(runs) > 1 else runs[0]
-            error = float(np.std(units, ddof=1)) / math.sqrt(len(units)) if len(units) > 1 else None
             table.setdefault(task, {})[name] = TaskResult(
-                statistics.fmean(units), error, len(runs), sum(map(len, runs))
+                statistics.fmean(units), standard_error(units), len(runs), sum(map(len, runs))
             )
     return dict(sorted(table.items()))
 

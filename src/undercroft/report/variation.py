@@ -1,7 +1,6 @@
 """How much single runs differ on one task: from each other, from checkpoint to checkpoint, and in their loss."""
 
 import itertools
-import math
 import statistics
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,6 +9,7 @@ from typing import NamedTuple
 
 from undercroft import stats
 from undercroft.errors import UndercroftError
+from undercroft.evaluation.results import standard_error
 from undercroft.report.metrics import Groups, Metric, records
 from undercroft.report.outing import Outing
 
@@ -67,4 +67,4 @@ def study_variation(groups: Groups, on_curves: Groups, metric: Metric, tasks: Se
 
 def _mean(outing: Outing, metric: Metric, tasks: Sequence[str]) -> tuple[float, float]:
     scores = [record["score"] for record in records({"": [outing]}, metric, tasks)]
-    return statistics.fmean(scores), statistics.stdev(scores) / math.sqrt(len(scores))
+    return statistics.fmean(scores), standard_error(scores) or 0.0

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from undercroft.data.action_counts import head_starts
 from undercroft.game import Game
 
 
@@ -11,7 +12,7 @@ class Controls:
     def __init__(self, game: Game) -> None:
         heads = game.action_heads
         self._repeats = np.array([head.repeats for head in heads]).squeeze()
-        self._firsts = np.cumsum([0, *game.action_sizes[:-1]]).squeeze()
+        self._firsts = head_starts(game.action_sizes).squeeze()
         self._allowed = np.array([option not in head.masked for head in heads for option in head.options])
 
     def masked(self, chosen: np.ndarray) -> np.ndarray:

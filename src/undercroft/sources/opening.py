@@ -5,6 +5,7 @@ import json
 import os
 from collections.abc import Sequence
 from contextlib import closing
+from functools import lru_cache
 from pathlib import Path
 
 from filelock import FileLock
@@ -16,7 +17,8 @@ from undercroft.data.store import Store
 from undercroft.errors import UndercroftError, require
 from undercroft.game import game_names, load_game
 from undercroft.sources.seed_tables import with_seeds
-from undercroft.system.files import StrPath, cache_folder, refuse_existing
+from undercroft.system.files import StrPath, refuse_existing
+from undercroft.system.machine import cache_folder
 from undercroft.system.progress import say
 from undercroft.version import __version__
 
@@ -99,6 +101,14 @@ def game_of(source: Path) -> str:
     if layout.is_store(source):
         with closing(Store(source)) as store:
             return store.game
+    require(source.exists(), f"{source} does not exist.")
+    status = source.stat()
+    return _game_of_recordings(source, (status.st_dev, status.st_ino, status.st_ctime_ns))
+
+
+@lru_cache(maxsize=1)
+def _game_of_recordings(source: Path, version: tuple[int, ...]) -> str:
+    """One command asks several times, and the answer takes a listing of every recording."""
     return _plan(source, None)[0]
 
 

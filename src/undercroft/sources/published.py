@@ -16,8 +16,8 @@ from undercroft.errors import DamagedError, UndercroftError, require
 from undercroft.game import DEFAULT_GAME, Game, PublishedData, game_of_tasks, load_game
 from undercroft.sources.opening import import_data, notice_lines, prepare_store
 from undercroft.sources.transfer import TransferError, fetch
-from undercroft.system.files import cache_folder, format_bytes
-from undercroft.system.progress import say
+from undercroft.system.machine import cache_folder
+from undercroft.system.progress import format_bytes, say
 
 
 def list_data(game: str = DEFAULT_GAME) -> list[dict[str, Any]]:

@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from undercroft.errors import UndercroftError, require
-from undercroft.system.files import format_bytes
-from undercroft.system.progress import ProgressBar
+from undercroft.system.progress import ProgressBar, format_bytes
 
 TIMEOUT_SECONDS = 30
 

@@ -10,7 +10,7 @@ from typing import Any
 from undercroft.errors import UndercroftError, import_optional, require
 from undercroft.sweep import process
 from undercroft.sweep.process import Order
-from undercroft.system.files import cache_folder
+from undercroft.system.machine import cache_folder
 from undercroft.system.progress import say
 from undercroft.system.workers import ready
 from undercroft.version import __version__

@@ -20,12 +20,6 @@ _OWNER_LOCK = "owner.lock"
 _CLAIM_SECONDS = 600
 
 
-def cache_folder() -> Path:
-    if chosen := os.environ.get("UNDERCROFT_CACHE_DIR"):
-        return Path(chosen).expanduser()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "undercroft"
-
-
 def refuse_existing(path: Path) -> None:
     if os.path.lexists(path):
         raise UndercroftError(f"{path} exists already. Remove it, or choose another output.")
@@ -109,10 +103,3 @@ def read_json(path: Path) -> Any:
         return json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:
         raise DamagedError(f"{path} is not valid JSON: {error}") from error
-
-
-def format_bytes(count: float) -> str:
-    for unit, size in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
-        if count >= size:
-            return f"{count / size:.1f} {unit}"
-    return f"{count:.0f} bytes"

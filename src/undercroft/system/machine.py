@@ -24,6 +24,12 @@ def available_memory() -> int:
     return available
 
 
+def cache_folder() -> Path:
+    if chosen := os.environ.get("UNDERCROFT_CACHE_DIR"):
+        return Path(chosen).expanduser()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "undercroft"
+
+
 def keep_freed_memory() -> None:
     """Have glibc reuse large freed blocks. Otherwise every batch's arrays are paged in afresh."""
     trim_threshold, mmap_max = -1, -4

@@ -19,6 +19,13 @@ def say(message: str) -> None:
     _console.print(message, soft_wrap=True)
 
 
+def format_bytes(count: float) -> str:
+    for unit, size in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if count >= size:
+            return f"{count / size:.1f} {unit}"
+    return f"{count:.0f} bytes"
+
+
 class ProgressBar:
     def __init__(self, title: str, total: float) -> None:
         self._title, self._total = title, max(total, 1e-9)

@@ -17,7 +17,7 @@ from undercroft.errors import DamagedError
 from undercroft.game import Game
 from undercroft.nn.encoder import Reader
 from undercroft.runs.agent import Agent
-from undercroft.system.files import cache_folder
+from undercroft.system.machine import cache_folder
 from undercroft.system.progress import ProgressBar, say
 
 _KEPT = ("actions", "rewards", "dones")

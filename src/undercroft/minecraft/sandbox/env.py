@@ -74,3 +74,8 @@ class SandboxEnv(gymnasium.Env[dict[str, Any], Mapping[str, Any]]):
             "inventory": {item: np.array(counts.get(item, 0), np.int32) for item in ITEMS},
             "equipped_items": {"mainhand": hand},
         }
+
+
+def world_of(env: Any) -> World:
+    """That of the game in play. It is no attribute of the environment, whose interface is public."""
+    return env.unwrapped._world
