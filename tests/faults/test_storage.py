@@ -4,7 +4,9 @@ import ctypes
 import os
 import resource
 import shutil
+import sys
 from contextlib import contextmanager
+from unittest.mock import patch
 
 import pytest
 from makers import make_hdf5, make_store
@@ -21,7 +23,12 @@ def full_disk(folder):
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (2000, before[1]))
     try:
-        yield
+        # Python would cache a module imported meanwhile cut short, and fail on it ever after.
+        with (
+            patch.object(sys, "dont_write_bytecode", True),
+            patch.dict(os.environ, PYTHONDONTWRITEBYTECODE="1"),
+        ):
+            yield
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
