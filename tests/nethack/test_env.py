@@ -31,6 +31,13 @@ def test_gymnasium_accepts_it():
     assert "Dlvl:1" in env.render()
 
 
+@pytest.mark.filterwarnings("error:Not in moveloop")
+def test_a_game_that_opens_by_asking_for_a_scrolls_name_begins():
+    env = make()
+    assert env.reset(seed=10**15 + 3506)[1]["turns"] == 1
+    assert env.step(SEARCH)[4]["turns"] == 2
+
+
 def test_the_seed_decides_the_game_whatever_was_played_before():
     env = make()
     first, other = screens(env, 5), screens(env, 6)

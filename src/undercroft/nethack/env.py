@@ -20,6 +20,8 @@ _DEFAULT_OBSERVATIONS = (
 _ENDS = {"QUIT": "quit", "ESCAPED": "escaped", "ASCENDED": "ascended"}
 _RUNNING = NLE.StepStatus.RUNNING
 _GAME_OVER = 0  # its place in NLE's program_state
+_READING_A_LINE = 2  # its place in NLE's internal
+_ESCAPE = 27
 _STANDING = {
     "score": nethack.NLE_BL_SCORE,
     "depth": nethack.NLE_BL_DEPTH,
@@ -132,6 +134,16 @@ class NetHackChallenge(NLE):  # type: ignore[misc]
     @property
     def depth(self) -> int:
         return self._standing["depth"]
+
+    def _in_moveloop(self, arrays: Sequence[np.ndarray]) -> bool:
+        """NLE's reset presses space until this is true, and then tries the same seed again, for ever.
+
+        Space does not answer the question of a hero who starts on a scroll that turns to dust: what to call it.
+        """
+        for _ in range(3):  # one for a --More--, one to clear the line, and one to leave it
+            if arrays[self._internal_index][_READING_A_LINE]:
+                arrays, _ = self.nethack.step(_ESCAPE)
+        return super()._in_moveloop(arrays)
 
     def _observation(self) -> Observation:
         # NLE reuses its arrays, and lists those that were asked for first.
