@@ -7,6 +7,7 @@ import pytest
 import undercroft
 from undercroft import UndercroftError
 from undercroft.evaluation.players import ScriptedPlayers
+from undercroft.evaluation.results import Evaluation
 from undercroft.evaluation.seeds import game_seeds
 from undercroft.evaluation.supervisor import Supervisor
 from undercroft.evaluation.table import Assignment, Setup
@@ -26,6 +27,20 @@ def test_game_i_is_the_same_whatever_the_workers_and_the_number_of_games(nethack
     assert alone.to_json()["mean_normalized_score"] == pytest.approx(100 * np.mean(scores) / 17456.05)
     assert alone.protocol["play"] == "sampled"
     assert alone.to_json() in RunFolder(nethack_run).read_evaluations()
+
+
+@pytest.mark.parametrize(
+    ("scores", "text"),
+    [
+        ([1954, 2204], "2,079 ± 125"),
+        ([30.8, 38.8], "34.8 ± 4.0"),
+        ([0.493, 0.507], "0.5000 ± 0.0070"),
+        ([7], "7.0"),
+    ],
+)
+def test_a_score_has_the_decimals_that_its_error_needs(scores, text):
+    episodes = [{"score": score} for score in scores]
+    assert Evaluation("toy", "bc", "eval", 1, 0, {}, episodes, 0, 1.0).score_text() == text
 
 
 def test_memory_is_cleared_between_the_games_of_a_seat(recall_run):

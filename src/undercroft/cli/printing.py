@@ -35,12 +35,16 @@ def counts(counted: Mapping[str, int]) -> str:
     return ", ".join(f"{count} {name}" for name, count in counted.items())
 
 
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
 def evaluation_facts(evaluation: "Evaluation") -> dict[str, str]:
     summary = evaluation.to_json()
-    facts = {"score ± s.e.": evaluation.score_text(), "median score": f"{summary['median_score']:,.0f}"}
+    facts = {"score ± s.e.": evaluation.score_text(), "median score": _figure(summary["median_score"])}
     for name, mean in evaluation.means().items():
         if name != "mean_score" and mean is not None:
-            facts[name.removeprefix("mean_").replace("_", " ")] = f"{mean:,.{0 if mean >= 100 else 1}f}"
+            facts[name.removeprefix("mean_").replace("_", " ")] = _figure(mean)
     facts["ends"] = counts(summary["ends"])
     if evaluation.worker_failures:
         facts["workers replaced"] = str(evaluation.worker_failures)

@@ -42,8 +42,9 @@ class Evaluation:
         return standard_error([episode["score"] for episode in self.episodes])
 
     def score_text(self) -> str:
-        """The mean score and its standard error."""
-        digits = 0 if abs(self.mean_score) >= 100 else 1
+        """The mean score and its standard error, with the decimals that two figures of the error need."""
+        scale = self.standard_error or abs(self.mean_score) or 1
+        digits = max(0, 1 - math.floor(math.log10(scale)))
         error = "" if self.standard_error is None else f" ± {self.standard_error:,.{digits}f}"
         return f"{self.mean_score:,.{digits}f}{error}"
 
