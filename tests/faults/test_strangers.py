@@ -2,21 +2,28 @@
 
 import bz2
 import hashlib
+import itertools
 import json
 import random
 import shutil
+import tempfile
 import zipfile
+from functools import partial
+from pathlib import Path
 
 import h5py
+import numpy as np
 import pytest
-from makers import make_hdf5, make_store, make_ttyrec, ttyrec_bytes
+from makers import game_metadata, make_hdf5, make_store, make_ttyrec, ttyrec_bytes
 from minerl_files import make_trajectory
 
 import undercroft
 from undercroft import UndercroftError
 from undercroft.data import layout
 from undercroft.data.writer import EpisodeEncoder, write_store
+from undercroft.evaluation.stored_seeds import stored_games
 from undercroft.game import load_game
+from undercroft.report.readers.runs import read_teacher
 from undercroft.sweep.spec import read_spec
 
 ODD_VALUES = (None, -1, 0, 2**40, 1.5, "", "x", "O", True, [], [0], [2**31, 2**31], {}, {"a": 1})
@@ -78,6 +85,58 @@ def test_a_store_with_actions_that_its_game_lacks(tmp_path):
         store.add(encoder.finish({}, end="cut", terminal=False))
     with pytest.raises(UndercroftError, match="actions that toy does not have"):
         undercroft.train("bc", data=tmp_path / "a.store", out=tmp_path / "run")
+
+
+USES = {
+    "info": lambda store, out: undercroft.store_info(store),
+    "subset": lambda store, out: undercroft.subset_store(store, out, episodes=1, where="steps>0"),
+    "own format": lambda store, out: undercroft.export_data(store, out, format=OWN_FORMATS[store.stem]),
+    "minari": lambda store, out: undercroft.export_data(store, out, format="minari"),
+    "watch": lambda store, out: undercroft.watch(store, out.with_suffix(".gif"), frames=1),
+    "results": lambda store, out: read_teacher(store),
+    "seeds": lambda store, out: stored_games(store, load_game(store.stem), FIRST_TASKS, 1, None),
+}
+OWN_FORMATS, FIRST_TASKS = {"nethack": "katakomba", "minecraft": "minerl"}, ("mon-hum-neu", "sandbox")
+USUAL_METADATA = {
+    "nethack": game_metadata(0, seed=1, deathlev=1, death="quit"),
+    "minecraft": {"task": "sandbox", "score": 1, "reached": "log", "seed": 1},
+}
+
+
+def odd_store(folder, game, *, fields=None, metadata=None, action=0, final=True):
+    """Two blank steps."""
+    path, fields = folder / f"{game}.store", fields or load_game(game).fields
+    path.unlink(missing_ok=True)
+    arrays = {field.name: np.zeros((2, *field.shape), field.dtype) for field in fields}
+    arrays["actions"][:] = action
+    last = {name: arrays[name][0] for name in load_game(game).observations if name in arrays}
+    with write_store(path, game, fields) as store:
+        encoder = EpisodeEncoder(fields, store.scratch)
+        encoder.extend(arrays)
+        metadata = USUAL_METADATA[game] if metadata is None else metadata
+        store.add(
+            encoder.finish(metadata, end="cut", terminal=False, final_observation=(final and last) or None)
+        )
+    return path
+
+
+def refusing_uses(store):
+    with tempfile.TemporaryDirectory(dir=store.parent) as folder:
+        return {name for name, use in USES.items() if refusals([partial(use, store, Path(folder, name))])}
+
+
+@pytest.mark.parametrize("game", OWN_FORMATS)
+def test_a_whole_store_whose_contents_are_not_its_games(tmp_path, game):
+    assert refusing_uses(odd_store(tmp_path, game)) == set()
+    assert refusing_uses(odd_store(tmp_path, game, fields=load_game("toy").fields)) == USES.keys() - {"seeds"}
+    assert refusing_uses(odd_store(tmp_path, game, action=125)) >= {"watch", "own format", "minari"}
+    assert refusing_uses(odd_store(tmp_path, game, final=False)) <= {"own format"}
+    assert refusing_uses(odd_store(tmp_path, game, metadata={})) >= {"results", "seeds"}
+    for key, value in itertools.product(
+        USUAL_METADATA[game], (None, "x\0", [1, "a"], float("nan"), -(10**400))
+    ):
+        refused = refusing_uses(odd_store(tmp_path, game, metadata=USUAL_METADATA[game] | {key: value}))
+        assert {"points": "results", "score": "results", "seed": "seeds"}.get(key) in {*refused, None}
 
 
 def convert_here(game, source, scratch):

@@ -1,6 +1,7 @@
 """Copying an episode into HDF5 arrays, in bounded memory."""
 
 import io
+import json
 from collections.abc import Collection, Generator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -47,6 +48,15 @@ def episode_groups(
                     bar.update(index + 1)
         if sink.failure is not None:
             raise sink.failure
+
+
+def write_attributes(group: h5py.Group, metadata: Mapping[str, Any]) -> None:
+    """A value that HDF5 has no type for is written as JSON."""
+    for key, value in metadata.items():
+        try:
+            group.attrs[key] = value
+        except (TypeError, ValueError):
+            group.attrs[key] = json.dumps(value)
 
 
 def write_arrays(

@@ -9,7 +9,7 @@ import gymnasium
 import numpy as np
 
 from undercroft.data.dataset import Dataset
-from undercroft.data.hdf5 import episode_groups, write_arrays
+from undercroft.data.hdf5 import episode_groups, write_arrays, write_attributes
 from undercroft.data.schema import Field
 from undercroft.errors import import_optional
 
@@ -40,7 +40,7 @@ def write_minari(
             is_last = np.arange(episode.steps) == episode.steps - 1
             for name, flag in (("terminations", episode.terminal), ("truncations", not episode.terminal)):
                 group.create_dataset(name, data=is_last & flag, compression="gzip")
-            group.attrs.update(episode.metadata | {"id": index, "total_steps": episode.steps})
+            write_attributes(group, episode.metadata | {"id": index, "total_steps": episode.steps})
     name = re.sub(r"[^-\w]", "-", path.name)
     storage.update_metadata(
         {

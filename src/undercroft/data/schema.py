@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -68,3 +68,9 @@ class Episode:
     @property
     def all_chunks(self) -> tuple[Chunk, ...]:
         return self.chunks if self.final is None else (*self.chunks, self.final)
+
+
+def numbers_in(metadata: Mapping[str, Any], keys: Mapping[str, str]) -> dict[str, float]:
+    """For each name, the value of its key, if that is a finite number. A recording's metadata can hold anything."""
+    found = {name: metadata.get(key) for name, key in keys.items()}
+    return {name: v for name, v in found.items() if isinstance(v, int | float) and abs(v) < 2**63}

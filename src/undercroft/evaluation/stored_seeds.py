@@ -32,7 +32,7 @@ def stored_games(
         games = [
             (task, episode.metadata["seed"])
             for gameid, episode in zip(chosen.gameids, chosen.episodes, strict=True)
-            if "seed" in episode.metadata
+            if _is_seed(episode.metadata.get("seed"))
             and gameid not in held_out
             and (task := game.episode_task(episode.metadata))
         ]
@@ -46,3 +46,7 @@ def stored_games(
     if len(games) < most:
         say(f"{path} has {len(games)} games to play.")
     return games[:most], TRAINING_SEEDS if learned else f"of {path.name}"
+
+
+def _is_seed(value: object) -> bool:
+    return isinstance(value, int) and 0 <= value < 2**64

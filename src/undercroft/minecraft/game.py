@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from undercroft.data.schema import numbers_in
 from undercroft.data.video import load_av
 from undercroft.errors import require, unknown
 from undercroft.game import Game, PlayLimits, PublishedData, QuickstartSizes, ScriptedPlayer
@@ -57,11 +58,12 @@ class Minecraft(Game):
         return caveat if task == SANDBOX else None
 
     def episode_task(self, metadata: Mapping[str, Any]) -> str | None:
-        return metadata.get("task")
+        task = metadata.get("task")
+        return task if isinstance(task, str) and task in TASKS else None
 
     def episode_results(self, metadata: Mapping[str, Any]) -> dict[str, Any]:
-        results = {"score": metadata["score"]} if "score" in metadata else {}
-        return results | ({"milestones": metadata["reached"].split()} if "reached" in metadata else {})
+        results = numbers_in(metadata, {"score": "score"})
+        return results | ({"milestones": str(metadata["reached"]).split()} if "reached" in metadata else {})
 
     def episode_metadata(self, task: str, result: Mapping[str, Any]) -> dict[str, Any]:
         return {"task": task, "score": result["score"], "reached": " ".join(result["milestones"])}

@@ -9,6 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from undercroft.data.schema import numbers_in
 from undercroft.errors import import_optional, require, unknown
 from undercroft.game import ActionHead, Game, PublishedData, ScriptedPlayer
 from undercroft.nethack import xlog
@@ -69,7 +70,7 @@ class NetHack(Game):
         return xlog.task_of(metadata)
 
     def episode_results(self, metadata: Mapping[str, Any]) -> dict[str, Any]:
-        return {name: metadata[key] for name, key in _XLOG_NAMES.items() if key in metadata}
+        return numbers_in(metadata, _XLOG_NAMES)
 
     def episode_metadata(self, task: str, result: Mapping[str, Any]) -> dict[str, Any]:
         character = dict(zip(("role", "race", "align"), task.title().split("-"), strict=True))

@@ -4,7 +4,7 @@ from contextlib import closing
 from pathlib import Path
 
 from undercroft.data.dataset import Dataset
-from undercroft.data.hdf5 import episode_groups, write_arrays
+from undercroft.data.hdf5 import episode_groups, write_arrays, write_attributes
 from undercroft.nethack import xlog
 from undercroft.nethack.fields import KATAKOMBA_FIELDS
 from undercroft.nethack.importers.hdf5 import END_ATTRIBUTE, TERMINAL_ATTRIBUTE
@@ -19,6 +19,6 @@ def write_hdf5(dataset: Dataset, path: Path) -> None:
         for index, group in groups:
             episode = episodes[index]
             write_arrays(dataset, index, {field.name: group for field in KATAKOMBA_FIELDS})
-            group.attrs.update(episode.metadata)
+            write_attributes(group, episode.metadata)
             if xlog.ending(episode.metadata) != (episode.end, episode.terminal):
                 group.attrs.update({END_ATTRIBUTE: episode.end, TERMINAL_ATTRIBUTE: episode.terminal})

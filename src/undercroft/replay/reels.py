@@ -11,7 +11,8 @@ from undercroft.data.dataset import Dataset
 from undercroft.data.schema import Arrays
 from undercroft.errors import require
 from undercroft.evaluation.players import NetworkPlayers, player_rng
-from undercroft.game import Game, load_game
+from undercroft.game import Game
+from undercroft.sources.conformity import game_of, require_actions
 
 _PAGE_STEPS = 256
 _LIKELIEST = 4
@@ -43,7 +44,8 @@ class StoredGame:
             0 <= index < len(dataset),
             f"{dataset.path} has the episodes 0 to {len(dataset) - 1}, not {index}.",
         )
-        self.game, self._dataset, self._index = load_game(dataset.game), dataset, index
+        self.game, self._dataset, self._index = game_of(dataset), dataset, index
+        require_actions(dataset[index]["actions"], self.game, dataset.path)
         self._episode = dataset.episodes[index]
         self.steps: int | None = self._episode.steps
         self._scores = np.append(0, np.cumsum(dataset[index]["rewards"]))

@@ -11,7 +11,7 @@ import numpy as np
 from undercroft.data.schema import Episode
 from undercroft.data.writer import write_store
 from undercroft.errors import UndercroftError, require, unknown
-from undercroft.game import load_game
+from undercroft.sources.conformity import game_of
 from undercroft.sources.inspection import store_info
 from undercroft.sources.opening import Characters, open_dataset
 from undercroft.system.files import StrPath, refuse_existing
@@ -52,7 +52,7 @@ def subset_store(
     if sampling not in ("stratified", "top"):
         raise unknown("sampling", sampling, ("stratified", "top"))
     with open_dataset(store, character=character) as dataset:
-        kept = dataset.episodes
+        game, kept = game_of(dataset), dataset.episodes
         for test in [_parse(text, kept) for text in ([where] if isinstance(where, str) else where)]:
             kept = list(filter(test, kept))
         require(bool(kept), f"No game of {store} meets those conditions.")
@@ -62,7 +62,7 @@ def subset_store(
                 f"episodes must be from 1 to {len(kept)}, the games to choose from.",
             )
             require(seed >= 0, "seed must be 0 or more.")
-            results = [load_game(dataset.game).episode_results(episode.metadata) for episode in kept]
+            results = [game.episode_results(episode.metadata) for episode in kept]
             require(
                 all("score" in r for r in results),
                 "Some games have no score. Leave them out: --where 'end!=cut'.",
@@ -107,6 +107,8 @@ def _parse(text: str, episodes: Sequence[Episode]) -> Callable[[Episode], bool]:
             return _COMPARISONS[symbol](str(value).lower(), wanted.lower())
         try:
             return _COMPARISONS[symbol](value, float(wanted))
+        except TypeError:  # its value is a list, say
+            return False
         except ValueError:
             raise UndercroftError(f"In {text!r}, {key} is a number and {wanted!r} is not.") from None
 

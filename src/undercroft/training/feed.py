@@ -12,8 +12,8 @@ from torch import Tensor
 from undercroft.algorithms import TDConfig
 from undercroft.data.replay_buffer import ReplayBuffer
 from undercroft.data.sequential import SequentialBuffer
-from undercroft.errors import DamagedError
 from undercroft.nn.network import Inputs
+from undercroft.sources.conformity import require_actions
 from undercroft.training.material import Material
 from undercroft.training.rewards import RewardScaler
 from undercroft.training.transfers import Courier, Sample
@@ -57,8 +57,7 @@ class Feed:
                 if reader
                 else self._game.augment(batch, variants, rng, self._game_config)
             )
-        if (batch["actions"] >= self._game.action_sizes).any():
-            raise DamagedError(f"{self._source} has actions that {self._game.name} does not have.")
+        require_actions(batch["actions"], self._game, self._source)
         every_action = batch["actions"].astype(np.int64)
         previous = np.concatenate((self._last_actions, every_action[:, :-1]), axis=1)
         previous[batch["is_first"]] = -1

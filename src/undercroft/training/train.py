@@ -10,11 +10,12 @@ import torch
 
 from undercroft.data.dataset import Dataset
 from undercroft.errors import UndercroftError
-from undercroft.game import Game, game_of_task
+from undercroft.game import game_of_task
 from undercroft.runs.agent import Agent, build_agent
 from undercroft.runs.checkpoints import checkpoint_steps
 from undercroft.runs.folder import RunFolder, RunSpec
 from undercroft.runs.provenance import record_provenance
+from undercroft.sources.conformity import require_fields
 from undercroft.sources.opening import Characters, open_dataset
 from undercroft.sources.published import published_store
 from undercroft.system.files import StrPath
@@ -95,7 +96,7 @@ def _get_ready(
     team.rows(common.batch_size)
     source = recipe.data or published_store(recipe.game, recipe.tasks or recipe.game.default_data)
     dataset = stack.enter_context(open_dataset(source, character=recipe.tasks))
-    _require_fields(dataset, recipe.game)
+    require_fields(dataset, recipe.game)
     spec, agent = _prepare(
         run, recipe, _describe(recipe, source, dataset, _split(dataset, common.holdout)[1])
     )
@@ -159,13 +160,6 @@ def _with_tools_checked(recipe: Recipe) -> Recipe:
         say(f"No games will be played during training. {error}")
         return replace(recipe, configs=(replace(config, eval_every=0), *recipe.configs[1:]))
     return recipe
-
-
-def _require_fields(dataset: Dataset, game: Game) -> None:
-    for field in game.fields:
-        found = dataset.fields.get(field.name)
-        if found is None or (found.dtype, found.shape) != (field.dtype, field.shape):
-            raise UndercroftError(f"{dataset.path} has no {field.name} of {field.dtype} {field.shape}.")
 
 
 def _split(dataset: Dataset, share: float) -> tuple[Dataset, Dataset]:

@@ -10,7 +10,9 @@ import numpy as np
 from undercroft.data.dataset import Dataset
 from undercroft.data.schema import Arrays
 from undercroft.data.video import load_av
+from undercroft.errors import DamagedError
 from undercroft.minecraft.actions import HEAD
+from undercroft.minecraft.fields import OBSERVATIONS
 from undercroft.minecraft.minerl.importer import ARRAYS, METADATA, SANDBOX_MARK, VIDEO
 from undercroft.minecraft.names import BUTTONS, COMMANDS, HELD, ITEMS, POV_SHAPE, TICKS_A_SECOND
 from undercroft.minecraft.tasks import SANDBOX, TASKS
@@ -25,8 +27,11 @@ def write_minerl(dataset: Dataset, root: Path) -> None:
     (root / "VERSION").write_text(f"{_DATA_VERSION}\n")
     with ProgressBar("Exporting", len(dataset)) as bar:
         for index, episode in enumerate(dataset.episodes):
-            task, final = episode.metadata["task"], dataset.final_observation(index)
-            assert final is not None  # every Minecraft game has one
+            task, final = str(episode.metadata.get("task")), dataset.final_observation(index)
+            if task not in TASKS or final is None or not final.keys() >= set(OBSERVATIONS):
+                raise DamagedError(
+                    f"Game {index + 1} of {dataset.path} lacks its task or its last observation."
+                )
             name = f"v{_DATA_VERSION}_{task.replace('-', '_')}_game-{index + 1:05d}_0-{episode.steps}"
             folder = root / TASKS[task].env_id / name
             folder.mkdir(parents=True)
