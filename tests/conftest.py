@@ -6,6 +6,11 @@ import pytest
 import undercroft
 
 os.environ["OMP_NUM_THREADS"] = "1"  # tests run side by side, and their networks are tiny
+# An index out of bounds in compiled code then fails a test. Numba's cache cannot tell such code from the usual.
+os.environ.setdefault("NUMBA_BOUNDSCHECK", "1")
+os.environ["NUMBA_CACHE_DIR"] = str(
+    Path(__file__).parents[1] / f".pytest_cache/numba-{os.environ['NUMBA_BOUNDSCHECK']}"
+)
 # No test talks to anything but its own loopback servers.
 os.environ |= {
     "HF_ENDPOINT": "http://127.0.0.1:0",
