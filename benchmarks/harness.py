@@ -28,15 +28,17 @@ def median_seconds(contenders, rounds, calls=1):
     return {name: statistics.median(values[1:]) for name, values in seconds.items()}  # the first warms up
 
 
+def tree_memory(process):
+    return sum(one.memory_info().rss for one in (process, *process.children(recursive=True)))
+
+
 def run_watched(command):
     """Run a command that prints JSON. Returns that, its seconds, and the peak memory of all its processes."""
     started, peak = time.perf_counter(), 0
     with psutil.Popen(list(map(str, command)), stdout=subprocess.PIPE) as process:
         while True:
             with suppress(psutil.Error):
-                peak = max(
-                    peak, sum(p.memory_info().rss for p in (process, *process.children(recursive=True)))
-                )
+                peak = max(peak, tree_memory(process))
             with suppress(subprocess.TimeoutExpired):
                 output = process.communicate(timeout=0.1)[0]
                 break

@@ -1,16 +1,12 @@
-"""Whether cost grows faster than the job: import and training at ten times the data, and 5,000 games' memory."""
+"""Whether cost grows faster than the job: importing, verifying and training, at ten times the data."""
 
 import os
 import shutil
-import subprocess
 import sys
 import tempfile
-import time
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import psutil
 import tyro
 from harness import Options, run_watched, show
 
@@ -20,31 +16,20 @@ COMMAND = (sys.executable, "-m", "undercroft")
 @dataclass(frozen=True)
 class Scaling(Options):
     data: Path
-    """A Katakomba HDF5 file, which stands for the usual data."""
-    games: int = 5000
+    """A Katakomba HDF5 file, which stands for the usual data. With a small one, starting up hides any growth."""
+    updates: int = 500
 
 
-def costs(sources, folder):
-    """Seconds and peak bytes of importing the sources, and of one pass of training over them."""
+def costs(sources, folder, updates):
+    """Seconds and peak bytes of each command on those sources. Training reads every game through first."""
     store, run = folder / f"{len(sources)}.store", folder / f"{len(sources)}-run"
-    train = ("train", "bc", "--data", store, "--out", run, "--epochs=1", "--eval-every=0")
-    steps = {"import": ("data", "import", *sources, "--out", store), "train": train}
-    return {name: run_watched([*COMMAND, *words, "--json"])[1:] for name, words in steps.items()}, run
-
-
-def memory_in_play(run, games):
-    """All the processes' memory when a fifth of the time has gone, and at the end."""
-    words = ["eval", run, f"--episodes={games}", "--max-steps=20"]
-    sizes = []
-    with psutil.Popen([*COMMAND, *words], stdout=subprocess.DEVNULL) as process:
-        while process.poll() is None:
-            with suppress(psutil.Error):
-                sizes.append(sum(p.memory_info().rss for p in (process, *process.children(recursive=True))))
-            time.sleep(0.5)
-    if process.returncode:
-        raise SystemExit(process.returncode)
-    early, late = max(sizes[: len(sizes) // 5]), max(sizes)
-    return {"gigabytes_early": early / 1e9, "gigabytes_at_most": late / 1e9, "growth": late / early}
+    train = ("train", "bc", "--data", store, "--out", run, f"--update-steps={updates}", "--eval-every=0")
+    steps = {
+        "import": ("data", "import", *sources, "--out", store),
+        "verify": ("data", "verify", store),
+        "train": train,
+    }
+    return {name: run_watched([*COMMAND, *words, "--json"])[1:] for name, words in steps.items()}
 
 
 def main(options: Scaling) -> None:
@@ -52,15 +37,18 @@ def main(options: Scaling) -> None:
         folder = Path(scratch)
         os.environ["UNDERCROFT_CACHE_DIR"] = scratch
         copies = [shutil.copyfile(options.data, folder / f"{number}.hdf5") for number in range(10)]
-        (once, _), (tenfold, run) = costs(copies[:1], folder), costs(copies, folder)
+        once = costs(copies[:1], folder, options.updates)
+        tenfold = costs(copies, folder, options.updates)
         results = {
-            f"{name} at ten times": {
-                "time_ratio": tenfold[name][0] / seconds,
-                "memory_ratio": tenfold[name][1] / peak,
+            name: {
+                "seconds": seconds,
+                "gigabytes": peak / 1e9,
+                "time_ratio_at_ten_times": tenfold[name][0] / seconds,
+                "memory_ratio_at_ten_times": tenfold[name][1] / peak,
             }
             for name, (seconds, peak) in once.items()
         }
-        show(results | {f"{options.games} games": memory_in_play(run, options.games)}, options)
+        show(results, options)
 
 
 if __name__ == "__main__":
