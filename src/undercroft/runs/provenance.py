@@ -17,6 +17,8 @@ from undercroft.version import __version__
 def record_provenance(run: RunFolder, step: int, device: torch.device) -> None:
     """Add an entry to system.json, which has one for each time that training started or resumed."""
     path = run.path / "system.json"
+    packages = {found.name: found.version for found in metadata.distributions() if found.name}
+    packages["torch"] = str(torch.__version__)  # this names the build, which a wheel's own version may not
     entry: dict[str, Any] = {
         "from_step": step,
         "time": datetime.now(UTC).isoformat(timespec="seconds"),
@@ -27,8 +29,6 @@ def record_provenance(run: RunFolder, step: int, device: torch.device) -> None:
         "threads": torch.get_num_threads(),
         "memory_bytes": psutil.virtual_memory().total,
         "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
-        "packages": dict(
-            sorted((found.name, found.version) for found in metadata.distributions() if found.name)
-        ),
+        "packages": dict(sorted(packages.items())),
     }
     write_json(path, [*(read_json(path) if path.exists() else ()), entry])
