@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import sys
 import tempfile
 import time
@@ -15,6 +16,7 @@ from ray._private.node import Node
 from ray.cluster_utils import Cluster
 
 import undercroft
+from undercroft.sweep.cluster import RayPool
 
 SMALL = {"object_store_memory": 100 << 20, "node_ip_address": "127.0.0.1"}
 
@@ -47,6 +49,9 @@ def main(spec, out):
         cluster = Cluster(initialize_head=True, head_node_args=SMALL | head)
         try:
             doomed = cluster.add_node(num_cpus=1, **SMALL)
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
+            RayPool(cluster.address, 1, 0).close()
+            assert signal.getsignal(signal.SIGTERM) is signal.default_int_handler
             ray.init(cluster.address, log_to_driver=False, _node_ip_address="127.0.0.1")
             with ThreadPoolExecutor() as threads:
                 sweep = threads.submit(undercroft.run_sweep, spec, out, ray=cluster.address)

@@ -10,6 +10,7 @@ from typing import Any
 from undercroft.errors import UndercroftError, import_optional, require
 from undercroft.sweep import process
 from undercroft.sweep.process import Order
+from undercroft.system.interrupts import sigterm_handler_kept
 from undercroft.system.machine import cache_folder
 from undercroft.system.progress import say
 from undercroft.system.workers import ready
@@ -27,7 +28,8 @@ class RayPool:
         if self._joined:
             _require_listening(address)
             try:
-                ray.init(address, log_to_driver=False, logging_level="ERROR")
+                with sigterm_handler_kept():  # Ray's own prints a stack trace, as for a crash
+                    ray.init(address, log_to_driver=False, logging_level="ERROR")
             except (ConnectionError, ValueError, RuntimeError) as error:
                 raise UndercroftError(f"The Ray cluster at {address} cannot be joined: {error}") from error
         self._running: dict[Any, Order] = {}
@@ -52,7 +54,8 @@ class RayPool:
             if not self._has_a_node():
                 say("No node of the cluster can take a run now. Waiting for one to join.")
         results = []
-        for reference in self._ray.wait(list(self._running), timeout=timeout)[0]:
+        time.sleep(timeout)  # inside Ray's own wait, a SIGTERM would exit with the status of a failed run
+        for reference in self._ray.wait(list(self._running), num_returns=len(self._running), timeout=0)[0]:
             try:
                 failure = self._ray.get(reference)
             except self._ray.exceptions.RayError as error:

@@ -42,6 +42,17 @@ def deferred_interrupts() -> Iterator[Callable[[], bool]]:
         signal.raise_signal(received[0])
 
 
+@contextmanager
+def sigterm_handler_kept() -> Iterator[None]:
+    """Undo whatever a library does to it in the block."""
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        if handler is not None and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, handler)
+
+
 def exit_by_unwinding(number: int, frame: FrameType | None) -> None:
     """A signal handler under which workers and scratch folders are cleaned up."""
     raise SystemExit(128 + number)
