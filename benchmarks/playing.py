@@ -4,6 +4,7 @@ import itertools
 import time
 from dataclasses import dataclass
 
+import torch
 import tyro
 from harness import Options, show
 
@@ -11,6 +12,7 @@ import undercroft
 from undercroft.evaluation.entrants import find_entrant
 from undercroft.evaluation.options import PlayOptions
 from undercroft.evaluation.players import player_rng
+from undercroft.system.machine import keep_freed_memory
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,9 @@ def main(options: Playing) -> None:
         "steps": steps,
         "steps_per_second": steps / result.seconds,
     }
-    show({result.policy: figures}, options)
+    torch.set_num_threads(1)  # as in a worker
+    keep_freed_memory()
+    show({result.policy: figures | split_of_time(options, result.episodes)}, options)
 
 
 if __name__ == "__main__":
