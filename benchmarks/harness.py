@@ -28,23 +28,25 @@ def median_seconds(contenders, rounds, calls=1):
     return {name: statistics.median(values[1:]) for name, values in seconds.items()}  # the first warms up
 
 
-def tree_memory(process):
-    return sum(one.memory_info().rss for one in (process, *process.children(recursive=True)))
-
-
 def run_watched(command):
     """Run a command that prints JSON. Returns that, its seconds, and the peak memory of all its processes."""
-    started, peak = time.perf_counter(), 0
+    result, seconds, sizes = run_sampled(command)
+    return result, seconds, max(sizes, default=0)
+
+
+def run_sampled(command):
+    """The same, with the memory at every tenth of a second in place of its peak."""
+    started, sizes = time.perf_counter(), []
     with psutil.Popen(list(map(str, command)), stdout=subprocess.PIPE) as process:
         while True:
             with suppress(psutil.Error):
-                peak = max(peak, tree_memory(process))
+                sizes.append(sum(p.memory_info().rss for p in (process, *process.children(recursive=True))))
             with suppress(subprocess.TimeoutExpired):
                 output = process.communicate(timeout=0.1)[0]
                 break
     if process.returncode:
         raise SystemExit(process.returncode)
-    return json.loads(output), time.perf_counter() - started, peak
+    return json.loads(output), time.perf_counter() - started, sizes
 
 
 def show(results, options):

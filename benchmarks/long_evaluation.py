@@ -1,15 +1,11 @@
 """Whether memory stays flat over many games: its peak in each fifth of an evaluation, over all processes."""
 
-import subprocess
 import sys
-import time
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
-import psutil
 import tyro
-from harness import Options, show, tree_memory
+from harness import Options, run_sampled, show
 
 
 @dataclass(frozen=True)
@@ -22,14 +18,7 @@ class LongEvaluation(Options):
 
 def main(options: LongEvaluation) -> None:
     words = ["eval", options.policy, f"--episodes={options.games}", f"--max-steps={options.max_steps}"]
-    sizes = []
-    with psutil.Popen([sys.executable, "-m", "undercroft", *words], stdout=subprocess.DEVNULL) as process:
-        while process.poll() is None:
-            with suppress(psutil.Error):
-                sizes.append(tree_memory(process))
-            time.sleep(0.5)
-    if process.returncode:
-        raise SystemExit(process.returncode)
+    _, _, sizes = run_sampled([sys.executable, "-m", "undercroft", *words, "--json"])
     peaks = {f"fifth_{n + 1}": part.max() / 1e6 for n, part in enumerate(np.array_split(sizes, 5))}
     show({"megabytes": peaks | {"growth": peaks["fifth_5"] / peaks["fifth_1"]}}, options)
 
