@@ -8,6 +8,7 @@ from undercroft.data.store import Store
 from undercroft.errors import require
 from undercroft.game import Game
 from undercroft.runs.folder import TRAINING_SEEDS, RunSpec
+from undercroft.sources.seed_tables import is_seed
 from undercroft.system.progress import say
 
 
@@ -32,7 +33,7 @@ def stored_games(
         games = [
             (task, episode.metadata["seed"])
             for gameid, episode in zip(chosen.gameids, chosen.episodes, strict=True)
-            if _is_seed(episode.metadata.get("seed"))
+            if is_seed(episode.metadata.get("seed"))
             and gameid not in held_out
             and (task := game.episode_task(episode.metadata))
         ]
@@ -46,7 +47,3 @@ def stored_games(
     if len(games) < most:
         say(f"{path} has {len(games)} games to play.")
     return games[:most], TRAINING_SEEDS if learned else f"of {path.name}"
-
-
-def _is_seed(value: object) -> bool:
-    return isinstance(value, int) and 0 <= value < 2**64

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from nle import nethack
-from nle.env.base import NLE
+from nle.env.base import ASCII_ESC, NLE
 
 from undercroft.errors import require
 from undercroft.nethack.keys import KEYS
@@ -21,7 +21,6 @@ _ENDS = {"QUIT": "quit", "ESCAPED": "escaped", "ASCENDED": "ascended"}
 _RUNNING = NLE.StepStatus.RUNNING
 _GAME_OVER = 0  # its place in NLE's program_state
 _READING_A_LINE = 2  # its place in NLE's internal
-_ESCAPE = 27
 _STANDING = {
     "score": nethack.NLE_BL_SCORE,
     "depth": nethack.NLE_BL_DEPTH,
@@ -142,7 +141,7 @@ class NetHackChallenge(NLE):  # type: ignore[misc]
         """
         for _ in range(3):  # one for a --More--, one to clear the line, and one to leave it
             if arrays[self._internal_index][_READING_A_LINE]:
-                arrays, _ = self.nethack.step(_ESCAPE)
+                arrays, _ = self.nethack.step(ASCII_ESC)
         return super()._in_moveloop(arrays)
 
     def _observation(self) -> Observation:

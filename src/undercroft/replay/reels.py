@@ -12,7 +12,7 @@ from undercroft.data.schema import Arrays
 from undercroft.errors import require
 from undercroft.evaluation.players import NetworkPlayers, player_rng
 from undercroft.game import Game
-from undercroft.sources.conformity import game_of, require_actions
+from undercroft.sources.conformity import checked_game, require_actions
 
 _PAGE_STEPS = 256
 _LIKELIEST = 4
@@ -44,7 +44,7 @@ class StoredGame:
             0 <= index < len(dataset),
             f"{dataset.path} has the episodes 0 to {len(dataset) - 1}, not {index}.",
         )
-        self.game, self._dataset, self._index = game_of(dataset), dataset, index
+        self.game, self._dataset, self._index = checked_game(dataset), dataset, index
         require_actions(dataset[index]["actions"], self.game, dataset.path)
         self._episode = dataset.episodes[index]
         self.steps: int | None = self._episode.steps

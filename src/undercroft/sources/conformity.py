@@ -8,7 +8,7 @@ from undercroft.errors import DamagedError, UndercroftError
 from undercroft.game import Game, load_game
 
 
-def game_of(store: Store | Dataset) -> Game:
+def checked_game(store: Store | Dataset) -> Game:
     game = load_game(store.game)
     require_fields(store, game)
     return game

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from undercroft.data.minari_export import write_minari
 from undercroft.errors import unknown
-from undercroft.sources.conformity import game_of, require_actions
+from undercroft.sources.conformity import checked_game, require_actions
 from undercroft.sources.opening import open_dataset
 from undercroft.system.files import StrPath, publishing
 
@@ -19,7 +19,7 @@ def export_data(store: StrPath, out: StrPath, *, format: str) -> None:
             finds by its name if it lies in Minari's datasets folder.
     """
     with open_dataset(store) as dataset:
-        game = game_of(dataset)
+        game = checked_game(dataset)
         minari = partial(write_minari, observations=game.observations, action_sizes=game.action_sizes)
         writers = game.exporters() | {"minari": minari}
         if format not in writers:

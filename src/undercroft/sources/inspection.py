@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from undercroft.data.store import Store, fingerprint
-from undercroft.sources.conformity import game_of
+from undercroft.sources.conformity import checked_game
 from undercroft.system.files import StrPath
 from undercroft.system.progress import ProgressBar
 
@@ -15,7 +15,7 @@ from undercroft.system.progress import ProgressBar
 def store_info(path: StrPath) -> dict[str, Any]:
     """A store's statistics, from its index alone."""
     with closing(Store(Path(path))) as store:
-        game, episodes = game_of(store), store.episodes
+        game, episodes = checked_game(store), store.episodes
         steps = sum(episode.steps for episode in episodes)
         results = [game.episode_results(episode.metadata) for episode in episodes]
         scores = [result["score"] for result in results if "score" in result]

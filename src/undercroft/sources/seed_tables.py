@@ -12,6 +12,10 @@ from undercroft.system.csv_files import read_rows
 _COLUMNS = ("recording", "seed")
 
 
+def is_seed(value: object) -> bool:
+    return isinstance(value, int) and 0 <= value < 2**64
+
+
 def with_seeds(plan: ImportPlan, table: Path) -> ImportPlan:
     """A row names a recording by the end of its path, which must tell it from every other."""
     seeds = _read_seeds(table)
@@ -44,7 +48,7 @@ def _read_seeds(table: Path) -> dict[tuple[str, ...], int]:
         path, seed = PurePosixPath(cells["recording"].replace("\\", "/")).parts, cells["seed"]
         require(bool(path), f"{table}, row {number}: the recording is missing.")
         require(
-            seed.isascii() and seed.isdecimal() and len(seed) <= 20 and int(seed) < 2**64,
+            seed.isascii() and seed.isdecimal() and len(seed) <= 20 and is_seed(int(seed)),
             f"{table}, row {number}: the seed {seed!r} is not plain digits, or is too large.",
         )
         require(

@@ -11,7 +11,7 @@ import numpy as np
 from undercroft.data.schema import Episode
 from undercroft.data.writer import write_store
 from undercroft.errors import UndercroftError, require, unknown
-from undercroft.sources.conformity import game_of
+from undercroft.sources.conformity import checked_game
 from undercroft.sources.inspection import store_info
 from undercroft.sources.opening import Characters, open_dataset
 from undercroft.system.files import StrPath, refuse_existing
@@ -52,7 +52,7 @@ def subset_store(
     if sampling not in ("stratified", "top"):
         raise unknown("sampling", sampling, ("stratified", "top"))
     with open_dataset(store, character=character) as dataset:
-        game, kept = game_of(dataset), dataset.episodes
+        game, kept = checked_game(dataset), dataset.episodes
         for test in [_parse(text, kept) for text in ([where] if isinstance(where, str) else where)]:
             kept = list(filter(test, kept))
         require(bool(kept), f"No game of {store} meets those conditions.")

@@ -12,7 +12,7 @@ from undercroft.errors import DamagedError, require
 from undercroft.report.outing import Outing
 from undercroft.runs.folder import EVALUATION_FORMAT, RunFolder, refuse_newer
 from undercroft.runs.identity import deciding_settings
-from undercroft.sources.conformity import game_of
+from undercroft.sources.conformity import checked_game
 
 
 def read_run(path: Path, notes: list[str]) -> list[Outing]:
@@ -86,7 +86,7 @@ def read_evaluation(path: Path, document: Mapping[str, Any]) -> list[Outing]:
 
 def read_teacher(path: Path) -> Outing:
     with Dataset(Store(path)) as store:
-        game, identity = game_of(store), (store.steps, store.fingerprint)
+        game, identity = checked_game(store), (store.steps, store.fingerprint)
         several = len(game.action_heads) > 1
         counts = count_actions((e["actions"] for e in store), game.action_sizes).tolist() if several else ()
         games = [
