@@ -7,6 +7,7 @@ MAX_RECORDED_STEPS = 5_000_000
 """Five times the steps at which a game is aborted."""
 
 OBSERVATIONS = ("tty_chars", "tty_colors", "tty_cursor")
+INVENTORY = ("inv_strs", "inv_letters", "inv_oclasses")
 KATAKOMBA_FIELDS = (
     Field("tty_chars", "uint8", (ROWS, COLUMNS), "rows", section="screen"),
     Field("tty_colors", "int8", (ROWS, COLUMNS), "rows", section="screen"),

@@ -158,15 +158,18 @@ class NetHack(Game):
     def make_encoder(self, name: str, config: Any) -> Encoder:
         from undercroft.nethack.encoders.cells import CellEncoder
         from undercroft.nethack.encoders.chaotic_dwarf import ChaoticDwarf
+        from undercroft.nethack.encoders.logbook.encoder import Logbook
         from undercroft.nethack.encoders.notebook.encoder import Notebook
 
+        if name in ("logbook", "logbook_tty"):
+            return Logbook(config.encoder_dim, config.encoder_dropout, config.mirror, name == "logbook")
         if name == "notebook":
             return Notebook(config.encoder_dim, config.encoder_dropout, config.mirror)
         if name == "cells":
             return CellEncoder()
         if name == "chaotic_dwarf":
             return ChaoticDwarf(config.font)
-        raise unknown("encoder", name, ("notebook", "cells", "chaotic_dwarf"))
+        raise unknown("encoder", name, ("logbook", "logbook_tty", "notebook", "cells", "chaotic_dwarf"))
 
     def make_env(self, task: str, max_steps: int | None = None) -> gymnasium.Env[Any, Any]:
         from undercroft.nethack.env import NetHackChallenge

@@ -19,6 +19,8 @@ class Reader(ABC):
     """What it remembers of one game. A game begins with all zeros."""
     fields: tuple[Field, ...]
     """What it gives for each step."""
+    extra_observations: Sequence[str] = ()
+    """Those of the game's `extra_fields` that it reads, besides the observations."""
 
     @abstractmethod
     def read(
@@ -68,3 +70,10 @@ class Encoder(nn.Module):
     def unpenalized(self) -> Collection[nn.Parameter]:
         """Weights that the setting `l2` leaves out."""
         return ()
+
+
+def extras_read_by(encoder: Encoder) -> list[str]:
+    """All that it, or its reader, must be given besides the observations."""
+    return list(
+        dict.fromkeys((*encoder.extra_inputs, *(encoder.reader.extra_observations if encoder.reader else ())))
+    )

@@ -30,6 +30,7 @@ class NetworkPolicy:
     ) -> None:
         """Without a `policy`, it is loaded by the arguments in `loading`. If `exact`, it rounds as torch does."""
         # Scripted play does without torch.
+        from undercroft.nn.encoder import extras_read_by
         from undercroft.runs.frozen_policy import FrozenPolicy
         from undercroft.runs.policy import load_policy
 
@@ -39,7 +40,7 @@ class NetworkPolicy:
         self._policy = policy or load_policy(**loading)
         self._state = self._policy.initial_state(slots)
         self._generators = [np.random.default_rng(0)] * slots
-        seen = {*game.observations, *self._policy.network.encoder.extra_inputs} - {SCORES}
+        seen = {*game.observations, *extras_read_by(self._policy.network.encoder)} - {SCORES}
         shown = [field for field in game.extra_fields if field.name in seen]
         observed = [field for field in game.fields if field.name in game.observations]
         self._batch = {f.name: np.zeros((slots, *f.shape), f.dtype) for f in (*observed, *shown)}

@@ -13,6 +13,7 @@ from undercroft.algorithms.loading import built_in_algorithm, defined_in
 from undercroft.errors import UndercroftError, require, unknown
 from undercroft.game import Game, load_game
 from undercroft.nn.cores import LSTMCore
+from undercroft.nn.encoder import extras_read_by
 from undercroft.nn.lru import LRUCore
 from undercroft.nn.network import Network
 from undercroft.runs.config import ModelConfig, TrainConfig
@@ -85,7 +86,7 @@ class Agent:
             algorithm=self.spec.algorithm,
             settings=as_json({name: value for name, value in self.spec.settings.items() if name in names}),
             reader=encoder.reader.name if encoder.reader else None,
-            extra_inputs=list(encoder.extra_inputs),
+            extra_inputs=extras_read_by(encoder),
         )
 
 

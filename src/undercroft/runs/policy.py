@@ -80,6 +80,8 @@ class Policy:
         self._reader = agent.network.encoder.reader
         game, extra = agent.game, agent.network.encoder.extra_inputs
         self._types = {field.name: field.dtype for field in game.fields if field.name in game.observations}
+        read = self._reader.extra_observations if self._reader else ()
+        self._types |= {field.name: field.dtype for field in game.extra_fields if field.name in read}
         self._shown = [
             field.name for field in game.extra_fields if field.name in extra and field.name != SCORES
         ]
@@ -178,6 +180,8 @@ class Policy:
         self, observations: Mapping[str, np.ndarray], state: PolicyState, scores: np.ndarray | None
     ) -> Arrays:
         """What the encoder is given. It writes in the state's notes."""
+        if lacking := [name for name in self._types if name not in observations]:
+            raise UndercroftError(f"The observation lacks {', '.join(lacking)}, which the encoder reads.")
         arrays = {name: np.ascontiguousarray(observations[name], kind) for name, kind in self._types.items()}
         games = len(state.previous_actions)
         extras = (

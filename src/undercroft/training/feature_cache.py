@@ -36,6 +36,12 @@ def as_read_by(agent: Agent, dataset: Dataset, mode: Mode = "compressed") -> Dat
         require(
             not set(names) & set(extras), f"{reader.name} has a field with the name of one that is asked for."
         )
+        lacking = ", ".join(name for name in reader.extra_observations if name not in dataset.fields)
+        require(
+            not lacking,
+            f"{dataset.path} has no {lacking}, which the encoder {agent.config.encoder} reads. "
+            "Train on a tape, whose replay can give them, or choose another encoder.",
+        )
         store = Store(_cached_features(dataset, agent.game, reader, extras))
         if any(store.fields.get(field.name) != field for field in reader.fields):
             raise DamagedError(f"{store.path} is not what its name says. It is in the cache: delete it.")
@@ -86,7 +92,7 @@ def _read_episode(
     encoder, state = EpisodeEncoder(fields, scratch, _CHUNK_STEPS), np.zeros(1, reader.state_type)
     last = np.full((1, *dataset.fields["actions"].shape), -1)
     kept = [field.name for field in fields if field not in reader.fields]
-    for span in dataset.spans(index, dict.fromkeys((*game.observations, *kept))):
+    for span in dataset.spans(index, dict.fromkeys((*game.observations, *reader.extra_observations, *kept))):
         previous, last = np.concatenate((last, span["actions"][:-1])), span["actions"][-1:]
         encoder.extend(span | reader.read(span, previous, state, np.zeros(len(previous), np.int64)))
     episode = dataset.episodes[index]

@@ -15,6 +15,7 @@ from undercroft.data.trajectory import Source
 from undercroft.errors import require
 from undercroft.evaluation.seeds import first_online_seed
 from undercroft.game import Game
+from undercroft.nn.encoder import extras_read_by
 from undercroft.rollout.actor import ActorSpec
 from undercroft.rollout.live_games import LiveGames, PlayingWeights
 from undercroft.runs.agent import Agent
@@ -133,7 +134,7 @@ class OnlinePlan:
 def _game_to_play(agent: Agent, observe_every: int) -> Game:
     game = agent.game.for_play(agent.play, observe_every)
     offered = {field.name for field in game.extra_fields}
-    asked = (*agent.network.encoder.extra_inputs, *agent.algorithm.needs.fields)
+    asked = (*extras_read_by(agent.network.encoder), *agent.algorithm.needs.fields)
     hidden = game.critic_observations if agent.on_policy else ()
     return game.showing((*(name for name in asked if name in offered), *hidden))
 

@@ -10,6 +10,7 @@ import torch
 from undercroft.data.dataset import Dataset
 from undercroft.data.holdout import held_out_places
 from undercroft.game import Game, game_of_task
+from undercroft.nn.encoder import extras_read_by
 from undercroft.nn.network import Network
 from undercroft.runs.agent import Agent, build_agent
 from undercroft.runs.checkpoints import checkpoint_steps
@@ -45,7 +46,8 @@ def prepare(run: RunFolder, recipe: Recipe, group: ProcessGroup, stack: ExitStac
     stored = None
     if recipe.needs_data:
         source = recipe.data or published_store(game, recipe.tasks or game.default_data)
-        replayed = [field.name for field in game.extra_fields if field.name in fields_asked_for(agent)]
+        asked = (*fields_asked_for(agent), *extras_read_by(agent.network.encoder))
+        replayed = [field.name for field in game.extra_fields if field.name in asked]
         stored = stack.enter_context(open_with_extras(source, recipe.tasks, replayed))
         require_fields(stored, game)
         kept, unused = _split(len(stored), config.holdout)

@@ -10,6 +10,12 @@ _SPACE, _ZERO, _NINE, _COLON, _OPEN, _CLOSE, _ROUND = b" 09:[]("
 _HIT_POINTS, _POWER, _ARMOUR, _LEVEL, _DEPTH, _TURN = b"PwCplT"  # the letter before each field's colon
 _A, _Z = b"az"
 
+# The kinds of token that are made here. A kind is hashed with its value, so trained weights depend on these numbers.
+_FIRST_CHOICE, _OTHER_CHOICE = 4, 5
+_HEALTH, _ENERGY = 6, 9  # three kinds each: in tenths, in thirds, and by size
+_EXPERIENCE, _DUNGEON_LEVEL, _ARMOUR_CLASS, _AGE, _CONDITION = range(12, 17)
+_PAIRED = 32  # added to the kind of a word
+
 
 @njit(cache=True, nogil=True)
 def add_token(bag: np.ndarray, count: int, kind: int, value: int) -> int:
@@ -30,7 +36,7 @@ def add_words(bag: np.ndarray, count: int, kind: int, line: np.ndarray) -> int:
         elif word:
             count = add_token(bag, count, kind, word)
             if previous:
-                count = add_token(bag, count, kind + 32, (previous * 8191 + word) % 16777213)
+                count = add_token(bag, count, kind + _PAIRED, (previous * 8191 + word) % 16777213)
             word, previous = 0, word
     return count
 
@@ -45,7 +51,9 @@ def add_choices(bag: np.ndarray, count: int, line: np.ndarray) -> int:
         elif opened >= 0:
             if line[place] in (_SPACE, _CLOSE):
                 break
-            count = add_token(bag, count, 4 if place == opened + 1 else 5, line[place])
+            count = add_token(
+                bag, count, _FIRST_CHOICE if place == opened + 1 else _OTHER_CHOICE, line[place]
+            )
     return count
 
 
@@ -59,18 +67,18 @@ def add_status(line: np.ndarray, bag: np.ndarray) -> None:
         label = line[place - 1]
         value, end = read_number(line, place + 1)
         if label in (_HIT_POINTS, _POWER) and end < len(line) and line[end] == _ROUND:
-            kind = 6 if label == _HIT_POINTS else 9
+            kind = _HEALTH if label == _HIT_POINTS else _ENERGY
             fraction = value / max(read_number(line, end + 1)[0], 1)
             count = add_token(bag, count, kind, int(fraction * 10))
             count = add_token(bag, count, kind + 1, int(fraction * 3 + 0.5))
             count = add_token(bag, count, kind + 2, int(2 * np.log2(value + 1)))
         elif label in (_LEVEL, _DEPTH):
-            count = add_token(bag, count, 12 if label == _LEVEL else 13, min(value, 10))
+            count = add_token(bag, count, _EXPERIENCE if label == _LEVEL else _DUNGEON_LEVEL, min(value, 10))
         elif label == _ARMOUR:
-            count = add_token(bag, count, 14, value // 3)
+            count = add_token(bag, count, _ARMOUR_CLASS, value // 3)
         elif label == _TURN:  # coarsely, or the turn would tell the training games apart
-            count = add_token(bag, count, 15, int(np.log2(value + 1)))
-            add_words(bag, count, 16, line[end:])
+            count = add_token(bag, count, _AGE, int(np.log2(value + 1)))
+            add_words(bag, count, _CONDITION, line[end:])
             return
 
 

@@ -18,6 +18,13 @@ MODE_FACT, MONSTER_FACT = STATUS_FACTS, STATUS_FACTS + 1
 LOOKS_IN_DIRECTION = 2
 """A direction's first facts say exactly what stands there, and its others only what kind of thing."""
 
+# The kinds of token in each bag. A kind is hashed with its value, so trained weights depend on these numbers.
+_WORD = 3
+_LAST_KEY, _KEY_BEFORE, _LAST_TWO_KEYS, _LAST_THREE_KEYS, _OLDEST_KEYS, _IDLENESS = range(20, 26)
+_FIRST_FACT, _FIRST_DISTANCE = 20, 50
+_LOOK, _FOOTING, _BEND, _LAST_VISIT, _SEARCHES, _LINE_OF_SIGHT, _LOOK_AHEAD, _THREATS = range(8)
+_FIRST_ROUTE = 10
+
 _SIGHT, _LONGEST_EXCHANGE = 8, 40
 _SCALES = 1 + (2 * np.log2(1 + np.arange(4096))).astype(np.int8)
 _KILL_AGES = np.array([0, 5, 20, 35, 45, 50, 60, 100])
@@ -26,13 +33,13 @@ _PRAYER_AGES = np.array([0, 5, 50, 200, 400, 500, 700, 900, 1200])
 
 
 @njit(cache=True, nogil=True, _nrt=False)
-def _scale(value: int) -> int:
+def scale(value: int) -> int:
     """0 for a negative number, and then two steps to each doubling."""
     return 0 if value < 0 else _SCALES[min(value, len(_SCALES) - 1)]
 
 
 @njit(cache=True, nogil=True, _nrt=False)
-def _band(value: int, edges: np.ndarray) -> int:
+def band(value: int, edges: np.ndarray) -> int:
     band = 0
     while band < len(edges) and value >= edges[band]:
         band += 1
@@ -40,15 +47,25 @@ def _band(value: int, edges: np.ndarray) -> int:
 
 
 @njit(cache=True, nogil=True, _nrt=False)
-def _glyph_at(book: Any, down: int, across: int) -> int:
+def glyph_at(book: Any, down: int, across: int) -> int:
     row, column = book.hero // b.WIDTH + down, book.hero % b.WIDTH + across
     return book.glyphs[row * b.WIDTH + column] if 0 < row <= b.MAP_ROWS and 0 < column <= COLUMNS else 0
 
 
 @njit(cache=True, nogil=True, _nrt=False)
+def reach(book: Any, direction: int) -> int:
+    """How many steps away the first wall or monster in that direction is, as far as one can throw."""
+    down, across = b.ROW_STEPS[direction], b.COLUMN_STEPS[direction]
+    steps = 1
+    while steps < _SIGHT and b.OPEN_DOOR <= b.KIND[glyph_at(book, steps * down, steps * across)] < b.MONSTER:
+        steps += 1
+    return steps
+
+
+@njit(cache=True, nogil=True, _nrt=False)
 def crop(book: Any, out: np.ndarray) -> None:
     for place in range(SIDE * SIDE):
-        out[place] = _glyph_at(book, place // SIDE - RADIUS, place % SIDE - RADIUS)
+        out[place] = glyph_at(book, place // SIDE - RADIUS, place % SIDE - RADIUS)
 
 
 @njit(cache=True, nogil=True, _nrt=False)
@@ -61,27 +78,27 @@ def is_going_in_circles(book: Any) -> bool:
 def read_thread(book: Any, message: np.ndarray, bag: np.ndarray) -> None:
     """The last few keys, and the message."""
     last, second, third, fourth = book.history[0], book.history[1], book.history[2], book.history[3]
-    add_token(bag, 0, 20, last + 128 * book.mode)
-    add_token(bag, 1, 21, second)
-    add_token(bag, 2, 22, last + 128 * second)
-    add_token(bag, 3, 23, last + 128 * second + 128**2 * third)
-    add_token(bag, 4, 24, third + 128 * fourth)
-    add_token(bag, 5, 25, book.mode + 8 * min(_scale(book.idle), 10))
-    add_words(bag, KEYS_IN_THREAD, 3, message)
+    add_token(bag, 0, _LAST_KEY, last + 128 * book.mode)
+    add_token(bag, 1, _KEY_BEFORE, second)
+    add_token(bag, 2, _LAST_TWO_KEYS, last + 128 * second)
+    add_token(bag, 3, _LAST_THREE_KEYS, last + 128 * second + 128**2 * third)
+    add_token(bag, 4, _OLDEST_KEYS, third + 128 * fourth)
+    add_token(bag, 5, _IDLENESS, book.mode + 8 * min(scale(book.idle), 10))
+    add_words(bag, KEYS_IN_THREAD, _WORD, message)
 
 
 @njit(cache=True, nogil=True, _nrt=False)
 def read_facts(book: Any, bag: np.ndarray) -> None:
     add_status(book.status, bag[:STATUS_FACTS])
     hero, hunger, routes = book.hero, book.hunger, book.routes
-    since_prayer = _band(book.turn - book.prayed, _PRAYER_AGES) if book.prayed else 15
-    kill_age = _band(r.age(book, book.killed[hero]), _KILL_AGES)
+    since_prayer = band(book.turn - book.prayed, _PRAYER_AGES) if book.prayed else 15
+    kill_age = band(r.age(book, book.killed[hero]), _KILL_AGES)
     victim = book.victims[hero] if kill_age else 0
     corpse = 0 if not book.corpse else 1 + (book.corpse == victim)
     beside, near = 0, 0
     for place in range(SIDE * SIDE):
         down, across = place // SIDE - RADIUS, place % SIDE - RADIUS
-        if (down or across) and b.KIND[_glyph_at(book, down, across)] == b.MONSTER:
+        if (down or across) and b.KIND[glyph_at(book, down, across)] == b.MONSTER:
             beside, near = beside + (max(abs(down), abs(across)) == 1), near + 1
     freshness = 3 * (0 < kill_age <= _FRESH_BAND) + corpse
     facts = (
@@ -90,12 +107,12 @@ def read_facts(book: Any, bag: np.ndarray) -> None:
         book.mode + 8 * freshness,
         book.mode + 8 * freshness + 64 * hunger,
         min(book.thwarted, 3),
-        min(_scale(book.lingering), 12),
+        min(scale(book.lingering), 12),
         min(book.hit_points, 12),
-        _scale(book.wound),
+        scale(book.wound),
         since_prayer,
         hunger + 8 * since_prayer,
-        hunger + 8 * min(_scale(book.turn - book.hunger_since), 16),
+        hunger + 8 * min(scale(book.turn - book.hunger_since), 16),
         hunger + 8 * book.meals + 64 * book.provisions,
         kill_age,
         kill_age + 16 * corpse,
@@ -110,9 +127,9 @@ def read_facts(book: Any, bag: np.ndarray) -> None:
     )
     count = STATUS_FACTS
     for value in literal_unroll(facts):
-        count = add_token(bag, count, 20 + count - STATUS_FACTS, np.int64(value))
+        count = add_token(bag, count, _FIRST_FACT + count - STATUS_FACTS, np.int64(value))
     for sort in range(b.ROUTES):
-        count = add_token(bag, count, 50 + sort, min(_scale(routes[sort, r.DISTANCE]), 12))
+        count = add_token(bag, count, _FIRST_DISTANCE + sort, min(scale(routes[sort, r.DISTANCE]), 12))
 
 
 @njit(cache=True, nogil=True, _nrt=False)
@@ -122,27 +139,28 @@ def read_direction(book: Any, direction: int, bag: np.ndarray) -> None:
         return
     cell, down, across = book.hero + b.STEPS[direction], b.ROW_STEPS[direction], b.COLUMN_STEPS[direction]
     bend, routes = (direction - book.heading + 1) % 8, book.routes
-    reach = 1
-    while reach < _SIGHT and b.OPEN_DOOR <= b.KIND[_glyph_at(book, reach * down, reach * across)] < b.MONSTER:
-        reach += 1
-    ahead, threats = _glyph_at(book, reach * down, reach * across), 0
+    far = reach(book, direction)
+    ahead = glyph_at(book, far * down, far * across)
+    threats = 0
     for other in range(8):
         place = (down + b.ROW_STEPS[other], across + b.COLUMN_STEPS[other])
-        threats += place != (0, 0) and b.KIND[_glyph_at(book, place[0], place[1])] == b.MONSTER
+        threats += place != (0, 0) and b.KIND[glyph_at(book, place[0], place[1])] == b.MONSTER
     extra_searches: Any = np.int64(book.searches[cell]) - np.int64(book.searches[book.hero])
-    count = add_token(bag, 0, 0, book.glyphs[cell])
-    count = add_token(bag, count, 6, ahead if b.KIND[ahead] >= b.MONSTER else 0)
+    count = add_token(bag, 0, _LOOK, book.glyphs[cell])
+    count = add_token(bag, count, _LOOK_AHEAD, ahead if b.KIND[ahead] >= b.MONSTER else 0)
     count = add_token(
         bag,
         count,
-        1,
+        _FOOTING,
         b.KIND[book.glyphs[cell]] * 4 + 2 * (book.exits[book.hero] >> direction & 1) + direction % 2,
     )
-    count = add_token(bag, count, 2, min(bend, 8 - bend) + 8 * min(book.thwarted, 2) if book.heading else 7)
-    count = add_token(bag, count, 3, _scale(r.age(book, book.visited[cell])))
-    count = add_token(bag, count, 4, 3 + min(max(extra_searches, -3), 3) + 8 * book.looked_at[cell])
-    count = add_token(bag, count, 5, b.KIND[ahead] + 16 * reach)
-    count = add_token(bag, count, 7, min(threats, 3))
+    count = add_token(
+        bag, count, _BEND, min(bend, 8 - bend) + 8 * min(book.thwarted, 2) if book.heading else 7
+    )
+    count = add_token(bag, count, _LAST_VISIT, scale(r.age(book, book.visited[cell])))
+    count = add_token(bag, count, _SEARCHES, 3 + min(max(extra_searches, -3), 3) + 8 * book.looked_at[cell])
+    count = add_token(bag, count, _LINE_OF_SIGHT, b.KIND[ahead] + 16 * far)
+    count = add_token(bag, count, _THREATS, min(threats, 3))
     for sort in range(b.ROUTES):
         if routes[sort, r.WAYS] >> direction & 1:
-            count = add_token(bag, count, 10 + sort, min(_scale(routes[sort, r.DISTANCE]), 10))
+            count = add_token(bag, count, _FIRST_ROUTE + sort, min(scale(routes[sort, r.DISTANCE]), 10))

@@ -7,7 +7,6 @@ import numpy as np
 from undercroft.data.schema import Arrays
 from undercroft.nethack.encoders.notebook.book import GLYPHS
 from undercroft.nethack.encoders.notebook.keys import DIRECTIONS, ROLE_BITS, ROLES
-from undercroft.nethack.encoders.notebook.reader import NotebookReader
 from undercroft.nn.frozen import FrozenLinear, frozen_norm, rectify
 from undercroft.nn.lookup import accumulate
 from undercroft.system.compiling import njit
@@ -18,6 +17,8 @@ if TYPE_CHECKING:
 
 class FrozenNotebook:
     def __init__(self, encoder: "Notebook", slots: int) -> None:
+        assert encoder.reader is not None
+        self._fields = encoder.reader.fields
         self._glyphs = encoder.glyphs.detach().numpy()
         self._facts = encoder.facts.detach().numpy()
         self._thread = encoder.thread.detach().numpy()
@@ -45,12 +46,17 @@ class FrozenNotebook:
         judged = self._judge(ways)
         rectify(judged)
         scores = np.empty(features["keys"].shape, np.float32)
-        _score_keys(features["keys"], self._roles(mixed), self._verdict(judged), self._names, scores)
+        _score_roles(features["keys"], self._roles(mixed), self._verdict(judged), scores)
+        self._add_key_scores(features, scores)
         return mixed, scores
 
+    def _add_key_scores(self, features: Arrays, scores: np.ndarray) -> None:
+        _add_names(features["keys"], self._names, scores)
+
     def random_features(self, games: int, rng: np.random.Generator) -> Arrays:
-        fields = NotebookReader.fields
-        return {field.name: rng.integers(-1, GLYPHS, (games, *field.shape), np.int16) for field in fields}
+        return {
+            field.name: rng.integers(-1, GLYPHS, (games, *field.shape), np.int16) for field in self._fields
+        }
 
 
 @njit(cache=True, nogil=True)
@@ -97,13 +103,21 @@ def _join(
 
 
 @njit(cache=True, nogil=True, _nrt=False)
-def _score_keys(
-    codes: np.ndarray, roles: np.ndarray, verdicts: np.ndarray, names: np.ndarray, scores: np.ndarray
-) -> None:
+def _score_roles(codes: np.ndarray, roles: np.ndarray, verdicts: np.ndarray, scores: np.ndarray) -> None:
     for game, action in np.ndindex(codes.shape):
-        role, name = codes[game, action] & ROLES - 1, codes[game, action] >> ROLE_BITS
-        score = roles[game, role] if role < DIRECTIONS else verdicts[game * DIRECTIONS + role - DIRECTIONS, 0]
-        scores[game, action] = score + names[name - 1, 0] if name > 0 else score
+        role = codes[game, action] & ROLES - 1
+        is_direction = role >= DIRECTIONS
+        scores[game, action] = (
+            verdicts[game * DIRECTIONS + role - DIRECTIONS, 0] if is_direction else roles[game, role]
+        )
+
+
+@njit(cache=True, nogil=True, _nrt=False)
+def _add_names(codes: np.ndarray, names: np.ndarray, scores: np.ndarray) -> None:
+    for game, action in np.ndindex(codes.shape):
+        name = codes[game, action] >> ROLE_BITS
+        if name > 0:
+            scores[game, action] += names[name - 1, 0]
 
 
 @njit(cache=True, nogil=True, inline="always", _nrt=False)

@@ -56,11 +56,22 @@ def _read_offer(line: np.ndarray, codes: np.ndarray) -> None:
 
 
 @njit(cache=True, nogil=True, _nrt=False)
-def _read_menu(chars: np.ndarray, row: int, left: int, codes: np.ndarray) -> None:
-    while left > 0 and chars[row, left] != _ROUND:
-        left -= 1
-    for line in range(row if left < COLUMNS - 4 else 0):
-        mark = chars[line, left + 2]
-        if chars[line, left + 1] == _SPACE and mark in (_DASH, _PLUS):
-            name = 1 + word_before(chars[line], COLUMNS) % NAMES
-            _give(codes, chars[line, left], CHOSEN_ENTRY if mark == _PLUS else ENTRY + ROLES * name)
+def menu_edge(chars: np.ndarray, row: int, column: int) -> int:
+    """The column of its letters, which is where the "(end)" before the cursor begins."""
+    while column > 0 and chars[row, column] != _ROUND:
+        column -= 1
+    return column
+
+
+@njit(cache=True, nogil=True, _nrt=False)
+def is_entry(line: np.ndarray, left: int) -> bool:
+    return left < COLUMNS - 4 and line[left + 1] == _SPACE and line[left + 2] in (_DASH, _PLUS)
+
+
+@njit(cache=True, nogil=True, _nrt=False)
+def _read_menu(chars: np.ndarray, row: int, column: int, codes: np.ndarray) -> None:
+    left = menu_edge(chars, row, column)
+    for line in chars[:row]:
+        if is_entry(line, left):
+            name = 1 + word_before(line, COLUMNS) % NAMES
+            _give(codes, line[left], CHOSEN_ENTRY if line[left + 2] == _PLUS else ENTRY + ROLES * name)

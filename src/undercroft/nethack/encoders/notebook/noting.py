@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from undercroft.nethack.encoders.notebook import book as b
-from undercroft.nethack.encoders.notebook.monsters import names_a_pet, note_attack, note_listing, recognise
+from undercroft.nethack.encoders.notebook.monsters import names_a_pet, note_attack, recognise
 from undercroft.nethack.encoders.notebook.text import find, has_at, number_after, phrase, word_before
 from undercroft.nethack.fields import COLUMNS, ROWS
 from undercroft.nethack.keys import ACTION_OF_KEY
@@ -25,7 +25,7 @@ _CORPSE = phrase(" corpse")
 _ATE, _NOTHING_HERE, _NO_FOOD = phrase("finish eating"), phrase("no objects here"), phrase("anything to eat")
 _MEALS, _OR, _PICKED = phrase("want to eat? ["), phrase(" or "), phrase(" - ")
 _BITES, _HITS, _MISSES, _KICKS = (phrase(f" {verb}!") for verb in ("bites", "hits", "misses", "kicks"))
-_LISTING, _UNRECOGNISED = phrase("All monsters currently"), -1
+_UNRECOGNISED = -1
 _PRAYING, _THROW = phrase("begin praying"), phrase("What do you want to throw? [")
 
 
@@ -50,8 +50,6 @@ def note(book: Any, chars: np.ndarray, colors: np.ndarray, row: int, column: int
         if book.attacked:
             note_attack(book, book.attacked == _BY_A_PET)
         book.attacked = 0
-    elif has_at(chars[0], 0, _LISTING):
-        note_listing(book, chars)
     for line in range(1 if book.mode == b.COMMAND else min(row + 1, 8)):
         place = find(chars[line], _CORPSE)
         if place >= 0:

@@ -5,11 +5,17 @@ import numpy as np
 from undercroft.nethack.encoders.tokens import read_number
 from undercroft.system.compiling import njit
 
+WORDS = 32_749
 _A, _Z = b"az"
 
 
 def phrase(text: str) -> np.ndarray:
     return np.frombuffer(text.encode(), np.uint8)
+
+
+def word(text: str) -> int:
+    """What `word_before` gives for it."""
+    return sum(ord(letter) * 131**place for place, letter in enumerate(text)) % WORDS + 1
 
 
 @njit(cache=True, nogil=True, _nrt=False)
@@ -38,10 +44,11 @@ def number_after(line: np.ndarray, label: np.ndarray, otherwise: int) -> int:
 
 @njit(cache=True, nogil=True, _nrt=False)
 def word_before(line: np.ndarray, end: int) -> int:
-    """A hash, from 1 to 32,749, of the last word before `end`."""
+    """A hash, from 1 to WORDS, of the last word before `end`."""
     while end > 0 and not _A <= line[end - 1] | 32 <= _Z:
         end -= 1
-    word = 0
+    hashed = 0
     while end > 0 and _A <= line[end - 1] | 32 <= _Z:
-        word, end = (word * 131 + (line[end - 1] | 32)) % 32749, end - 1
-    return word + 1
+        end -= 1
+        hashed = (hashed * 131 + (line[end] | 32)) % WORDS
+    return hashed + 1
