@@ -14,6 +14,7 @@ from undercroft.runs.checkpoints import Which, held_checkpoint
 from undercroft.runs.documents import ModelCard, validated
 from undercroft.runs.folder import RunFolder, RunSpec
 from undercroft.runs.policy_file import read_policy_file, write_policy_file
+from undercroft.runs.shipped import is_shipped, shipped_file
 from undercroft.runs.tensor_files import load_tensors, read_metadata
 from undercroft.system.files import StrPath, publishing, refuse_existing
 from undercroft.system.machine import cache_folder
@@ -37,7 +38,7 @@ class SavedPolicy:
 
     @property
     def run(self) -> RunFolder | None:
-        return None if self.source == self.weights_path else self.code_folder
+        return self.code_folder if self.code_folder.path == self.source else None
 
     def code(self, trust_code: bool) -> dict[str, Path]:
         return self.code_folder.code(self.spec, trust_code, self.source)
@@ -51,17 +52,17 @@ def is_saved_policy(path: Path) -> bool:
     if path.is_file():
         with suppress(UndercroftError):
             return bool(read_metadata(path))
-    return path.suffix == ".safetensors" or RunFolder(path).exists()
+    return is_shipped(path) or path.suffix == ".safetensors" or RunFolder(path).exists()
 
 
 @contextmanager
 def open_saved(source: Path, checkpoint: Which = None) -> Iterator[SavedPolicy]:
     """A checkpoint is kept from pruning until the block ends."""
-    if source.is_file():
+    if file := _exported_file(source):
         require(
             checkpoint is None, f"{source} is an exported policy, which has no checkpoints to choose from."
         )
-        yield _open_file(source)
+        yield _open_file(source, file)
         return
     run = RunFolder(source)
     spec = run.read_spec()
@@ -74,7 +75,8 @@ def open_saved(source: Path, checkpoint: Which = None) -> Iterator[SavedPolicy]:
 
 
 def saved_spec(source: Path) -> RunSpec:
-    return read_policy_file(source).run if source.is_file() else RunFolder(source).read_spec()
+    file = _exported_file(source)
+    return read_policy_file(file).run if file else RunFolder(source).read_spec()
 
 
 def export_policy(run: StrPath, out: StrPath, *, checkpoint: Which = None) -> None:
@@ -89,13 +91,19 @@ def export_policy(run: StrPath, out: StrPath, *, checkpoint: Which = None) -> No
         write_policy_file(Path(out), saved.weights(), saved.step, saved.spec, saved.model, code)
 
 
-def _open_file(path: Path) -> SavedPolicy:
+def _exported_file(source: Path) -> Path | None:
+    if is_shipped(source):
+        return shipped_file(source)
+    return source if source.is_file() else None
+
+
+def _open_file(source: Path, path: Path) -> SavedPolicy:
     policy = read_policy_file(path)
     with path.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
     folder = cache_folder() / "policies" / digest[:16]
-    for name, source in policy.code.items():  # unpacked to be read; only `trust_code` runs it
+    for name, text in policy.code.items():  # unpacked to be read; only `trust_code` runs it
         if not (folder / "code" / name).exists():
             with publishing(folder / "code" / name, replace=True) as draft:
-                draft.write_bytes(source.encode("latin-1", "replace"))
-    return SavedPolicy(path, policy.run, policy.model, policy.step, path, digest, digest, RunFolder(folder))
+                draft.write_bytes(text.encode("latin-1", "replace"))
+    return SavedPolicy(source, policy.run, policy.model, policy.step, path, digest, digest, RunFolder(folder))

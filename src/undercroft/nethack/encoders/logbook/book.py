@@ -9,6 +9,7 @@ COMMANDS = 3
 LEVELS = 8
 MOST_MONSTERS = 32
 MOST_PILED = 4
+MOST_KILLS = 16
 MOST_TRIES = 256
 LETTERS = 128
 
@@ -18,7 +19,7 @@ ITEM_FACTS = 5
 
 NO_WRITING, ELBERETH, VAULT_SIGN, OTHER_WRITING = range(4)
 FELL, CAME_DOWN, CAME_UP = range(3)
-NO_STRANGER, MAYBE_A_PET, STRANGER = range(3)
+NO_STRANGER, MAYBE_THE_PET, MAYBE_A_LOST_PET, STRANGER = range(4)
 
 
 def glyph_of(character: str, colour: int) -> int:
@@ -44,7 +45,8 @@ _NUMBERS = (
     *("settled_depth", "deepest", "arrival", "arrived_at"),
     *("monster_count", "strangers", "enhanced", "deed", "situation", "try_count"),
     *("piled", "pile_is_news", "writing", "writing_is_news", "trap_is_news", "pickups"),
-    *("pack_digest", "carried", "load", "foods", "cures", "darts", "wands", "wielded"),
+    *("pack_digest", "carried", "load", "foods", "cures", "darts", "wands", "bags", "wielded"),
+    *("corpse_count", "kill_count", "offered", "pet", "pet_seen", "has_altar", "is_wedged"),
 )
 BOOK = np.dtype(
     [
@@ -52,7 +54,9 @@ BOOK = np.dtype(
         ("routes", "i2", (ROUTES, 3)),
         # The level.
         ("statues", "i2", _MAP),  # the glyph that was shown in each cell that has one
-        ("food_since", "u2", _MAP),
+        ("died", "u2", _MAP),  # when something was last killed while a monster stood there
+        ("corpses_seen", "u2", _MAP),  # a bit for each name
+        ("corpses_before", "u2", _MAP),  # the same, as it was then
         ("forbidden", "u1", _MAP),  # what may be the way into a vault
         ("monsters", "i2", (MOST_MONSTERS,)),  # their cells
         ("monster_looks", "i2", (MOST_MONSTERS,)),
@@ -62,6 +66,8 @@ BOOK = np.dtype(
         ("left_searches", "u1", (LEVELS, b.CELLS)),
         # Items.
         ("pile", "i2", (MOST_PILED, ITEM_FACTS)),
+        ("corpses", "i2", (MOST_PILED,)),  # the names of those underfoot
+        ("kills", "i4", (MOST_KILLS, 2)),  # the name and the turn
         ("pack", "i2", (LETTERS, ITEM_FACTS)),
         # Keys.
         ("commands", "i2", (COMMANDS,)),  # as `history`, without the answers to prompts

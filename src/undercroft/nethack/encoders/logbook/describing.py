@@ -11,6 +11,7 @@ from numba import literal_unroll
 
 from undercroft.nethack.encoders.logbook import book as log
 from undercroft.nethack.encoders.logbook import routes as to
+from undercroft.nethack.encoders.logbook.corpses import corpse_at_hand
 from undercroft.nethack.encoders.logbook.items import PRICED
 from undercroft.nethack.encoders.logbook.monsters import apart, is_foe
 from undercroft.nethack.encoders.notebook import book as b
@@ -23,8 +24,8 @@ from undercroft.system.compiling import njit
 VALUES = 32
 """A fact with rows of its own has at most so many values."""
 KEYS_IN_THREAD, THREAD = 9, 36
-NAMED_FACTS, COUNTED_FACTS, FACTS = 4, 60, 80
-LOOKS_IN_DIRECTION, COUNTED_IN_DIRECTION, DIRECTION_FACTS = 3, 8 + log.ROUTES, 18
+NAMED_FACTS, COUNTED_FACTS, FACTS = 4, 37 + log.ROUTES, 70
+LOOKS_IN_DIRECTION, COUNTED_IN_DIRECTION, DIRECTION_FACTS = 3, 9 + log.ROUTES, 19
 """The facts that name exactly what a thing is come first. Training drops them at random."""
 
 THREAD_ROWS = 2 * TOKENS
@@ -33,8 +34,9 @@ DIRECTION_ROWS = TOKENS + VALUES * COUNTED_IN_DIRECTION
 
 _WORD, _CONDITION, _PILED_NOUN, _PILED_NAME = 0, 28, 29, 30  # kinds of hashed token
 _TURN = phrase(" T:")
-_KILL_AGES = np.array([0, 10, 40, 50, 60])
+_KILL_AGES = np.array([0, 10, 40, 48, 52])
 _PRAYER_AGES = np.array([0, 5, 50, 200, 400, 501, 700, 900, 1200])
+_EXPERIENCE_LEVELS, _DEPTHS = np.array([8, 10]), np.array([2, 3, 5, 8])
 _FIRST_SAFE_TURN = 300
 _NEVER_PRAYED, _TOO_EARLY = 14, 15
 _HUNGER_STATES = 5
@@ -91,7 +93,7 @@ def _read_names(book: Any, bag: np.ndarray) -> int:
         book.glyphs[cells[to.NEW_ITEM]],
         book.wielded,
         2 * book.shown[cells[to.FRIEND]] + (book.gold > 0),
-        2 * book.corpse + (_freshness(book) > 1),
+        corpse_at_hand(book)[0] if _freshness(book) > 1 else 0,
         book.ground[book.hero],
         book.items[book.hero],
         book.rank,
@@ -105,11 +107,10 @@ def _read_names(book: Any, bag: np.ndarray) -> int:
 @njit(cache=True, nogil=True, _nrt=False)
 def _freshness(book: Any) -> int:
     """0 with no corpse underfoot, 1 if it is of no known kill, and from 2 by the age of that kill."""
-    if not book.corpse:
+    name, turns = corpse_at_hand(book)
+    if not name:
         return 0
-    is_the_victim = book.killed[book.hero] and book.corpse == book.victims[book.hero]
-    age = band(r.age(book, book.killed[book.hero]), _KILL_AGES)
-    return 1 + age if is_the_victim and age < len(_KILL_AGES) else 1
+    return 1 + band(turns, _KILL_AGES) if turns < _KILL_AGES[-1] else 1
 
 
 @njit(cache=True, nogil=True, _nrt=False)
@@ -127,6 +128,12 @@ def _patience(book: Any) -> int:
 
 
 @njit(cache=True, nogil=True, _nrt=False)
+def _standing(book: Any) -> int:
+    """The hero's strength beside the depth, from 0 to 14."""
+    return band(book.experience_level, _EXPERIENCE_LEVELS) + 3 * band(book.depth, _DEPTHS)
+
+
+@njit(cache=True, nogil=True, _nrt=False)
 def _of_the_hero(book: Any, has_inventory: bool) -> tuple[int, ...]:
     hunger = np.int64(book.hunger)
     spare = book.capacity - book.load
@@ -136,7 +143,7 @@ def _of_the_hero(book: Any, has_inventory: bool) -> tuple[int, ...]:
         np.int64(book.mode),
         np.int64(book.experience_level),
         np.int64(book.depth),
-        min(book.experience_level, 9) + 10 * min(book.depth - 1, 2),
+        _standing(book),
         book.armour_class // 2,
         _since_prayer(book),
         hunger + _HUNGER_STATES * _patience(book),
@@ -145,7 +152,7 @@ def _of_the_hero(book: Any, has_inventory: bool) -> tuple[int, ...]:
         hunger + _HUNGER_STATES * foods,
         (spare + 80) // 40 if has_inventory else 0,
         book.carried // 4,
-        min(book.wands, 2),
+        min(book.wands, 2) + 3 * (book.bags > 0),
         min(book.thwarted, 3),
     )
 
@@ -154,17 +161,18 @@ def _of_the_hero(book: Any, has_inventory: bool) -> tuple[int, ...]:
 def _of_the_place(book: Any) -> tuple[int, ...]:
     hero = book.hero
     freshness = _freshness(book)
-    older_food = r.age(book, book.food_since[hero]) > r.age(book, book.killed[hero])
     fitting = priced = 0
     for item in book.pile[: book.piled]:
         fitting += item[log.WEIGHT] <= book.capacity - book.load
         priced |= item[log.STATE] & PRICED > 0
     return (
-        freshness + 8 * (freshness > 1 and older_food),
+        freshness + 8 * book.has_altar,
         min(freshness, 2) + 3 * book.mode,
         min(freshness, 2) + 3 * book.hunger,
         min(book.piled, 3) + 4 * min(book.pickups, 3) + 16 * (fitting > 0),
         np.int64(priced),
+        1 + _standing(book) if book.routes[to.STAIRS_DOWN, r.DISTANCE] == 0 else 0,
+        1 + _standing(book) if book.routes[to.STAIRS_UP, r.DISTANCE] == 0 else 0,
         np.int64(book.writing),
         min(scale(book.lingering), 12),
         min(scale(book.searches[hero]), 12),
@@ -200,7 +208,7 @@ def _of_danger(book: Any, has_inventory: bool) -> tuple[int, ...]:
         min(beside, 3) + 4 * min(near, 4),
         min(beside, 2) + 3 * (4 * hit_points // most) + 15 * (book.writing == log.ELBERETH),
         in_line + 9 * missiles,
-        book.strangers + 3 * book.mode,
+        book.strangers + 4 * book.mode,
         min(scale(book.turn - book.enhanced), 12),
     )
 
@@ -232,8 +240,13 @@ def read_direction(book: Any, direction: int, bag: np.ndarray) -> None:
     target = (
         log.IS_PASSIVE[ahead] + (b.KIND[ahead] == b.MONSTER) + 3 * (b.KIND[ahead] in (b.TAME, b.PEACEFUL))
     )
+    is_open = book.exits[book.hero] >> direction & 1
+    is_barred = not is_foe(glyph) and (
+        not is_open or log.IS_PASSIVE[glyph] > 0 or (is_tight and book.is_wedged > 0)
+    )
     facts = (
-        2 * b.KIND[glyph] + (book.exits[book.hero] >> direction & 1),
+        2 * b.KIND[glyph] + is_open,
+        is_barred + 2 * is_foe(glyph),
         is_diagonal + 2 * is_tight + 4 * to.is_shunned(book, cell) + 8 * log.IS_PASSIVE[glyph],
         min(bend, 8 - bend) + 8 * min(book.thwarted, 2) if book.heading else 7,
         scale(r.age(book, book.visited[cell])),
@@ -249,5 +262,7 @@ def read_direction(book: Any, direction: int, bag: np.ndarray) -> None:
     count += fact
     for sort in range(log.ROUTES):
         if book.routes[sort, r.WAYS] >> direction & 1 and count < len(bag):
-            bag[count] = _counted(fact + sort, min(scale(book.routes[sort, r.DISTANCE]), 10))
+            distance = min(scale(book.routes[sort, r.DISTANCE]), 10)
+            is_stairs = sort in (to.STAIRS_DOWN, to.STAIRS_UP)
+            bag[count] = _counted(fact + sort, _standing(book) if is_stairs else distance)
             count += 1

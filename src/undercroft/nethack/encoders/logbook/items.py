@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from undercroft.nethack.encoders.logbook import book as log
+from undercroft.nethack.encoders.logbook.corpses import NEVER_ROTTING, add_corpse
 from undercroft.nethack.encoders.notebook.text import WORDS, find, has_at, phrase, word, word_before
 from undercroft.nethack.encoders.tokens import read_number
 from undercroft.nethack.fields import COLUMNS
@@ -20,10 +21,12 @@ _SEEN, _FELT, _LIST = phrase("You see here "), phrase("You feel here "), phrase(
 _GIVEN = phrase(" - ")
 
 _FOOD_CLASS = 7  # in NLE's inv_oclasses
-_CORPSE, _LICHEN, _LIZARD = word("corpse"), word("lichen"), word("lizard")
+_CORPSE = word("corpse")
 _POTION, _HEALING, _WAND = word("potion"), word("healing"), word("wand")
-_THROWN = tuple(word(noun) for noun in ("dagger", "knife", "knive", "stiletto", "scalpel", "dart", "star"))
-_SHURIKEN = word("shuriken")
+_THROWN = tuple(
+    word(noun) for noun in ("dagger", "knife", "knive", "stiletto", "scalpel", "dart", "star", "shuriken")
+)
+_BAGS = (word("bag"), word("sack"))
 
 _USUAL_WEIGHT = 10
 _NOUNS_BY_WEIGHT = {
@@ -31,7 +34,7 @@ _NOUNS_BY_WEIGHT = {
     1: "arrow bolt dart shuriken star gem cookie",
     3: "ring apple orange pear carrot whistle key pick card marker candle",
     6: "scroll wand knife knive stone",
-    20: "potion ration amulet lamp aklys akly glob",
+    20: "potion ration amulet lamp akly glob",
     35: "sword scimitar broadsword club mace spear bow helm helmet hat pair lantern jacket staff quarterstaff",
     55: "spellbook shield roundshield crossbow hammer corpse",
     90: "axe mattock polearm",
@@ -88,14 +91,30 @@ def note_pile(book: Any, chars: np.ndarray, row: int) -> None:
     for opening in (_SEEN, _FELT):
         place = find(chars[0], opening)
         if place >= 0:
-            read_item(chars[0, place + len(opening) :], book.pile[0])
-            book.piled, book.pile_is_news = 1, True
+            _begin_pile(book)
+            _add_to_pile(book, chars[0, place + len(opening) :])
     for title in range(min(row, 4)):  # a line about the terrain may come first
         left = find(chars[title], _LIST)
         if left >= 0:
-            book.piled, book.pile_is_news = row - title - 1, True
-            for number in range(min(book.piled, log.MOST_PILED)):
-                read_item(chars[title + 1 + number, left:], book.pile[number])
+            _begin_pile(book)
+            for line in chars[title + 1 : row]:
+                _add_to_pile(book, line[left:])
+
+
+@njit(cache=True, nogil=True, _nrt=False)
+def _begin_pile(book: Any) -> None:
+    book.piled = book.corpse_count = 0
+    book.pile_is_news = True
+
+
+@njit(cache=True, nogil=True, _nrt=False)
+def _add_to_pile(book: Any, text: np.ndarray) -> None:
+    item = book.pile[min(book.piled, log.MOST_PILED - 1)]
+    read_item(text, item)
+    book.piled += 1
+    if item[log.NOUN] == _CORPSE:
+        for _ in range(1 + (read_number(text, 0)[0] > 1)):
+            add_corpse(book, item[log.QUALIFIER])
 
 
 @njit(cache=True, nogil=True, _nrt=False)
@@ -121,7 +140,7 @@ def note_inventory(book: Any, names: np.ndarray, letters: np.ndarray, classes: n
     if digest == book.pack_digest:
         return
     book.pack_digest, book.carried = digest, count
-    book.load = book.foods = book.cures = book.darts = book.wands = book.wielded = 0
+    book.load = book.foods = book.cures = book.darts = book.wands = book.bags = book.wielded = 0
     for slot in range(count):
         item = book.pack[letters[slot] % log.LETTERS]
         read_item(names[slot], item)
@@ -133,10 +152,11 @@ def note_inventory(book: Any, names: np.ndarray, letters: np.ndarray, classes: n
 def _count_in(book: Any, item: np.ndarray) -> None:
     noun, qualifier = item[log.NOUN], item[log.QUALIFIER]
     book.load += item[log.WEIGHT]
-    book.foods += item[log.CLASS] == _FOOD_CLASS and (noun != _CORPSE or qualifier in (_LICHEN, _LIZARD))
+    book.foods += item[log.CLASS] == _FOOD_CLASS and (noun != _CORPSE or qualifier in NEVER_ROTTING)
     book.cures += noun == _POTION and qualifier == _HEALING
     book.wands += noun == _WAND
+    book.bags += noun in _BAGS
     if item[log.STATE] & WIELDED:
         book.wielded = noun
     else:
-        book.darts += noun in _THROWN or noun == _SHURIKEN
+        book.darts += noun in _THROWN

@@ -62,13 +62,13 @@ def read_keys(
 def _describe(book: Any, item: np.ndarray, letter: int, bag: np.ndarray) -> None:
     """Each fact is joined to the command that asked: what is good to eat is not good to throw."""
     is_watched = book.shown[book.routes[to.FRIEND, r.CELL]] == log.GUARD_GLYPH
-    command = 2 * book.commands[0] + is_watched
+    command = 4 * book.commands[0] + 2 * book.has_altar + is_watched
     noun = item[log.NOUN] or letter  # what the hero began with is never named on the terminal
     fits = item[log.WEIGHT] <= book.capacity - book.load
-    add_token(bag, 0, 0, command + 256 * noun)
-    add_token(bag, 1, 1, command + 256 * ((noun * 31 + item[log.QUALIFIER]) % 65_521))
-    add_token(bag, 2, 2, command + 256 * (item[log.STATE] + 32 * fits))
-    add_token(bag, 3, 3, command + 256 * item[log.CLASS])
+    add_token(bag, 0, 0, command + 512 * noun)
+    add_token(bag, 1, 1, command + 512 * ((noun * 31 + item[log.QUALIFIER]) % 65_521))
+    add_token(bag, 2, 2, command + 512 * (item[log.STATE] + 32 * fits))
+    add_token(bag, 3, 3, command + 512 * item[log.CLASS])
 
 
 @njit(cache=True, nogil=True, _nrt=False)

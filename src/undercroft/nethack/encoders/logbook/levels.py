@@ -29,7 +29,7 @@ def arrive(book: Any, arrival: int) -> None:
     book.deepest = max(book.deepest, book.depth)
     book.arrival = arrival
     book.arrived_at = book.turn
-    book.monster_count = 0
+    book.monster_count = book.has_altar = 0
     book.routed = False
     if arrival != log.FELL:
         book.ground[book.hero] = log.UP_GLYPH if arrival == log.CAME_DOWN else log.DOWN_GLYPH
@@ -42,4 +42,4 @@ def arrive(book: Any, arrival: int) -> None:
         book.been_beside[cell] |= marks & _BEEN_BESIDE > 0
         book.forbidden[cell] = marks & _FORBIDDEN > 0
         book.searches[cell] = book.left_searches[slot, cell] if is_back else 0
-        book.statues[cell] = book.food_since[cell] = 0
+        book.statues[cell] = book.died[cell] = book.corpses_seen[cell] = 0

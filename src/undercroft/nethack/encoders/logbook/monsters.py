@@ -6,7 +6,7 @@ import numpy as np
 
 from undercroft.nethack.encoders.logbook import book as log
 from undercroft.nethack.encoders.notebook import book as b
-from undercroft.nethack.encoders.notebook.monsters import LONGEST_MOVE, STARTING_PETS
+from undercroft.nethack.encoders.notebook.monsters import LONGEST_MOVE
 from undercroft.nethack.encoders.notebook.text import find, phrase
 from undercroft.nethack.encoders.tokens import read_number
 from undercroft.nethack.fields import COLUMNS
@@ -14,6 +14,7 @@ from undercroft.system.compiling import njit
 
 _PLACE, _TAME, _PEACEFUL = phrase("<"), phrase("  tame "), phrase("  peaceful ")
 _FIRST_LISTED_ROW = 2
+_LOST_AFTER = 400
 
 
 @njit(cache=True, nogil=True, inline="always", _nrt=False)
@@ -49,6 +50,8 @@ def take_for(book: Any, cell: int, glyph: int) -> None:
     if b.KIND[book.shown[cell]] == b.MONSTER:
         book.glyphs[cell] = book.taken_for[book.shown[cell]] = glyph
         book.statues[cell] = 0
+        if glyph == b.TAME_GLYPH:
+            book.pet = book.shown[cell]
         book.routed = False
 
 
@@ -66,12 +69,23 @@ def take_census(book: Any, work: np.ndarray) -> None:
             work[count] = cell
             count += 1
             if not _was_near(book, cell):
-                pet_like = shown in STARTING_PETS or book.taken_for[shown] == b.TAME_GLYPH
-                book.strangers = max(book.strangers, log.MAYBE_A_PET if pet_like else log.STRANGER)
+                book.strangers = max(book.strangers, _strangeness(book, shown))
     book.monster_count = count
     for number in range(count):
         book.monsters[number] = work[number]
         book.monster_looks[number] = book.shown[work[number]]
+        if book.glyphs[work[number]] == b.TAME_GLYPH and book.shown[work[number]] == book.pet:
+            book.pet_seen = book.turn
+
+
+@njit(cache=True, nogil=True, _nrt=False)
+def _strangeness(book: Any, look: int) -> int:
+    if look != book.pet:
+        return log.STRANGER
+    for cell in book.monsters[: book.monster_count]:
+        if book.shown[cell] == look and book.glyphs[cell] == b.TAME_GLYPH:
+            return log.STRANGER
+    return log.MAYBE_THE_PET if book.turn - book.pet_seen < _LOST_AFTER else log.MAYBE_A_LOST_PET
 
 
 @njit(cache=True, nogil=True, _nrt=False)

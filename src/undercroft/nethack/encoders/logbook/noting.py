@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from undercroft.nethack.encoders.logbook import book as log
+from undercroft.nethack.encoders.logbook.corpses import note_eaten, note_kills, note_offer, remember_corpses
 from undercroft.nethack.encoders.logbook.items import note_pile
 from undercroft.nethack.encoders.logbook.levels import arrive, put_away
 from undercroft.nethack.encoders.logbook.monsters import note_listing, take_for
@@ -16,14 +17,18 @@ from undercroft.nethack.fields import ROWS
 from undercroft.nethack.keys import ACTION_OF_KEY
 from undercroft.system.compiling import njit
 
-_SEARCH, _FIVE, _LOOK, _PICK_UP, _UP, _DOWN, _ENHANCE = (int(ACTION_OF_KEY[key]) for key in b"s5:,<>\xe5")
+_SEARCH, _FIVE, _LOOK, _PICK_UP, _UP, _DOWN, _ENHANCE, _YES = (
+    int(ACTION_OF_KEY[key]) for key in b"s5:,<>\xe5y"
+)
 _LISTING, _SWAPPED = phrase("All monsters currently"), phrase("swap places")
 _REALLY_ATTACK = phrase("Really attack")
 _READ, _ELBERETH, _VAULT_SIGN = phrase('You read: "'), phrase('Elbereth"'), phrase("ad aerarium")
 _TRAP_HERE, _PIT_HERE = phrase("trap here"), phrase("pit here")
+_ALTAR, _TOO_WIDE = phrase("an altar to"), phrase("too much to get through")
 _FEVERISH, _PURIFIED = phrase("feel feverish"), phrase("feel purified")
 _HIT_POINTS, _LEVEL, _ARMOUR, _GOLD = phrase("HP:"), phrase("Xp:"), phrase("AC:"), phrase("$:")
 _STRENGTH, _CONSTITUTION = phrase("St:"), phrase("Co:")
+_SPACE = ord(" ")
 _MOST_CAPACITY = 1000
 
 
@@ -35,7 +40,13 @@ def note(book: Any, chars: np.ndarray, colors: np.ndarray, row: int, column: int
     hero = book.hero
     if was_command:
         _note_command(book, action)
+    elif book.offered and action == _YES:
+        note_eaten(book)
+    # The notebook follows the hero as it does any monster, and would take a shopkeeper for the hero's like.
+    book.glyphs[hero] = book.taken_for[book.shown[hero]] or book.shown[hero]
     notebook.note(book, chars, colors, row, column, action)
+    book.glyphs[book.hero] = book.shown[book.hero]
+    note_offer(book, chars[0])
     if was_command:
         for age in range(log.COMMANDS - 1, 0, -1):
             book.commands[age] = book.commands[age - 1]
@@ -46,7 +57,7 @@ def note(book: Any, chars: np.ndarray, colors: np.ndarray, row: int, column: int
         note_listing(book, chars)
     elif book.mode in (b.COMMAND, b.MORE, b.QUESTION):
         note_pile(book, chars, row if book.mode == b.MORE else 0)
-        _note_message(book, chars, hero)
+        _note_message(book, chars[0], hero)
     if book.mode == b.COMMAND:
         _note_status(book, chars[ROWS - 2], chars[ROWS - 1])
         _settle(book, moved=book.hero != hero)
@@ -58,7 +69,8 @@ def _note_command(book: Any, action: int) -> None:
     if action == _SEARCH and book.history[0] == _FIVE + 1:  # the notebook counts one of the five
         book.searches[book.hero] = min(book.searches[book.hero] + 4, 255)
     elif action == _LOOK:
-        book.piled = book.writing = 0
+        book.piled = book.corpse_count = book.writing = 0
+        book.pile_is_news = True
     elif action == _PICK_UP:
         book.pickups += 1
     elif action == _ENHANCE:
@@ -68,8 +80,12 @@ def _note_command(book: Any, action: int) -> None:
 
 
 @njit(cache=True, nogil=True, _nrt=False)
-def _note_message(book: Any, chars: np.ndarray, last_place: int) -> None:
-    message = chars[0]
+def _note_message(book: Any, message: np.ndarray, last_place: int) -> None:
+    if message[0] == _SPACE:
+        return
+    note_kills(book, message)
+    book.has_altar |= find(message, _ALTAR) >= 0
+    book.is_wedged |= find(message, _TOO_WIDE) >= 0
     read = find(message, _READ)
     if read >= 0:
         book.writing = _kind_of_writing(message[read + len(_READ) :])
@@ -118,19 +134,17 @@ def _settle(book: Any, moved: bool) -> None:
         arrive(book, log.CAME_DOWN if command == _DOWN else log.CAME_UP if command == _UP else log.FELL)
     if moved:
         book.piled *= book.pile_is_news
+        book.corpse_count *= book.pile_is_news
         book.writing *= book.writing_is_news
-        book.pickups = 0
+        book.pickups = book.is_wedged = 0
+    if book.pile_is_news:
+        remember_corpses(book)
     if book.trap_is_news:
         book.ground[book.hero] = log.TRAP_GLYPH
     if book.writing_is_news and book.writing == log.VAULT_SIGN:
         for step in b.STEPS[::2]:
             book.forbidden[book.hero + step] |= b.KIND[book.glyphs[book.hero + step]] <= b.WALL
     book.pile_is_news = book.writing_is_news = book.trap_is_news = False
-    for cell in range(0 if book.routed else b.CELLS):
-        if not book.items[cell]:
-            book.food_since[cell] = 0
-        elif not book.food_since[cell] and b.KIND[book.items[cell]] == b.FOOD:
-            book.food_since[cell] = notebook.stamp(book.turn)
 
 
 @njit(cache=True, nogil=True, _nrt=False)

@@ -8,7 +8,7 @@ from undercroft.nethack.encoders.notebook import book as b
 from undercroft.nethack.encoders.notebook.text import has_at, phrase
 from undercroft.system.compiling import njit
 
-STARTING_PETS = (16 * ord("d") + 15, 16 * ord("f") + 15)
+_STARTING_PETS = (16 * ord("d") + 15, 16 * ord("f") + 15)
 _DOG, _CAT, _KITTEN = phrase("dog"), phrase("cat"), phrase("kitten")
 LONGEST_MOVE = 2
 
@@ -17,7 +17,7 @@ LONGEST_MOVE = 2
 def recognise(book: Any, cell: int, departures: int) -> int:
     """The glyph for a monster that has just come to `cell`: that of the nearest like it that has just left one."""
     shown, nearest = book.shown[cell], LONGEST_MOVE + 1
-    glyph = book.taken_for[shown] or (b.TAME_GLYPH if shown in STARTING_PETS else shown)
+    glyph = book.taken_for[shown] or (b.TAME_GLYPH if shown in _STARTING_PETS else shown)
     for departure in range(departures):
         origin = book.departed[departure, 0]
         distance = max(abs(origin // b.WIDTH - cell // b.WIDTH), abs(origin % b.WIDTH - cell % b.WIDTH))
@@ -37,9 +37,9 @@ def note_attack(book: Any, by_a_pet: bool) -> None:
     """If no foe beside the hero can have done it, then what was taken for a friend is none."""
     for step in b.STEPS:
         glyph = book.glyphs[book.hero + step]
-        if b.KIND[glyph] == b.MONSTER and (glyph in STARTING_PETS or not by_a_pet):
+        if b.KIND[glyph] == b.MONSTER and (glyph in _STARTING_PETS or not by_a_pet):
             return
     for step in b.STEPS:
         cell = book.hero + step
-        if (book.shown[cell] in STARTING_PETS) == by_a_pet:
+        if (book.shown[cell] in _STARTING_PETS) == by_a_pet:
             book.glyphs[cell], book.routed = book.shown[cell], False

@@ -1,0 +1,105 @@
+"""How long a corpse has lain. The game never says, so it is told from the kills that were reported."""
+
+from typing import Any
+
+import numpy as np
+
+from undercroft.nethack.encoders.logbook import book as log
+from undercroft.nethack.encoders.notebook import book as b
+from undercroft.nethack.encoders.notebook.noting import stamp
+from undercroft.nethack.encoders.notebook.routes import age
+from undercroft.nethack.encoders.notebook.text import find, has_at, phrase, word, word_before
+from undercroft.nethack.fields import COLUMNS
+from undercroft.system.compiling import njit
+
+UNKNOWN_AGE = 1000
+NEVER_ROTTING = (word("lichen"), word("lizard"))
+
+_BANG = ord("!")
+_KILL, _IS_KILLED = phrase("You kill"), phrase(" is killed")
+_CORPSE, _EATING = phrase(" corpse"), phrase("; eat ")
+
+
+@njit(cache=True, nogil=True, _nrt=False)
+def note_kills(book: Any, message: np.ndarray) -> None:
+    for place in range(COLUMNS):
+        if has_at(message, place, _IS_KILLED):
+            _note_kill(book, word_before(message, place))
+        elif has_at(message, place, _KILL):
+            end = place
+            while end < COLUMNS and message[end] != _BANG:
+                end += 1
+            _note_kill(book, word_before(message, end))
+
+
+@njit(cache=True, nogil=True, _nrt=False)
+def _note_kill(book: Any, name: int) -> None:
+    """The message does not say where. It was wherever a monster last stood."""
+    kill = book.kills[book.kill_count % log.MOST_KILLS]
+    kill[0], kill[1] = name, stamp(book.turn)
+    book.kill_count += 1
+    for cell in book.monsters[: book.monster_count]:
+        book.died[cell] = stamp(book.turn)
+        book.corpses_before[cell] = book.corpses_seen[cell]
+
+
+@njit(cache=True, nogil=True, _nrt=False)
+def add_corpse(book: Any, name: int) -> None:
+    """To those underfoot."""
+    if book.corpse_count < log.MOST_PILED:
+        book.corpses[book.corpse_count] = name
+        book.corpse_count += 1
+
+
+@njit(cache=True, nogil=True, _nrt=False)
+def remember_corpses(book: Any) -> None:
+    """So that they are not taken for a later kill's."""
+    book.corpses_seen[book.hero] = 0
+    for corpse in book.corpses[: book.corpse_count]:
+        book.corpses_seen[book.hero] |= _bit(corpse)
+
+
+@njit(cache=True, nogil=True, inline="always", _nrt=False)
+def _bit(name: int) -> int:
+    return 1 << name % 16
+
+
+@njit(cache=True, nogil=True, _nrt=False)
+def note_offer(book: Any, message: np.ndarray) -> None:
+    """The corpse that the game asks about, if it does."""
+    place = find(message, _CORPSE)
+    is_offered = book.mode == b.QUESTION and 0 <= place < find(message, _EATING)
+    book.offered = word_before(message, place) if is_offered else 0
+
+
+@njit(cache=True, nogil=True, _nrt=False)
+def note_eaten(book: Any) -> None:
+    for number in range(book.corpse_count):
+        if book.corpses[number] == book.offered:
+            book.corpse_count -= 1
+            book.corpses[number] = book.corpses[book.corpse_count]
+            book.piled = max(book.piled - 1, 0)
+            return
+
+
+@njit(cache=True, nogil=True, _nrt=False)
+def corpse_at_hand(book: Any) -> tuple[int, int]:
+    """The name, or 0, and the age of the corpse that is asked about, or else of the freshest underfoot."""
+    if book.offered:
+        return book.offered, _age_of(book, book.offered)
+    name, youngest = 0, UNKNOWN_AGE + 1
+    for corpse in book.corpses[: book.corpse_count]:
+        turns = _age_of(book, corpse)
+        if turns < youngest:
+            name, youngest = corpse, turns
+    return name, youngest
+
+
+@njit(cache=True, nogil=True, _nrt=False)
+def _age_of(book: Any, name: int) -> int:
+    youngest = 0 if name in NEVER_ROTTING else UNKNOWN_AGE
+    if book.died[book.hero] and not book.corpses_before[book.hero] & _bit(name):
+        for kill in book.kills[: book.kill_count]:
+            if kill[0] == name and age(book, kill[1]) >= age(book, book.died[book.hero]):
+                youngest = min(youngest, age(book, kill[1]))
+    return youngest
