@@ -130,6 +130,9 @@ class Game(ABC):
     """An agent chooses once in this many steps. Recordings have every step."""
     presets: Mapping[str, Mapping[str, Any]]
     """By name, and `small` among them: the training settings that differ from the defaults."""
+    preset_encoders: Mapping[str, tuple[str, ...]] = MappingProxyType({})
+    """Encoders that stand in for one another in a preset, the best first, each with the `extra_fields` that it reads.
+    A new run takes the first that its data can feed, and a run that has begun keeps the one that it has."""
     default_task: str
     categories: tuple[str, ...] = ()
     """The groups of tasks that a report also shows apart, in order."""
@@ -223,11 +226,23 @@ class Game(ABC):
         """The `clock` at each of some recorded steps. It is negative where they do not show it."""
         return None
 
+    def preset_settings(self, preset: str, encoder: str) -> Mapping[str, Any]:
+        """The preset as it is for that encoder."""
+        return self.presets[preset]
+
     def published_data(self) -> dict[str, PublishedData]:
         return {}
 
     def builtin_tapes(self) -> Path | None:
         """The folder of the tapes that `builtin` names."""
+        return None
+
+    def builtin_agents(self) -> Path | None:
+        """The folder of the exported policies that `builtin:NAME` names."""
+        return None
+
+    def builtin_baselines(self) -> Path | None:
+        """The file of results that `report --baselines` draws on."""
         return None
 
     @property

@@ -111,7 +111,8 @@ def _get_games(game: Game, asked: str | None, folder: Path, scale: float, max_st
         openings = tapes.keeping([episode.cut(max_steps + CHECK_STEPS - 1) for episode in chosen])
         say(f"1/4 Replaying the first {max_steps:,} steps of {len(chosen)} taped games of {name}")
         try:
-            run_import(plan_replays(openings), game.name, stores[name])
+            extras = game.preset_encoders.get(game.presets["small"].get("encoder", ""), ())
+            run_import(plan_replays(openings, extras), game.name, stores[name])
             return name, stores[name]
         except DepartureError as error:
             if asked:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from tyro.conf import Positional, arg
 
-from undercroft.cli.parsing import Printing, parse
+from undercroft.cli.parsing import Printing, Switch, parse
 from undercroft.system.garbage import keeping_everything
 
 
@@ -30,6 +30,8 @@ class Report(Printing):
     """Other names for algorithms, or for the teacher: --rename cql=CQL teacher=AutoAscend."""
     order: Annotated[tuple[str, ...], arg(metavar="NAME [NAME ...]")] = ()
     """These algorithms come first, in this order."""
+    baselines: Switch = False
+    """Add the results that come with Undercroft, where they have the same tasks and rules."""
 
 
 def main(arguments: Sequence[str]) -> None:

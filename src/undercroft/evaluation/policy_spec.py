@@ -29,6 +29,7 @@ from undercroft.rollout.policies import (
 )
 from undercroft.runs.config import TrainConfig
 from undercroft.runs.saved import SavedPolicy, is_saved_policy, open_saved
+from undercroft.runs.shipped import is_shipped
 from undercroft.system.files import StrPath
 from undercroft.system.own_modules import modules_of
 from undercroft.system.settings import fill
@@ -174,7 +175,7 @@ def _agent(saved: SavedPolicy, options: PlayOptions, settings: Mapping[str, Any]
     if greedy:  # the built-in algorithms' settings bear only on sampling
         protocol = {"play": "greedy", **(spec.playing if code else {})}
     agent = PolicySpec(
-        spec.algorithm,
+        str(saved.source) if is_shipped(saved.source) else spec.algorithm,
         game,
         make_policy,
         spec.tasks,

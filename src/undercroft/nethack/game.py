@@ -18,7 +18,7 @@ from undercroft.nethack.autoascend import AUTOASCEND
 from undercroft.nethack.behaviour import count_commands, read_turns
 from undercroft.nethack.fields import EXTRA_OBSERVATIONS, KATAKOMBA_FIELDS, OBSERVATIONS, SCORES
 from undercroft.nethack.keys import KEYS, key_name
-from undercroft.nethack.presets import ONLINE_SETTINGS, PRESETS
+from undercroft.nethack.presets import ENCODERS, ONLINE_SETTINGS, PRESETS, preset_settings
 from undercroft.nethack.progression import progression
 from undercroft.nethack.tasks import MAX_STEPS, NO_PROGRESS_STEPS, TASKS, task_name
 from undercroft.system.settings import check_ranges
@@ -48,11 +48,11 @@ class NetHackConfig:
     font: str | None = None
     """A font file, such as Hack, for the glyph pictures of a new chaotic_dwarf encoder. By default DejaVu Sans Mono."""
     encoder_dim: int = 256
-    """The notebook encoder's width."""
+    """The width of the logbook encoder, or the notebook's."""
     encoder_dropout: float = 0.1
-    """The share of its words and of its outputs that the notebook encoder drops in training."""
+    """The share of its words and of its outputs that it drops in training."""
     mirror: bool = True
-    """Turn and mirror the map at random, with the movement keys. Only the notebook encoder does."""
+    """Turn and mirror the map at random, with the movement keys. Only those two encoders do."""
 
     def __post_init__(self) -> None:
         require(8 <= self.encoder_dim <= 16_384, "encoder_dim must be from 8 to 16,384.")
@@ -69,6 +69,7 @@ class NetHack(Game):
     teacher = AUTOASCEND
     action_heads = (ActionHead("key", tuple(map(key_name, KEYS))),)
     presets = PRESETS
+    preset_encoders = ENCODERS
     default_task = "mon-hum-neu"
     categories = ("base", "extended", "complete")
     metrics = ("depth", "experience_level", "turns")
@@ -127,6 +128,9 @@ class NetHack(Game):
     def rashness(self, observations: Arrays) -> np.ndarray:
         return critic_inputs.levels_too_deep(observations)
 
+    def preset_settings(self, preset: str, encoder: str) -> Mapping[str, Any]:
+        return preset_settings(preset, encoder)
+
     def published_data(self) -> dict[str, PublishedData]:
         folder = Path(os.environ.get("KATAKOMBA_DATA_DIR") or "~/.katakomba/datasets").expanduser()
         repository = os.environ.get("KATAKOMBA_REPO_ID") or "Howuhh/katakomba"
@@ -144,6 +148,12 @@ class NetHack(Game):
 
     def builtin_tapes(self) -> Path:
         return Path(__file__).with_name("tapes")
+
+    def builtin_agents(self) -> Path:
+        return Path(__file__).with_name("agents")
+
+    def builtin_baselines(self) -> Path:
+        return Path(__file__).with_name("baselines.json")
 
     def exporters(self) -> dict[str, Callable[[Dataset, Path], None]]:
         from undercroft.nethack.hdf5_export import write_hdf5

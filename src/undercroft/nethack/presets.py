@@ -2,8 +2,12 @@
 
 from typing import Any
 
+from undercroft.nethack.fields import INVENTORY
+
+ENCODERS = {"logbook": INVENTORY, "logbook_tty": (), "notebook": ()}
+
+# These two hold for the encoders before the logbook, and runs of those need them unchanged in order to resume.
 _SMALL = {
-    "encoder": "notebook",
     "core": "none",
     "use_prev_action": False,
     "rnn_hidden_dim": 256,
@@ -27,7 +31,6 @@ _SMALL = {
     "eval_max_steps": 10_000,
 }
 
-# The same design with a memory, scaled for one GPU and a full task. Nothing in it has been tuned.
 _LARGE = _SMALL | {
     "encoder_dim": 1024,
     "trunk_dim": 1024,
@@ -59,7 +62,16 @@ _PAPER = {
     "eval_episodes": 50,
     "checkpoint_every": 10_000,
 }
-PRESETS: dict[str, dict[str, Any]] = {"small": _SMALL, "large": _LARGE, "paper": _PAPER}
+_WITHOUT_LOGBOOK: dict[str, dict[str, Any]] = {"small": _SMALL, "large": _LARGE, "paper": _PAPER}
+
+# The logbook leads out of loops by itself, so it can play near its likeliest key, and is spared the rare wild one.
+_LOGBOOK = {"encoder": "logbook", "sample_temperature": 0.5}
+PRESETS: dict[str, dict[str, Any]] = {"small": _SMALL | _LOGBOOK, "large": _LARGE | _LOGBOOK, "paper": _PAPER}
+
+
+def preset_settings(preset: str, encoder: str) -> dict[str, Any]:
+    return (PRESETS if encoder in ("logbook", "logbook_tty") else _WITHOUT_LOGBOOK)[preset]
+
 
 ONLINE_SETTINGS: dict[str, Any] = {
     "seq_len": 256,

@@ -9,6 +9,7 @@ from typing import Any
 
 from undercroft.errors import require
 from undercroft.report.analysis import Analysis, Comparison, Method, analyse
+from undercroft.report.baselines import comparable_baselines
 from undercroft.report.inputs import read_inputs
 from undercroft.report.metrics import Metric
 from undercroft.report.naming import Renames
@@ -33,6 +34,7 @@ def make_report(
     seed: int = 0,
     rename: Renames = (),
     order: Sequence[str] = (),
+    baselines: bool = False,
 ) -> dict[str, Any]:
     """Write `index.html`, `figures/`, `tables/` and `report.json` into `out`, and return the last.
 
@@ -47,11 +49,15 @@ def make_report(
         seed: For the intervals that are found by random draws.
         rename: New names by old ones, or texts of the form `OLD=NEW`. What is in brackets after a name stays.
         order: These algorithms come first, in this order.
+        baselines: Add the results that come with Undercroft, where they have the same tasks and rules.
     """
     method = Method(resample, gap_to, thresholds, seed)
     folder = Path(out)
     earlier = _earlier_files(folder)
-    analysis = analyse(read_inputs(sources), metric, method, rename, order)
+    inputs = read_inputs(sources)
+    if baselines:
+        inputs.evaluations += comparable_baselines(inputs.evaluations, inputs.notes)
+    analysis = analyse(inputs, metric, method, rename, order)
     require("thresholds" not in analysis.groups, "An algorithm cannot be named 'thresholds'. Rename it.")
     with scratch_beside(folder / PAGE) as scratch:
         draft = scratch / "report"

@@ -88,7 +88,9 @@ def protocol_differences(evaluations: Sequence[EvaluationRecord]) -> list[str]:
 
 
 def _compared_protocol(evaluation: EvaluationRecord) -> dict[str, Any]:
-    """That a script does not sample is no difference of protocol."""
+    """That a script does not sample is no difference of protocol. That only some agents see more is one."""
+    if evaluation.trained and "environment" in evaluation.protocol:
+        return evaluation.protocol | {"observations": evaluation.protocol.get("observations", "as usual")}
     return {key: value for key, value in evaluation.protocol.items() if evaluation.trained or key != "play"}
 
 

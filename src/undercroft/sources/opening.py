@@ -18,7 +18,7 @@ from undercroft.data.schema import Episode
 from undercroft.data.store import Store
 from undercroft.data.tape import TapedEpisode
 from undercroft.errors import UndercroftError, require
-from undercroft.game import game_names, load_game
+from undercroft.game import Game, game_names, load_game
 from undercroft.sources.joining import plan_copies
 from undercroft.sources.seed_tables import with_seeds
 from undercroft.sources.tapes import find_tapes, plan_replays
@@ -153,6 +153,13 @@ def prepare_store(source: Path, character: Characters = None, extras: Sequence[s
             for line in notice_lines(run_import(plan, game, store).notices):
                 say(line)
     return store
+
+
+def fields_offered(source: Path, game: Game) -> set[str]:
+    """Those of the game's `extra_fields` that the source has, or that its replay can give."""
+    if layout.is_store(source):
+        return set(_extras_of(source))
+    return {field.name for field in game.extra_fields} if find_tapes(source) else set()
 
 
 def game_of(source: Path) -> str:

@@ -2,7 +2,7 @@
 
 import hashlib
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ from undercroft.errors import DamagedError
 from undercroft.game import load_game
 from undercroft.runs.checkpoints import checkpoint_steps, find_checkpoint
 from undercroft.runs.folder import RunFolder
-from undercroft.sources.opening import open_dataset
+from undercroft.sources.opening import open_with_extras
 from undercroft.sources.published import published_store
 from undercroft.system.files import read_json, write_json
 from undercroft.system.own_modules import modules_of
@@ -28,6 +28,8 @@ class DataJob:
     game: str
     tasks: tuple[str, ...]
     source: str | None
+    extras: tuple[str, ...] = field(default=(), repr=False)  # receipts are made of the repr
+    """What a tape's replay is to give besides."""
 
     @property
     def name(self) -> str:
@@ -35,7 +37,7 @@ class DataJob:
 
     def __call__(self, cpus: int, has_gpu: bool) -> None:
         source = self.source or published_store(load_game(self.game), self.tasks)
-        open_dataset(source, character=self.tasks).close()
+        open_with_extras(Path(source), self.tasks, self.extras).close()
 
 
 @dataclass(frozen=True)

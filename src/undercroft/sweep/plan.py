@@ -15,6 +15,7 @@ from undercroft.game import Game, game_of_tasks, load_game
 from undercroft.runs.agent import build_agent
 from undercroft.runs.config import ModelConfig, TrainConfig
 from undercroft.runs.folder import RunSpec
+from undercroft.runs.shipped import is_shipped, shipped_file
 from undercroft.sources.builtin import is_builtin
 from undercroft.sources.opening import game_of
 from undercroft.sweep.jobs import ALL_CHECKPOINTS, DataJob, RunJob
@@ -136,7 +137,8 @@ def _label(recipe: Recipe, varied: dict[str, Any]) -> str:
 
 def _check_parts(recipe: Recipe, spec: Spec, known_encoders: set[str]) -> None:
     config = recipe.configs.common
-    require(recipe.init_from is None or recipe.init_from.exists(), f"{recipe.init_from} does not exist.")
+    if start := recipe.init_from:
+        require((shipped_file(start) if is_shipped(start) else start).exists(), f"{start} does not exist.")
     require(
         config.device in ("auto", "cpu") or spec.options.gpus > 0, f"The device {config.device} needs gpus."
     )
@@ -175,7 +177,9 @@ def _task_groups(spec: Spec, game: Game) -> Iterator[tuple[str, ...]]:
 def _data_job(spec: Spec, game: Game, tasks: tuple[str, ...]) -> DataJob:
     source = spec.options.data and spec.options.data.replace("{task}", "+".join(tasks))
     require(not source or is_builtin(source) or Path(source).exists(), f"{source} does not exist.")
-    return DataJob(game.name, tasks, source)
+    preset = game.presets.get(str(spec.options.preset or "small").lower(), {})
+    encoder = str(spec.settings.get("encoder") or preset.get("encoder"))
+    return DataJob(game.name, tasks, source, game.preset_encoders.get(encoder, ()))
 
 
 def _evaluations(spec: Spec, game: Game, play_settings: set[str]) -> tuple[dict[str, Any], ...]:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from undercroft.errors import UndercroftError, require, unknown
+from undercroft.runs.shipped import is_shipped
 from undercroft.sources.builtin import is_builtin
 from undercroft.system.config_files import read_config_file, standard_key
 from undercroft.system.settings import check_ranges, field_names, fill
@@ -119,7 +120,7 @@ def _located(entries: dict[str, Any], folder: Path) -> dict[str, Any]:
     def whole(key: str, value: Any) -> Any:
         if isinstance(value, list):
             return [whole(key, entry) for entry in value]
-        if key in _SOURCES and is_builtin(str(value)):
+        if (key in _SOURCES and is_builtin(str(value))) or is_shipped(Path(str(value))):
             return value
         is_path = key in _PATHS or (
             key in ("algorithms", "algorithm", "encoder", "core") and str(value).endswith(".py")

@@ -36,17 +36,22 @@ def as_read_by(agent: Agent, dataset: Dataset, mode: Mode = "compressed") -> Dat
         require(
             not set(names) & set(extras), f"{reader.name} has a field with the name of one that is asked for."
         )
-        lacking = ", ".join(name for name in reader.extra_observations if name not in dataset.fields)
-        require(
-            not lacking,
-            f"{dataset.path} has no {lacking}, which the encoder {agent.config.encoder} reads. "
-            "Train on a tape, whose replay can give them, or choose another encoder.",
-        )
+        _require_extras(agent, dataset, reader)
         store = Store(_cached_features(dataset, agent.game, reader, extras))
         if any(store.fields.get(field.name) != field for field in reader.fields):
             raise DamagedError(f"{store.path} is not what its name says. It is in the cache: delete it.")
         return _unpacked(Dataset(store, mode), [*names, *extras])
     return _unpacked(dataset.in_mode(mode), [*agent.game.observations, *extras])
+
+
+def _require_extras(agent: Agent, dataset: Dataset, reader: Reader) -> None:
+    lacking = ", ".join(name for name in reader.extra_observations if name not in dataset.fields)
+    plain = next((name for name, read in agent.game.preset_encoders.items() if not read), None)
+    require(
+        not lacking,
+        f"{dataset.path} has no {lacking}, which the encoder {agent.config.encoder} reads. "
+        "Train on a tape, whose replay can give them" + (f", or use --encoder {plain}." if plain else "."),
+    )
 
 
 def _unpacked(dataset: Dataset, inputs: Sequence[str]) -> Dataset:

@@ -14,7 +14,7 @@ from undercroft.runs.checkpoints import checkpoint_steps
 from undercroft.runs.config import ModelConfig
 from undercroft.runs.folder import RunFolder
 from undercroft.runs.saved import is_saved_policy, saved_spec
-from undercroft.sources.opening import game_of
+from undercroft.sources.opening import fields_offered, game_of
 from undercroft.system.config_files import read_config_file
 from undercroft.system.files import StrPath
 from undercroft.system.settings import field_names, fill
@@ -80,10 +80,16 @@ class Draft:
         return [field.name for field in fields if field.metadata.get("adjustable")]
 
     @property
+    def whole_preset(self) -> Mapping[str, Any]:
+        usual = self.game.presets[self.preset].get("encoder", "")
+        encoder = str(self.code.get("encoder") or self.values.get("encoder") or usual)
+        return {"encoder": usual} | dict(self.game.preset_settings(self.preset, encoder))
+
+    @property
     def preset_values(self) -> dict[str, Any]:
         """A preset speaks of the built-in algorithms' settings, not of others that happen to share a name."""
         own = {name for kind in self.kinds.own for name in _own_settings(kind)}
-        values = dict(self.game.presets[self.preset])
+        values = dict(self.whole_preset)
         if is_on_policy(self.kinds.algorithm):
             values |= ON_POLICY_SETTINGS | dict(self.game.online_settings)
         return {name: value for name, value in values.items() if name not in own}
@@ -116,14 +122,38 @@ def draft_recipe(algorithm: StrPath, config: StrPath | None, given: Mapping[str,
 def make_recipe(algorithm: StrPath, config: StrPath | None, given: Mapping[str, Any]) -> Recipe:
     """`given` holds settings and the other arguments of `train`; of the latter, None means "not given"."""
     draft = draft_recipe(algorithm, config, given)
+    recipe = _settle(draft)
+    if "encoder" in draft.values or recipe.configs.common.encoder not in draft.game.preset_encoders:
+        return recipe
+    return _settle(replace(draft, values={**draft.values, "encoder": _fitting_encoder(recipe)}))
+
+
+def _fitting_encoder(recipe: Recipe) -> str:
+    """Of those that a preset can have: the one that the first weights are for, or the best that the data can feed."""
+    game = recipe.game
+    origin = recipe.out if checkpoint_steps(RunFolder(recipe.out)) else recipe.init_from
+    if (
+        origin
+        and is_saved_policy(origin)
+        and (had := saved_spec(origin).settings["encoder"]) in game.preset_encoders
+    ):
+        return str(had)
+    if not recipe.needs_data:
+        return next(iter(game.preset_encoders))
+    offered = fields_offered(recipe.data, game) if recipe.data else set()
+    return next(name for name, read in game.preset_encoders.items() if offered >= set(read))
+
+
+def _settle(draft: Draft) -> Recipe:
     game, name, preset, code = draft.game, draft.algorithm, draft.preset, draft.code
     paths = {n: _path(draft.choices[n]) for n in ("data", "out", "init_from", "checkpoints_path")}
     merged = {**draft.preset_values, **draft.values}
     configs = settle_online(Configs._make(fill(kind, merged) for kind in draft.kinds), bool(paths["data"]))
     check_trainable(configs.common)
-    usual = game.presets[preset].get("sample_temperature", 1)
+    encoders = ("", *game.preset_encoders)
+    usual = {1, *(game.preset_settings(preset, encoder).get("sample_temperature") for encoder in encoders)}
     require(
-        not configs.common.greedy or configs.common.sample_temperature in (1, usual),
+        not configs.common.greedy or configs.common.sample_temperature in usual,
         "Greedy play has no temperature. Add --no-greedy.",
     )
     # A file is copied into the run, so where it lies now is of no account.
@@ -135,7 +165,7 @@ def make_recipe(algorithm: StrPath, config: StrPath | None, given: Mapping[str, 
     out = paths["out"] or (paths["checkpoints_path"] or Path("runs")) / label
     passed_over = {
         n: value
-        for n, value in game.presets[preset].items()
+        for n, value in draft.whole_preset.items()
         if n not in merged and hasattr(configs.algorithm, n)
     }
     adopts = "adopts" in draft.choices

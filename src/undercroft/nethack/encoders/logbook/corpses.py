@@ -12,12 +12,14 @@ from undercroft.nethack.encoders.notebook.text import find, has_at, phrase, word
 from undercroft.nethack.fields import COLUMNS
 from undercroft.system.compiling import njit
 
-UNKNOWN_AGE = 1000
+NO_CORPSE, STALE, DOUBTFUL, AGEING, FRESH = range(5)
+"""A doubtful one has the name of a recent kill, which seems to have been elsewhere."""
+_FRESH_TURNS, _EDIBLE_TURNS = 45, 56
 NEVER_ROTTING = (word("lichen"), word("lizard"))
 
 _BANG = ord("!")
 _KILL, _IS_KILLED = phrase("You kill"), phrase(" is killed")
-_CORPSE, _EATING = phrase(" corpse"), phrase("; eat ")
+CORPSE, _EATING = phrase(" corpse"), phrase("; eat ")
 
 
 @njit(cache=True, nogil=True, _nrt=False)
@@ -39,8 +41,9 @@ def _note_kill(book: Any, name: int) -> None:
     kill[0], kill[1] = name, stamp(book.turn)
     book.kill_count += 1
     for cell in book.monsters[: book.monster_count]:
+        if not 0 <= age(book, book.died[cell]) < _EDIBLE_TURNS:  # else what lies there is of this same fight
+            book.corpses_before[cell] = book.corpses_seen[cell]
         book.died[cell] = stamp(book.turn)
-        book.corpses_before[cell] = book.corpses_seen[cell]
 
 
 @njit(cache=True, nogil=True, _nrt=False)
@@ -67,7 +70,7 @@ def _bit(name: int) -> int:
 @njit(cache=True, nogil=True, _nrt=False)
 def note_offer(book: Any, message: np.ndarray) -> None:
     """The corpse that the game asks about, if it does."""
-    place = find(message, _CORPSE)
+    place = find(message, CORPSE)
     is_offered = book.mode == b.QUESTION and 0 <= place < find(message, _EATING)
     book.offered = word_before(message, place) if is_offered else 0
 
@@ -84,22 +87,25 @@ def note_eaten(book: Any) -> None:
 
 @njit(cache=True, nogil=True, _nrt=False)
 def corpse_at_hand(book: Any) -> tuple[int, int]:
-    """The name, or 0, and the age of the corpse that is asked about, or else of the freshest underfoot."""
+    """The name and the freshness of the corpse that is asked about, or else of the freshest underfoot."""
     if book.offered:
-        return book.offered, _age_of(book, book.offered)
-    name, youngest = 0, UNKNOWN_AGE + 1
+        return book.offered, _freshness(book, book.offered)
+    name, best = 0, NO_CORPSE
     for corpse in book.corpses[: book.corpse_count]:
-        turns = _age_of(book, corpse)
-        if turns < youngest:
-            name, youngest = corpse, turns
-    return name, youngest
+        if _freshness(book, corpse) > best:
+            name, best = corpse, _freshness(book, corpse)
+    return name, best
 
 
 @njit(cache=True, nogil=True, _nrt=False)
-def _age_of(book: Any, name: int) -> int:
-    youngest = 0 if name in NEVER_ROTTING else UNKNOWN_AGE
-    if book.died[book.hero] and not book.corpses_before[book.hero] & _bit(name):
-        for kill in book.kills[: book.kill_count]:
-            if kill[0] == name and age(book, kill[1]) >= age(book, book.died[book.hero]):
-                youngest = min(youngest, age(book, kill[1]))
-    return youngest
+def _freshness(book: Any, name: int) -> int:
+    if name in NEVER_ROTTING:
+        return FRESH
+    best = STALE
+    could_be_new = book.died[book.hero] > 0 and not book.corpses_before[book.hero] & _bit(name)
+    for kill in book.kills[: book.kill_count]:
+        turns = age(book, kill[1])
+        if kill[0] == name and turns < _EDIBLE_TURNS:
+            is_of_this_kill = could_be_new and turns >= age(book, book.died[book.hero])
+            best = max(best, (FRESH if turns < _FRESH_TURNS else AGEING) if is_of_this_kill else DOUBTFUL)
+    return best

@@ -11,13 +11,13 @@ from numba import literal_unroll
 
 from undercroft.nethack.encoders.logbook import book as log
 from undercroft.nethack.encoders.logbook import routes as to
-from undercroft.nethack.encoders.logbook.corpses import corpse_at_hand
+from undercroft.nethack.encoders.logbook.corpses import CORPSE, DOUBTFUL, STALE, corpse_at_hand
 from undercroft.nethack.encoders.logbook.items import PRICED
 from undercroft.nethack.encoders.logbook.monsters import apart, is_foe
 from undercroft.nethack.encoders.notebook import book as b
 from undercroft.nethack.encoders.notebook import routes as r
 from undercroft.nethack.encoders.notebook.describing import band, glyph_at, reach, scale
-from undercroft.nethack.encoders.notebook.text import find, phrase
+from undercroft.nethack.encoders.notebook.text import find, phrase, word
 from undercroft.nethack.encoders.tokens import TOKENS, add_token, add_words
 from undercroft.system.compiling import njit
 
@@ -34,12 +34,12 @@ DIRECTION_ROWS = TOKENS + VALUES * COUNTED_IN_DIRECTION
 
 _WORD, _CONDITION, _PILED_NOUN, _PILED_NAME = 0, 28, 29, 30  # kinds of hashed token
 _TURN = phrase(" T:")
-_KILL_AGES = np.array([0, 10, 40, 48, 52])
 _PRAYER_AGES = np.array([0, 5, 50, 200, 400, 501, 700, 900, 1200])
 _EXPERIENCE_LEVELS, _DEPTHS = np.array([8, 10]), np.array([2, 3, 5, 8])
 _FIRST_SAFE_TURN = 300
 _NEVER_PRAYED, _TOO_EARLY = 14, 15
 _HUNGER_STATES = 5
+_CORPSE = word("corpse")
 
 
 @njit(cache=True, nogil=True, inline="always", _nrt=False)
@@ -65,7 +65,10 @@ def read_thread(book: Any, message: np.ndarray, bag: np.ndarray) -> None:
     for kind in range(KEYS_IN_THREAD):
         add_token(bag, kind, kind, threads[kind])
         bag[kind] += TOKENS
-    add_words(bag, KEYS_IN_THREAD, _WORD, message)
+    # Talk of a corpse mostly comes before a meal. Of an old one it is in other words, which lend it no such force.
+    freshness = corpse_at_hand(book)[1]
+    is_of_carrion = STALE <= freshness <= DOUBTFUL and find(message, CORPSE) >= 0
+    add_words(bag, KEYS_IN_THREAD, _WORD + freshness * is_of_carrion, message)
 
 
 @njit(cache=True, nogil=True, _nrt=False)
@@ -80,37 +83,30 @@ def read_facts(book: Any, has_inventory: bool, bag: np.ndarray) -> None:
     count += log.ROUTES
     count = add_words(bag, count, _CONDITION, book.status[max(find(book.status, _TURN), 0) + len(_TURN) :])
     for item in book.pile[: book.piled]:
-        count = add_token(bag, count, _PILED_NOUN, item[log.NOUN])
-        count = add_token(bag, count, _PILED_NAME, item[log.NOUN] * 32_768 + item[log.QUALIFIER])
+        if item[log.NOUN] != _CORPSE:  # that is known by its age first
+            count = add_token(bag, count, _PILED_NOUN, item[log.NOUN])
+            count = add_token(bag, count, _PILED_NAME, item[log.NOUN] * 32_768 + item[log.QUALIFIER])
 
 
 @njit(cache=True, nogil=True, _nrt=False)
 def _read_names(book: Any, bag: np.ndarray) -> int:
     cells = book.routes[:, r.CELL]
+    corpse, freshness = corpse_at_hand(book)
     names = (
         book.glyphs[cells[to.FOE]],
         book.glyphs[cells[to.PASSIVE]],
         book.glyphs[cells[to.NEW_ITEM]],
         book.wielded,
         2 * book.shown[cells[to.FRIEND]] + (book.gold > 0),
-        corpse_at_hand(book)[0] if _freshness(book) > 1 else 0,
+        corpse if freshness > STALE else 0,
         book.ground[book.hero],
-        book.items[book.hero],
+        book.items[book.hero] if not corpse else 0,
         book.rank,
     )
     count = 0
     for name in literal_unroll(names):
         count = add_token(bag, count, count, np.int64(name))
     return count
-
-
-@njit(cache=True, nogil=True, _nrt=False)
-def _freshness(book: Any) -> int:
-    """0 with no corpse underfoot, 1 if it is of no known kill, and from 2 by the age of that kill."""
-    name, turns = corpse_at_hand(book)
-    if not name:
-        return 0
-    return 1 + band(turns, _KILL_AGES) if turns < _KILL_AGES[-1] else 1
 
 
 @njit(cache=True, nogil=True, _nrt=False)
@@ -160,15 +156,15 @@ def _of_the_hero(book: Any, has_inventory: bool) -> tuple[int, ...]:
 @njit(cache=True, nogil=True, _nrt=False)
 def _of_the_place(book: Any) -> tuple[int, ...]:
     hero = book.hero
-    freshness = _freshness(book)
+    freshness = corpse_at_hand(book)[1]
     fitting = priced = 0
     for item in book.pile[: book.piled]:
         fitting += item[log.WEIGHT] <= book.capacity - book.load
         priced |= item[log.STATE] & PRICED > 0
     return (
         freshness + 8 * book.has_altar,
-        min(freshness, 2) + 3 * book.mode,
-        min(freshness, 2) + 3 * book.hunger,
+        min(freshness, 3) + 4 * book.mode,
+        min(freshness, 3) + 4 * book.hunger,
         min(book.piled, 3) + 4 * min(book.pickups, 3) + 16 * (fitting > 0),
         np.int64(priced),
         1 + _standing(book) if book.routes[to.STAIRS_DOWN, r.DISTANCE] == 0 else 0,

@@ -23,6 +23,7 @@ _NAME_GAIN = 4
 
 class Logbook(Notebook):
     tables = Tables(describing.FACT_ROWS, describing.THREAD_ROWS, describing.DIRECTION_ROWS, TOKENS)
+    table_gain = 4
     droppable = (
         ("thread", slice(describing.KEYS_IN_THREAD, None)),
         ("facts", slice(describing.NAMED_FACTS)),

@@ -37,6 +37,8 @@ class Notebook(Encoder):
 
     scores_actions = True
     tables = Tables(TOKENS, TOKENS, TOKENS, keys.NAMES)
+    table_gain = 1
+    """What multiplies the rows of the bags' tables, and so how fast they learn. It is a power of two."""
     droppable: tuple[tuple[str, slice], ...] = (
         ("thread", slice(KEYS_IN_THREAD, None)),
         ("facts", slice(MONSTER_FACT, MONSTER_FACT + 1)),
@@ -49,9 +51,9 @@ class Notebook(Encoder):
         self.reader, self.width, self._dropout = NotebookReader(mirror), width, dropout
         facts, thread, direction = 3 * width // 8, width // 4, width // 4
         self.glyphs = nn.Parameter(0.3 * torch.randn(GLYPHS, _GLYPH_WIDTH))
-        self.facts = nn.Parameter(0.05 * torch.randn(self.tables.facts, facts))
-        self.thread = nn.Parameter(0.05 * torch.randn(self.tables.thread, thread))
-        self.directions = nn.Parameter(0.1 * torch.randn(self.tables.directions, direction))
+        self.facts = nn.Parameter(0.05 / self.table_gain * torch.randn(self.tables.facts, facts))
+        self.thread = nn.Parameter(0.05 / self.table_gain * torch.randn(self.tables.thread, thread))
+        self.directions = nn.Parameter(0.1 / self.table_gain * torch.randn(self.tables.directions, direction))
         self.names = nn.Parameter(torch.zeros(self.tables.names, 1))
         self.context = nn.Linear(facts + thread, direction)
         self.judge = nn.Linear(direction, direction // 2)
@@ -62,11 +64,11 @@ class Notebook(Encoder):
 
     def forward(self, features: dict[str, Tensor]) -> Tensor:
         features = self._thinned(features) if self.training else features
-        situation = torch.cat(
+        situation = self.table_gain * torch.cat(
             (sum_rows(self.facts, features["facts"]), sum_rows(self.thread, features["thread"])), -1
         )
         ways = sum_rows(self.directions, features["directions"])  # [steps, 8, width / 4]
-        ways = (ways + self.context(situation)[:, None]).relu_()
+        ways = self.context(situation)[:, None].add(ways, alpha=self.table_gain).relu_()
         crop = sum_rows(self.glyphs, features["crop"][..., None]).flatten(1)
         mixed = self.norm(self.mix(torch.cat((situation, ways.sum(1) / 4, crop), -1))).relu()
         by_role = torch.cat((self.roles(mixed), self.verdict(self.judge(ways).relu_()).squeeze(-1)), -1)

@@ -20,9 +20,9 @@ class FrozenNotebook:
         assert encoder.reader is not None
         self._fields = encoder.reader.fields
         self._glyphs = encoder.glyphs.detach().numpy()
-        self._facts = encoder.facts.detach().numpy()
-        self._thread = encoder.thread.detach().numpy()
-        self._directions = encoder.directions.detach().numpy()
+        self._facts = encoder.table_gain * encoder.facts.detach().numpy()
+        self._thread = encoder.table_gain * encoder.thread.detach().numpy()
+        self._directions = encoder.table_gain * encoder.directions.detach().numpy()
         self._names = encoder.names.detach().numpy()
         self._context = FrozenLinear(encoder.context, slots)
         self._judge = FrozenLinear(encoder.judge, slots * DIRECTIONS)
