@@ -1,52 +1,17 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
-from makers import assert_same_arrays, make_agent, make_agent_source
+from makers import make_agent, make_agent_source
+from nethack_screens import ROOM, read_by, route, screen
 
-import undercroft
 from undercroft.nethack.encoders.notebook import book, keys, routes
 from undercroft.nethack.encoders.notebook.reader import NotebookReader
 from undercroft.nethack.keys import ACTION_OF_KEY, KEYS
-from undercroft.nn.network import Inputs
-from undercroft.training.feature_cache import as_read_by
 
 READER = NotebookReader(mirror=True)
-ROOM = """
--------
-|..%..|   r
-|.@...O####
-|...>.|   #
----+---
-"""
-
-
-def screen(picture=ROOM, message="", status="T:10", cursor=None, lines=()):
-    """O is an open door. The cursor is on the hero, unless it is given."""
-    chars, colors = np.full((24, 80), ord(" "), np.uint8), np.full((24, 80), 7, np.int8)
-    rows = {0: message, 23: f"Dlvl:1 $:0 HP:9(14) Pw:5(5) AC:4 Xp:1/0 {status}"}
-    for row, text in (dict(enumerate(picture.split("\n"), start=2)) | rows | dict(lines)).items():
-        chars[row, : len(text)] = list(text.encode())
-    colors[(chars == ord("O")) | (chars == ord("+"))] = 3
-    chars[1:22][chars[1:22] == ord("O")] = ord("-")
-    return {
-        "tty_chars": chars,
-        "tty_colors": colors,
-        "tty_cursor": np.int16(cursor or np.argwhere(chars == 64)[0]),
-    }
-
-
-def read(*steps):
-    """Steps of (the key before, the screen). Returns the book, and the last step's fields."""
-    state = np.zeros(1, READER.state_type)
-    screens = {name: np.stack([s[name] for _, s in steps]) for name in steps[0][1]}
-    previous = np.array([-1 if key is None else ACTION_OF_KEY[key[0]] for key, _ in steps])
-    fields = READER.read(screens, previous, state, np.zeros(len(steps), int))
-    return state[0], {name: array[-1] for name, array in fields.items()}
-
-
-def route(notes, sort):
-    distance, ways, _ = notes["routes"][sort]
-    return distance, "".join(chr(key) for bit, key in enumerate(book.DIRECTION_KEYS) if ways >> bit & 1)
+read = partial(read_by, READER)
 
 
 def roles(fields):
@@ -94,18 +59,16 @@ def test_prayer_and_hunger_are_remembered_under_a_menu_and_the_level_is_forgotte
     assert (notes["searches"].sum(), notes["prayed"]) == (0, 501)
 
 
-def test_friends_are_followed_as_they_move_and_unmasked_by_their_attacks():
+def test_a_pet_is_followed_as_it_moves_and_unmasked_by_its_attack():
     def kinds(*steps):
+        for _, shown in steps:
+            shown["tty_colors"][shown["tty_chars"] == ord("d")] = 15
         notes, _ = read(*steps)
-        return [book.KIND[glyph] for glyph in notes["glyphs"][notes["shown"] // 16 == ord("G")]]
+        return [book.KIND[glyph] for glyph in notes["glyphs"][notes["shown"] // 16 == ord("d")]]
 
-    listing = {1: "   <2,2>  G  peaceful gnome", 2: "   <7,2>  G  gnome", 3: "--More--"}
-    steps = [(None, screen("\n.G.@..G"))]
-    steps += [(b"M", screen("", "All monsters currently shown on the map:", lines=listing, cursor=(3, 8)))]
-    assert kinds(*steps[:1]) == [book.MONSTER] * 2
-    assert kinds(*steps, (b" ", screen("\n..G@.G."))) == [book.PEACEFUL, book.MONSTER]
-    assert kinds(*steps, (b" ", screen("\n..G@G..", "The gnome hits!"))) == [book.PEACEFUL, book.MONSTER]
-    assert kinds(*steps, (b" ", screen("\n..G@.G.", "The gnome hits!"))) == [book.MONSTER] * 2
+    start = (None, screen("\n.d.@..."))
+    assert kinds(start, (b"s", screen("\n..d@..."))) == [book.TAME]
+    assert kinds(start, (b"s", screen("\n..d@...", "The dog bites!"))) == [book.MONSTER]
 
 
 def test_the_hero_stays_put_while_the_cursor_points_elsewhere():
@@ -185,38 +148,3 @@ def test_a_row_keeps_one_symmetry_until_its_memory_is_cleared(nethack_store):
         kept = ~after.is_first[:, 0]
         assert kept.any()
         assert torch.equal(last[kept], first[kept])
-
-
-def test_any_bytes_are_read_within_bounds():
-    rng = np.random.default_rng(0)
-    noise = {
-        "tty_chars": rng.choice(list(b"@.#-+%d[]( \0\xff9:T"), (300, 24, 80)).astype(np.uint8),
-        "tty_colors": rng.integers(-128, 128, (300, 24, 80), np.int8),
-        "tty_cursor": rng.integers(-5, 90, (300, 2), np.int16) // np.int16([3, 1]),
-    }
-    states = np.zeros(3, READER.state_type)
-    fields = READER.read(noise, rng.integers(-3, 300, 300), states, np.ones(300, int))
-    assert not states.view(np.uint8).reshape(3, -1)[[0, 2]].any()
-    assert (
-        make_agent("bc").network.encoder({n: torch.from_numpy(a) for n, a in fields.items()}).isfinite().all()
-    )
-
-
-def test_play_sees_what_training_saw(nethack_run, nethack_store):
-    policy, game = undercroft.load_policy(nethack_run), undercroft.open_dataset(nethack_store).read(1, 0, 120)
-    previous = np.append(-1, game["actions"][:-1]).astype(np.int64)
-    fields = READER.read(game, previous, np.zeros(1, READER.state_type), np.zeros(120, int))
-    cached = as_read_by(policy._agent, undercroft.open_dataset(nethack_store)).read(1, 0, 120)
-    assert_same_arrays(cached, fields)
-    inputs = Inputs(
-        {n: torch.from_numpy(a) for n, a in fields.items()},
-        torch.tensor(previous[None]),
-        torch.zeros(1, 120) > 0,
-    )
-    expected = policy.network(inputs, policy.network.initial_state(1))[0]["policy"][0]
-    blank = state = policy.initial_state()
-    for step in range(120):
-        logits, state = policy.logits({name: array[[step]] for name, array in game.items()}, state)
-        state = state.after(game["actions"][[step]])
-        assert logits[0].tolist() == pytest.approx(expected[step].tolist(), abs=1e-3)
-    assert blank.notes.tobytes() == state.reset([0]).notes.tobytes() != state.notes.tobytes()

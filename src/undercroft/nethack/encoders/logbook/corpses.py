@@ -57,9 +57,11 @@ def add_corpse(book: Any, name: int) -> None:
 @njit(cache=True, nogil=True, _nrt=False)
 def remember_corpses(book: Any) -> None:
     """So that they are not taken for a later kill's."""
-    book.corpses_seen[book.hero] = 0
+    names = 0
     for corpse in book.corpses[: book.corpse_count]:
-        book.corpses_seen[book.hero] |= _bit(corpse)
+        names |= _bit(corpse)
+    book.corpses_seen[book.hero] = names
+    book.corpses_before[book.hero] &= names
 
 
 @njit(cache=True, nogil=True, inline="always", _nrt=False)
@@ -82,6 +84,7 @@ def note_eaten(book: Any) -> None:
             book.corpse_count -= 1
             book.corpses[number] = book.corpses[book.corpse_count]
             book.piled = max(book.piled - 1, 0)
+            remember_corpses(book)
             return
 
 
@@ -101,11 +104,12 @@ def corpse_at_hand(book: Any) -> tuple[int, int]:
 def _freshness(book: Any, name: int) -> int:
     if name in NEVER_ROTTING:
         return FRESH
+    if book.corpses_before[book.hero] & _bit(name):
+        return STALE
     best = STALE
-    could_be_new = book.died[book.hero] > 0 and not book.corpses_before[book.hero] & _bit(name)
     for kill in book.kills[: book.kill_count]:
         turns = age(book, kill[1])
         if kill[0] == name and turns < _EDIBLE_TURNS:
-            is_of_this_kill = could_be_new and turns >= age(book, book.died[book.hero])
+            is_of_this_kill = 0 <= age(book, book.died[book.hero]) <= turns
             best = max(best, (FRESH if turns < _FRESH_TURNS else AGEING) if is_of_this_kill else DOUBTFUL)
     return best

@@ -237,13 +237,13 @@ def read_direction(book: Any, direction: int, bag: np.ndarray) -> None:
         log.IS_PASSIVE[ahead] + (b.KIND[ahead] == b.MONSTER) + 3 * (b.KIND[ahead] in (b.TAME, b.PEACEFUL))
     )
     is_open = book.exits[book.hero] >> direction & 1
-    is_barred = not is_foe(glyph) and (
-        not is_open or log.IS_PASSIVE[glyph] > 0 or (is_tight and book.is_wedged > 0)
-    )
+    is_shunned = to.is_shunned(book, cell)
+    is_risky = log.IS_PASSIVE[glyph] > 0 or (is_shunned and b.KIND[glyph] != b.CLOSED_DOOR)
+    is_barred = not is_foe(glyph) and (not is_open or is_risky or (is_tight and book.is_wedged > 0))
     facts = (
         2 * b.KIND[glyph] + is_open,
         is_barred + 2 * is_foe(glyph),
-        is_diagonal + 2 * is_tight + 4 * to.is_shunned(book, cell) + 8 * log.IS_PASSIVE[glyph],
+        is_diagonal + 2 * is_tight + 4 * is_shunned + 8 * log.IS_PASSIVE[glyph],
         min(bend, 8 - bend) + 8 * min(book.thwarted, 2) if book.heading else 7,
         scale(r.age(book, book.visited[cell])),
         3 + min(max(extra_searches // 3, -3), 3) + 8 * book.looked_at[cell],

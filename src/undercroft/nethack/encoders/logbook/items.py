@@ -21,7 +21,7 @@ _SEEN, _FELT, _LIST = phrase("You see here "), phrase("You feel here "), phrase(
 _GIVEN = phrase(" - ")
 
 _FOOD_CLASS = 7  # in NLE's inv_oclasses
-_CORPSE = word("corpse")
+_CORPSE, _GLOB = word("corpse"), word("glob")
 _POTION, _HEALING, _WAND = word("potion"), word("healing"), word("wand")
 _THROWN = tuple(
     word(noun) for noun in ("dagger", "knife", "knive", "stiletto", "scalpel", "dart", "star", "shuriken")
@@ -34,7 +34,7 @@ _NOUNS_BY_WEIGHT = {
     1: "arrow bolt dart shuriken star gem cookie",
     3: "ring apple orange pear carrot whistle key pick card marker candle",
     6: "scroll wand knife knive stone",
-    20: "potion ration amulet lamp akly glob",
+    20: "potion ration amulet lamp akly",
     35: "sword scimitar broadsword club mace spear bow helm helmet hat pair lantern jacket staff quarterstaff",
     55: "spellbook shield roundshield crossbow hammer corpse",
     90: "axe mattock polearm",
@@ -55,6 +55,8 @@ def read_item(text: np.ndarray, item: np.ndarray) -> None:
     link = find(text[:end], _OF)
     noun_end = end if link < 0 else link
     item[log.NOUN] = word_before(text, noun_end - (noun_end > 0 and text[noun_end - 1] == _PLURAL))
+    if item[log.NOUN] == _GLOB:  # the remains of an ooze, which rot
+        item[log.NOUN] = _CORPSE
     while link < 0 and end > 0 and text[end - 1] != _SPACE:
         end -= 1
     item[log.QUALIFIER] = word_before(text, end)

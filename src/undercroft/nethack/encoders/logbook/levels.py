@@ -42,4 +42,4 @@ def arrive(book: Any, arrival: int) -> None:
         book.been_beside[cell] |= marks & _BEEN_BESIDE > 0
         book.forbidden[cell] = marks & _FORBIDDEN > 0
         book.searches[cell] = book.left_searches[slot, cell] if is_back else 0
-        book.statues[cell] = book.died[cell] = book.corpses_seen[cell] = 0
+        book.statues[cell] = book.died[cell] = book.corpses_seen[cell] = book.corpses_before[cell] = 0

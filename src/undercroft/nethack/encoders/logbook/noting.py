@@ -29,6 +29,7 @@ _FEVERISH, _PURIFIED = phrase("feel feverish"), phrase("feel purified")
 _HIT_POINTS, _LEVEL, _ARMOUR, _GOLD = phrase("HP:"), phrase("Xp:"), phrase("AC:"), phrase("$:")
 _STRENGTH, _CONSTITUTION = phrase("St:"), phrase("Co:")
 _SPACE = ord(" ")
+_MOST_LETTERS_LOST, _FEWEST_LEGIBLE = 4, 5
 _MOST_CAPACITY = 1000
 
 
@@ -106,10 +107,13 @@ def _note_message(book: Any, message: np.ndarray, last_place: int) -> None:
 def _kind_of_writing(text: np.ndarray) -> int:
     if has_at(text, 0, _ELBERETH):
         return log.ELBERETH
-    legible = 0  # the sign is written in dust, and is partly rubbed out
-    for place in range(min(len(text), len(_VAULT_SIGN))):
-        legible += text[place] == _VAULT_SIGN[place]
-    return log.VAULT_SIGN if legible > len(_VAULT_SIGN) // 3 else log.OTHER_WRITING
+    for lost in range(_MOST_LETTERS_LOST):  # the sign is written in dust, and is partly rubbed out
+        legible = 0
+        for place in range(min(len(text), len(_VAULT_SIGN) - lost)):
+            legible += text[place] == _VAULT_SIGN[lost + place]
+        if legible >= _FEWEST_LEGIBLE:
+            return log.VAULT_SIGN
+    return log.OTHER_WRITING
 
 
 @njit(cache=True, nogil=True, _nrt=False)
@@ -143,7 +147,9 @@ def _settle(book: Any, moved: bool) -> None:
         book.ground[book.hero] = log.TRAP_GLYPH
     if book.writing_is_news and book.writing == log.VAULT_SIGN:
         for step in b.STEPS[::2]:
-            book.forbidden[book.hero + step] |= b.KIND[book.glyphs[book.hero + step]] <= b.WALL
+            kind = b.KIND[book.glyphs[book.hero + step]]
+            book.forbidden[book.hero + step] |= kind <= b.WALL or kind == b.CLOSED_DOOR
+        book.routed = False
     book.pile_is_news = book.writing_is_news = book.trap_is_news = False
 
 

@@ -1,0 +1,194 @@
+from contextlib import closing
+from functools import partial
+
+import numpy as np
+import pytest
+from nethack_screens import read_by, route, screen
+
+from undercroft.nethack import NetHackChallenge
+from undercroft.nethack.encoders.logbook import book as log
+from undercroft.nethack.encoders.logbook import corpses, items, keys, routes
+from undercroft.nethack.encoders.logbook.reader import LogbookReader
+from undercroft.nethack.encoders.notebook import book
+from undercroft.nethack.encoders.notebook.keys import ROLE_BITS
+from undercroft.nethack.encoders.notebook.text import phrase, word
+from undercroft.nethack.fields import INVENTORY, OBSERVATIONS
+from undercroft.nethack.keys import ACTION_OF_KEY, KEYS
+
+READER = LogbookReader(mirror=True, inventory=False)
+read = partial(read_by, READER)
+
+
+def play(keys, character="mon-hum-neu", seed=0):
+    """The real game, read with its inventory."""
+    with closing(NetHackChallenge(character=character, observation_keys=OBSERVATIONS + INVENTORY)) as env:
+        steps = [(None, env.reset(seed=seed)[0])]
+        steps += [(bytes([key]), env.step(ACTION_OF_KEY[key])[0]) for key in keys]
+    for _, seen in steps:
+        seen["tty_cursor"] = seen["tty_cursor"].astype(np.int16)
+    return read_by(LogbookReader(mirror=False, inventory=True), *steps)
+
+
+def kinds(notes, letter):
+    return [book.KIND[glyph] for glyph in notes["glyphs"][notes["shown"] // 16 == ord(letter)]]
+
+
+def listing(*entries):
+    lines = dict(enumerate(entries, start=2)) | {23: "--More--".ljust(80)}
+    return b"M", screen("", "All monsters currently shown on the map:", lines=lines, cursor=(23, 8))
+
+
+def choice(fields, key):
+    place = fields["keys"][ACTION_OF_KEY[ord(key)]] >> ROLE_BITS & (1 << keys.CHOICE_BITS) - 1
+    return fields["choices"][place - 1].tolist() if place else None
+
+
+def vain_tries(codes):
+    return {chr(KEYS[action]): tries for action, tries in enumerate(codes >> keys.TRIES_SHIFT) if tries}
+
+
+@pytest.mark.parametrize(
+    ("text", "noun", "qualifier", "state", "weight"),
+    [
+        ("2 newt corpses.  The jackal bites!", "corpse", "newt", 0, 110),
+        ("3 uncursed potions of healing", "potion", "healing", items.SAFE, 60),
+        ("a cursed +0 crude dagger (weapon in hand)", "dagger", "crude", items.CURSED | items.WIELDED, 10),
+        ("a scroll labeled FOOBIE BLETCH (for sale, 80 zorkmids).", "scroll", "a", items.PRICED, 6),
+        ("an orcish ring mail.--More--", "mail", "ring", 0, 280),
+        ("a small glob of gray ooze", "corpse", "ooze", 0, 55),
+    ],
+)
+def test_an_item_is_known_by_its_noun(text, noun, qualifier, state, weight):
+    item = np.zeros(log.ITEM_FACTS, np.int16)
+    items.read_item(phrase(text.ljust(80)).copy(), item)
+    assert item.tolist() == [word(noun), word(qualifier), state, weight, 0]
+
+
+def test_the_real_inventory_is_counted_and_tells_a_prompts_letters_apart():
+    notes, fields = play(b"e")
+    assert (notes["foods"], notes["cures"], notes["darts"], notes["wielded"]) == (4, 1, 0, 0)
+    assert 200 < notes["load"] < notes["capacity"]
+    offered = [chr(key) for key in np.flatnonzero(notes["pack"][:, log.CLASS] == 7)]
+    assert len({tuple(choice(fields, letter)) for letter in offered}) == 4
+    assert choice(fields, "a") is None
+
+
+def test_the_real_list_of_monsters_tells_a_knight_that_the_pony_is_tame():
+    assert kinds(play(b"", "kni-hum-law")[0], "u") == [book.MONSTER]
+    notes, _ = play(b"/M ", "kni-hum-law")
+    assert (kinds(notes, "u"), notes["strangers"]) == ([book.TAME], log.NO_STRANGER)
+
+
+def test_friends_are_followed_and_what_the_list_leaves_out_is_a_statue():
+    steps = [(None, screen("\n.G.@..G.F"))]
+    assert read(*steps)[0]["strangers"] == log.STRANGER
+    steps += [listing("   <2,2>  G  peaceful gnome", "   <7,2>  G  gnome")]
+    notes, _ = read(*steps, (b" ", screen("\n..G@.G..F")))
+    assert (kinds(notes, "G"), kinds(notes, "F")) == ([book.PEACEFUL, book.MONSTER], [book.ITEM])
+    assert (route(notes, routes.FOE), route(notes, routes.FRIEND)) == ((2, "l"), (0, ""))
+    assert kinds(read(*steps, (b" ", screen("\n..G@.G..F", "The gnome hits!")))[0], "G") == [book.MONSTER] * 2
+
+
+def test_a_shopkeeper_who_steps_beside_where_the_hero_was_stays_peaceful():
+    steps = [(None, screen("\n..@..@", cursor=(3, 2))), listing("   <6,2>  @  peaceful Asidonhopo")]
+    steps += [
+        (b" ", screen("\n..@..@", cursor=(3, 2))),
+        (b"h", screen("\n.@.@..", status="T:11", cursor=(3, 1))),
+    ]
+    assert kinds(read(*steps)[0], "@")[1] == book.PEACEFUL
+
+
+def test_routes_go_round_traps_and_floating_eyes():
+    shown = screen("\n.....\n@^.e>\n.....")
+    shown["tty_colors"][shown["tty_chars"] == ord("e")] = 4
+    notes, _ = read((None, shown))
+    assert (route(notes, routes.STAIRS_DOWN), route(notes, routes.TRAP)) == ((4, "un"), (1, "l"))
+    assert (route(notes, routes.PASSIVE), route(notes, routes.FOE)) == ((3, "un"), (-1, ""))
+
+
+@pytest.mark.parametrize(
+    ("writing", "kind"),
+    [
+        ("Elbereth", log.ELBERETH),
+        ("Elbe?eth", log.OTHER_WRITING),
+        ("ad aerarium", log.VAULT_SIGN),
+        ("d ?erar?un", log.VAULT_SIGN),
+    ],
+)
+def test_writing_belongs_to_the_cell_that_the_hero_has_come_to(writing, kind):
+    more = screen("\n---\n.@.", f'You read: "{writing}".--More--', "T:11")
+    more["tty_cursor"][:] = 0, 21 + len(writing)
+    steps = [(None, screen("\n---\n@..")), (b"l", more), (b" ", screen("\n---\n.@.", status="T:11"))]
+    notes, _ = read(*steps)
+    assert (notes["writing"], notes["forbidden"][notes["hero"] - book.WIDTH]) == (
+        kind,
+        kind == log.VAULT_SIGN,
+    )
+    assert read(*steps, (b"l", screen("\n---\n..@", status="T:12")))[0]["writing"] == log.NO_WRITING
+
+
+def freshness(*steps):
+    notes = np.array([read(*steps)[0]], log.BOOK)
+    return corpses.corpse_at_hand(notes[0])[1]
+
+
+@pytest.mark.parametrize(
+    ("name", "turn", "expected"),
+    [
+        ("jackal", 14, corpses.FRESH),
+        ("jackal", 60, corpses.AGEING),
+        ("jackal", 90, corpses.STALE),
+        ("newt", 14, corpses.STALE),
+        ("lichen", 900, corpses.FRESH),
+    ],
+)
+def test_a_corpse_is_as_old_as_the_kill_of_its_name(name, turn, expected):
+    steps = [(None, screen("\n.@d.")), (b"l", screen("\n.@%.", "You kill the jackal!", "T:11"))]
+    assert (
+        freshness(*steps, (b"l", screen("\n..@.", f"You see here a {name} corpse.", f"T:{turn}"))) == expected
+    )
+
+
+def test_an_old_corpse_is_not_made_fresh_by_a_kill_on_top_of_it_or_beside_it():
+    seen = "You see here a jackal corpse."
+    old = [(None, screen("\n..@.", seen)), (b"h", screen("\n.@d.", status="T:500"))]
+    killed = (b"l", screen("\n.@%%", "You kill the jackal!", "T:501"))
+    assert freshness(*old, killed, (b"l", screen("\n..@%", seen, "T:502"))) == corpses.STALE
+    assert freshness(*old, killed, (b"l", screen("\n..%@", seen, "T:503"))) == corpses.DOUBTFUL
+
+
+def test_without_the_inventory_a_letter_is_known_by_what_was_picked_up():
+    def asked(picked):
+        prompt = screen(message="What do you want to eat? [gh or ?*]", cursor=(0, 36))
+        return read((None, screen()), (b",", screen(message=picked)), (b"e", prompt))[1]
+
+    first, second = asked("g - an apple.  h - a newt corpse."), asked("g - a newt corpse.")
+    assert choice(first, "h") == choice(second, "g") != choice(first, "g")
+
+
+def test_a_level_is_remembered_only_on_coming_back_by_the_stairs_that_left_it():
+    def below(depth, picture, turn):
+        return screen(picture, lines={23: f"Dlvl:{depth} $:0 HP:9(14) Pw:5(5) AC:4 Xp:1/0 T:{turn}   "})
+
+    steps = [(None, screen("\n.@")), (b"5", screen("\n.@")), (b"s", screen("\n.@", status="T:15"))]
+    steps += [(b">", below(2, "\n@..", 16))]
+    notes, _ = read(*steps)
+    assert (notes["searches"].sum(), route(notes, routes.STAIRS_UP)) == (0, (0, ""))
+    notes, _ = read(*steps, (b"<", below(1, "\n.@", 17)))
+    assert (notes["searches"].sum(), notes["deepest"], notes["arrival"]) == (5, 2, log.CAME_UP)
+    assert read(*steps, (b"<", below(1, "\n...@", 17)))[0]["searches"].sum() == 0
+
+
+def test_a_key_counts_as_tried_in_vain_where_it_was_pressed_and_until_time_passes():
+    loop = b"w\x1b" * 6
+    assert vain_tries(play(loop)[1]["keys"]) == {"w": 3}
+    assert vain_tries(play(loop + b"w")[1]["keys"]) == {"\x1b": 3}
+    assert vain_tries(play(loop + b"sss")[1]["keys"]) == {}
+
+
+def test_training_never_sees_the_recorded_key_as_one_tried_in_vain():
+    _, fields = play(b"w\x1bd\x1b" * 5)
+    batch = {name: array[None, None].copy() for name, array in fields.items()}
+    batch["actions"] = np.int16([[ACTION_OF_KEY[ord("w")]]])
+    assert vain_tries(fields["keys"]) == {"d": 2, "w": 2}
+    assert vain_tries(READER.augment(batch, np.zeros((1, 1), int), None)["keys"][0, 0]) == {"d": 2}

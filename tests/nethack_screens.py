@@ -1,0 +1,43 @@
+"""Made-up terminals, and what a reader makes of them."""
+
+import numpy as np
+
+from undercroft.nethack.encoders.notebook import book
+from undercroft.nethack.keys import ACTION_OF_KEY
+
+ROOM = """
+-------
+|..%..|   r
+|.@...O####
+|...>.|   #
+---+---
+"""
+
+
+def screen(picture=ROOM, message="", status="T:10", cursor=None, lines=()):
+    """O is an open door. The cursor is on the hero, unless it is given."""
+    chars, colors = np.full((24, 80), ord(" "), np.uint8), np.full((24, 80), 7, np.int8)
+    rows = {0: message, 23: f"Dlvl:1 $:0 HP:9(14) Pw:5(5) AC:4 Xp:1/0 {status}"}
+    for row, text in (dict(enumerate(picture.split("\n"), start=2)) | rows | dict(lines)).items():
+        chars[row, : len(text)] = list(text.encode())
+    colors[(chars == ord("O")) | (chars == ord("+"))] = 3
+    chars[1:22][chars[1:22] == ord("O")] = ord("-")
+    return {
+        "tty_chars": chars,
+        "tty_colors": colors,
+        "tty_cursor": np.int16(cursor or np.argwhere(chars == 64)[0]),
+    }
+
+
+def read_by(reader, *steps):
+    """Steps of (the key before, the screen). Returns the book, and the last step's fields."""
+    state = np.zeros(1, reader.state_type)
+    screens = {name: np.stack([s[name] for _, s in steps]) for name in steps[0][1]}
+    previous = np.array([-1 if key is None else ACTION_OF_KEY[key[0]] for key, _ in steps])
+    fields = reader.read(screens, previous, state, np.zeros(len(steps), int))
+    return state[0], {name: array[-1] for name, array in fields.items()}
+
+
+def route(notes, sort):
+    distance, ways, _ = notes["routes"][sort]
+    return distance, "".join(chr(key) for bit, key in enumerate(book.DIRECTION_KEYS) if ways >> bit & 1)
