@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 import torch
@@ -29,9 +30,13 @@ def flags(settings):
     return [f"--{name}={value}" for name, value in settings.items()]
 
 
-def test_a_killed_run_takes_up_its_games_of_nethack_from_their_tapes(tmp_path, nethack_run):
-    """With the notebook's notes, so it ends with the same weights."""
-    settings = {"init": nethack_run, "batch_size": 4, "seq_len": 40, "update_steps": 12, "eval_every": 0}
+def test_a_killed_run_takes_up_its_games_of_nethack_from_their_tapes(tmp_path):
+    """With the logbook's notes and the inventory, so it ends with the same weights."""
+    tape = Path(__file__).parents[1] / "fixtures/version-1/games.tape"
+    start = undercroft.train(
+        "bc", data=tape, out=tmp_path / "start", update_steps=30, batch_size=8, eval_every=0
+    ).run
+    settings = {"init": start, "batch_size": 4, "seq_len": 40, "update_steps": 12, "eval_every": 0}
     settings |= {"online_max_steps": 300, "checkpoint_every": 2, "online_workers": 1}
     unbroken, broken = tmp_path / "unbroken", RunFolder(tmp_path / "broken")
     process = subprocess.Popen([*COMMAND, "train", "ppo", "--out", broken.path, *flags(settings)])
@@ -42,7 +47,7 @@ def test_a_killed_run_takes_up_its_games_of_nethack_from_their_tapes(tmp_path, n
     assert all("tape" in game for game in live_state(broken.path)["games"])
     for out in (broken.path, unbroken):
         undercroft.train("ppo", out=out, **settings)
-    assert weights(broken.path) == weights(unbroken) != weights(nethack_run)
+    assert weights(broken.path) == weights(unbroken) != weights(start)
     assert live_state(broken.path) == live_state(unbroken)
     assert (live_state(unbroken)["lost"], live_state(unbroken)["finished"]) == (0, 4)
 

@@ -7,7 +7,7 @@ import torch
 
 import undercroft
 from undercroft import DamagedError, UndercroftError
-from undercroft.nethack import NotebookReader
+from undercroft.nethack.encoders.logbook import reader
 from undercroft.runs import policy_file
 from undercroft.runs.tensor_files import pack_tensors, read_metadata
 
@@ -68,6 +68,6 @@ def test_own_code_travels_in_the_file_and_runs_only_when_trusted(recall_store, t
 
 
 def test_weights_are_not_given_to_another_version_of_their_reader(nethack_run, monkeypatch):
-    monkeypatch.setattr(NotebookReader, "name", "notebook-next")
-    with pytest.raises(UndercroftError, match="reader notebook-4, and its encoder now has notebook-next"):
+    monkeypatch.setitem(reader.NAMES, False, "logbook-next")
+    with pytest.raises(UndercroftError, match="reader logbook-tty-1, and its encoder now has logbook-next"):
         undercroft.load_policy(nethack_run)

@@ -65,8 +65,9 @@ def test_the_target_follows_by_polyak_averaging_and_each_network_runs_once(netha
 @pytest.mark.parametrize(
     ("preset", "encoder", "core"),
     [
+        ("small", "logbook_tty", "none"),
+        ("large", "logbook_tty", "lru"),
         ("small", "notebook", "none"),
-        ("large", "notebook", "lru"),
         ("small", "cells", "lstm"),
         ("paper", "chaotic_dwarf", "lstm"),
     ],
@@ -79,5 +80,5 @@ def test_every_algorithm_trains_every_encoder_and_core(nethack_store, algorithm,
     )
     assert metrics["loss"].isfinite()
     idle = {name for name, p in agent.network.named_parameters() if not p.grad.any()}
-    # The demonstrator opens no menu, and REM's head takes no scores of keys.
-    assert idle <= {"encoder.names"} or (algorithm, encoder) == ("rem", "notebook")
+    # The demonstrator opens no menu and tries nothing in vain, and REM's head takes no scores of keys.
+    assert idle <= {"encoder.names", "encoder.vain_try"} or (algorithm == "rem" and "book" in encoder)

@@ -10,6 +10,7 @@ from undercroft.system.lazy import lazy_exports
 if TYPE_CHECKING:
     from undercroft.nethack.encoders.cells import CellEncoder
     from undercroft.nethack.encoders.chaotic_dwarf import ChaoticDwarf
+    from undercroft.nethack.encoders.logbook.encoder import Logbook
     from undercroft.nethack.encoders.notebook.encoder import Notebook
     from undercroft.nethack.encoders.notebook.reader import NotebookReader
     from undercroft.nethack.env import NetHackChallenge
@@ -21,6 +22,7 @@ else:
         {
             "encoders.cells": ["CellEncoder"],
             "encoders.chaotic_dwarf": ["ChaoticDwarf"],
+            "encoders.logbook.encoder": ["Logbook"],
             "encoders.notebook.encoder": ["Notebook"],
             "encoders.notebook.reader": ["NotebookReader"],
             "env": ["NetHackChallenge"],
@@ -36,6 +38,7 @@ __all__ = [
     "TASKS",
     "CellEncoder",
     "ChaoticDwarf",
+    "Logbook",
     "NetHackChallenge",
     "Notebook",
     "NotebookReader",

@@ -130,7 +130,7 @@ def _standing(book: Any) -> int:
 
 
 @njit(cache=True, nogil=True, _nrt=False)
-def _of_the_hero(book: Any, has_inventory: bool) -> tuple[int, ...]:
+def _of_the_hero(book: Any, has_inventory: bool) -> tuple[Any, ...]:
     hunger = np.int64(book.hunger)
     spare = book.capacity - book.load
     # Without the inventory, food is what the last prompt offered and what came since.
@@ -154,7 +154,7 @@ def _of_the_hero(book: Any, has_inventory: bool) -> tuple[int, ...]:
 
 
 @njit(cache=True, nogil=True, _nrt=False)
-def _of_the_place(book: Any) -> tuple[int, ...]:
+def _of_the_place(book: Any) -> tuple[Any, ...]:
     hero = book.hero
     freshness = corpse_at_hand(book)[1]
     fitting = priced = 0
@@ -178,7 +178,7 @@ def _of_the_place(book: Any) -> tuple[int, ...]:
 
 
 @njit(cache=True, nogil=True, _nrt=False)
-def _of_danger(book: Any, has_inventory: bool) -> tuple[int, ...]:
+def _of_danger(book: Any, has_inventory: bool) -> tuple[Any, ...]:
     hit_points = max(book.hit_points, 1)
     most = max(book.max_hit_points, 1)
     peril = (hit_points < 8 or 3 * hit_points < most) + (hit_points < 6 or 5 * hit_points < most)

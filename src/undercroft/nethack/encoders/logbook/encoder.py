@@ -30,7 +30,9 @@ class Logbook(Notebook):
         ("directions", slice(describing.LOOKS_IN_DIRECTION)),
     )
 
-    def __init__(self, width: int, dropout: float, mirror: bool, inventory: bool) -> None:
+    def __init__(
+        self, width: int = 256, dropout: float = 0.1, mirror: bool = True, inventory: bool = True
+    ) -> None:
         super().__init__(width, dropout, mirror)
         self.reader = LogbookReader(mirror, inventory)
         self.vain_try = nn.Parameter(torch.zeros(1))

@@ -19,6 +19,8 @@ from undercroft.nethack.keys import KEYS
 from undercroft.nn.encoder import Reader
 from undercroft.system.compiling import njit
 
+NAMES = {True: "logbook-1", False: "logbook-tty-1"}
+"""By whether it reads the inventory."""
 _WITHOUT_TRIES = (1 << keys.TRIES_SHIFT) - 1
 
 
@@ -34,7 +36,7 @@ class LogbookReader(Reader):
     )
 
     def __init__(self, mirror: bool, inventory: bool) -> None:
-        self.name = "logbook-1" if inventory else "logbook-tty-1"
+        self.name = NAMES[inventory]
         self.extra_observations = INVENTORY if inventory else ()
         self._mirror = mirror
 
