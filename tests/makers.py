@@ -13,6 +13,7 @@ import numpy as np
 import undercroft
 from undercroft.data.writer import EpisodeEncoder, write_store
 from undercroft.nethack.fields import KATAKOMBA_FIELDS
+from undercroft.runs.folder import EVALUATION_FORMAT, RunFolder, RunSpec
 
 COMMAND = (sys.executable, "-m", "undercroft")
 
@@ -108,7 +109,6 @@ def assert_same_arrays(actual, expected):
 def make_agent(algorithm, **settings):
     """A tiny NetHack agent."""
     from undercroft.runs.agent import build_agent
-    from undercroft.runs.folder import RunSpec
     from undercroft.training.recipe import make_recipe
 
     tiny = {"rnn_hidden_dim": 8, "rnn_layers": 1, "batch_size": 1, "encoder_dim": 64}
@@ -124,3 +124,22 @@ def make_agent_source(agent, store, seed=0):
     from undercroft.training.transforms import make_source
 
     return make_source(TrainingData(agent, as_read_by(agent, undercroft.open_dataset(store))), seed)
+
+
+def make_run(path, algorithm="bc", seed=0, data="abcdef12", **settings):
+    run = RunFolder(path)
+    dataset = {"path": "", "fingerprint": data, "episodes": 1, "steps": len(data), "held_out": []}
+    run.write_spec(
+        RunSpec("nethack", algorithm, "small", ["mon-hum-neu"], {"train_seed": seed} | settings, dataset), {}
+    )
+    return run
+
+
+def play(run, scores, step=100, purpose="eval", first_seed=0, task="mon-hum-neu", **protocol):
+    games = [
+        {"task": task, "seed": first_seed + n, "score": s, "depth": 1, "end": "death"}
+        for n, s in enumerate(scores)
+    ]
+    document = {"format": EVALUATION_FORMAT, "version": 1, "purpose": purpose, "step": step, "store": None}
+    run.write_evaluation(document | {"protocol": {"play": "sampled"} | protocol, "episodes": games})
+    return run

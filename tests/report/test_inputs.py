@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import scipy.stats
 import yaml
-from makers import game_metadata, make_store
+from makers import game_metadata, make_run, make_store, play
 
 import undercroft
 import undercroft.stats
@@ -14,26 +14,7 @@ from undercroft import UndercroftError, read_results
 from undercroft.report.analysis import Method, analyse
 from undercroft.report.inputs import read_inputs
 from undercroft.report.verdict import verdict
-from undercroft.runs.folder import EVALUATION_FORMAT, RunFolder, RunSpec
-
-
-def make_run(path, algorithm="bc", seed=0, data="abcdef12", **settings):
-    run = RunFolder(path)
-    dataset = {"path": "", "fingerprint": data, "episodes": 1, "steps": len(data), "held_out": []}
-    run.write_spec(
-        RunSpec("nethack", algorithm, "small", ["mon-hum-neu"], {"train_seed": seed} | settings, dataset), {}
-    )
-    return run
-
-
-def play(run, scores, step=100, purpose="eval", first_seed=0, task="mon-hum-neu", **protocol):
-    games = [
-        {"task": task, "seed": first_seed + n, "score": s, "depth": 1, "end": "death"}
-        for n, s in enumerate(scores)
-    ]
-    document = {"format": EVALUATION_FORMAT, "version": 1, "purpose": purpose, "step": step, "store": None}
-    run.write_evaluation(document | {"protocol": {"play": "sampled"} | protocol, "episodes": games})
-    return run
+from undercroft.runs.folder import RunSpec
 
 
 def names(folder):

@@ -1,0 +1,63 @@
+"""Puts results into the file that `report --baselines` reads, in place of any that have the same name.
+
+make_baselines.py bc runs/bc-seed0 runs/bc-seed1 --training "undercroft train bc --data builtin"
+make_baselines.py random random.json
+"""
+
+import argparse
+import json
+from pathlib import Path
+
+from undercroft.game import load_game
+from undercroft.report.baselines import FORMAT, VERSION
+from undercroft.report.inputs import read_inputs
+from undercroft.system.files import publishing
+
+COLUMNS = [
+    *("task", "seed", "score", "depth", "max_depth", "experience_level", "progression"),
+    *("turns", "steps", "end", "cause"),
+]
+
+
+def result_of(name, source, training):
+    """Of a run, its last evaluation that was sampled."""
+    (evaluation,) = (e for e in read_inputs(source).evaluations if e.final and e.protocol["play"] != "greedy")
+    if evaluation.protocol["seeds"] != "evaluation":
+        raise SystemExit(f"{source} has no games of `undercroft eval`.")
+    return {
+        "name": name,
+        "training": training,
+        "train_seed": int(evaluation.seed) if evaluation.trained else None,
+        "updates": evaluation.step,
+        "protocol": {key: value for key, value in evaluation.protocol.items() if key != "seeds"},
+        "columns": COLUMNS,
+        "games": [[game.get(column) for column in COLUMNS] for game in evaluation.games],
+    }
+
+
+def as_text(results):
+    """With one game to a line."""
+    parts = []
+    for result in results:
+        heading = json.dumps({key: value for key, value in result.items() if key != "games"})
+        games = ",\n".join(json.dumps(game, separators=(",", ":")) for game in result["games"])
+        parts.append(f'{heading[:-1]}, "games": [\n{games}\n]}}')
+    return f'{{"format": "{FORMAT}", "version": {VERSION}, "results": [\n' + ",\n".join(parts) + "\n]}\n"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("name")
+    parser.add_argument("sources", nargs="+", type=Path, help="run folders, or the JSON of `eval`")
+    parser.add_argument("--training", help="the command that trained them, and on what")
+    arguments = parser.parse_args()
+    path = load_game("nethack").builtin_baselines()
+    results = json.loads(path.read_text())["results"] if path.exists() else []
+    results = [result for result in results if result["name"] != arguments.name]
+    results += [result_of(arguments.name, source, arguments.training) for source in arguments.sources]
+    with publishing(path, replace=True) as draft:
+        draft.write_text(as_text(results))
+
+
+if __name__ == "__main__":
+    main()
