@@ -95,8 +95,9 @@ def corpse_at_hand(book: Any) -> tuple[int, int]:
         return book.offered, _freshness(book, book.offered)
     name, best = 0, NO_CORPSE
     for corpse in book.corpses[: book.corpse_count]:
-        if _freshness(book, corpse) > best:
-            name, best = corpse, _freshness(book, corpse)
+        freshness = _freshness(book, corpse)
+        if freshness > best:
+            name, best = corpse, freshness
     return name, best
 
 

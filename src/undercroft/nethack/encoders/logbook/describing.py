@@ -12,12 +12,13 @@ from numba import literal_unroll
 from undercroft.nethack.encoders.logbook import book as log
 from undercroft.nethack.encoders.logbook import routes as to
 from undercroft.nethack.encoders.logbook.corpses import CORPSE, DOUBTFUL, STALE, corpse_at_hand
-from undercroft.nethack.encoders.logbook.items import PRICED
-from undercroft.nethack.encoders.logbook.monsters import apart, is_foe
+from undercroft.nethack.encoders.logbook.items import CORPSE_NOUN, PRICED
+from undercroft.nethack.encoders.logbook.monsters import is_foe
 from undercroft.nethack.encoders.notebook import book as b
 from undercroft.nethack.encoders.notebook import routes as r
-from undercroft.nethack.encoders.notebook.describing import band, glyph_at, reach, scale
-from undercroft.nethack.encoders.notebook.text import find, phrase, word
+from undercroft.nethack.encoders.notebook.describing import band, look_along, scale
+from undercroft.nethack.encoders.notebook.monsters import apart
+from undercroft.nethack.encoders.notebook.text import find, phrase
 from undercroft.nethack.encoders.tokens import TOKENS, add_token, add_words
 from undercroft.system.compiling import njit
 
@@ -39,7 +40,6 @@ _EXPERIENCE_LEVELS, _DEPTHS = np.array([8, 10]), np.array([2, 3, 5, 8])
 _FIRST_SAFE_TURN = 300
 _NEVER_PRAYED, _TOO_EARLY = 14, 15
 _HUNGER_STATES = 5
-_CORPSE = word("corpse")
 
 
 @njit(cache=True, nogil=True, inline="always", _nrt=False)
@@ -83,7 +83,7 @@ def read_facts(book: Any, has_inventory: bool, bag: np.ndarray) -> None:
     count += log.ROUTES
     count = add_words(bag, count, _CONDITION, book.status[max(find(book.status, _TURN), 0) + len(_TURN) :])
     for item in book.pile[: book.piled]:
-        if item[log.NOUN] != _CORPSE:  # that is known by its age first
+        if item[log.NOUN] != CORPSE_NOUN:  # that is known by its age first
             count = add_token(bag, count, _PILED_NOUN, item[log.NOUN])
             count = add_token(bag, count, _PILED_NAME, item[log.NOUN] * 32_768 + item[log.QUALIFIER])
 
@@ -190,8 +190,8 @@ def _of_danger(book: Any, has_inventory: bool) -> tuple[Any, ...]:
             near += apart(cell, book.hero) <= 3
     in_line = 0
     for direction in range(8):
-        far = reach(book, direction)
-        if b.KIND[glyph_at(book, far * b.ROW_STEPS[direction], far * b.COLUMN_STEPS[direction])] == b.MONSTER:
+        far, ahead = look_along(book, direction)
+        if b.KIND[ahead] == b.MONSTER:
             in_line = min(in_line or far, far)
     missiles = min(book.darts if has_inventory else book.missiles, 2)
     return (
@@ -216,8 +216,7 @@ def read_direction(book: Any, direction: int, bag: np.ndarray) -> None:
         return
     cell = book.hero + b.STEPS[direction]
     glyph = book.glyphs[cell]
-    far = reach(book, direction)
-    ahead = glyph_at(book, far * b.ROW_STEPS[direction], far * b.COLUMN_STEPS[direction])
+    far, ahead = look_along(book, direction)
     beside = at_two = 0
     for foe in book.monsters[: book.monster_count]:
         if is_foe(book.glyphs[foe]):

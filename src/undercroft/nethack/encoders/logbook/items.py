@@ -21,7 +21,7 @@ _SEEN, _FELT, _LIST = phrase("You see here "), phrase("You feel here "), phrase(
 _GIVEN = phrase(" - ")
 
 _FOOD_CLASS = 7  # in NLE's inv_oclasses
-_CORPSE, _GLOB = word("corpse"), word("glob")
+CORPSE_NOUN, _GLOB = word("corpse"), word("glob")
 _POTION, _HEALING, _WAND = word("potion"), word("healing"), word("wand")
 _THROWN = tuple(
     word(noun) for noun in ("dagger", "knife", "knive", "stiletto", "scalpel", "dart", "star", "shuriken")
@@ -56,7 +56,7 @@ def read_item(text: np.ndarray, item: np.ndarray) -> None:
     noun_end = end if link < 0 else link
     item[log.NOUN] = word_before(text, noun_end - (noun_end > 0 and text[noun_end - 1] == _PLURAL))
     if item[log.NOUN] == _GLOB:  # the remains of an ooze, which rot
-        item[log.NOUN] = _CORPSE
+        item[log.NOUN] = CORPSE_NOUN
     while link < 0 and end > 0 and text[end - 1] != _SPACE:
         end -= 1
     item[log.QUALIFIER] = word_before(text, end)
@@ -93,18 +93,18 @@ def note_pile(book: Any, chars: np.ndarray, row: int) -> None:
     for opening in (_SEEN, _FELT):
         place = find(chars[0], opening)
         if place >= 0:
-            _begin_pile(book)
+            begin_pile(book)
             _add_to_pile(book, chars[0, place + len(opening) :])
     for title in range(min(row, 4)):  # a line about the terrain may come first
         left = find(chars[title], _LIST)
         if left >= 0:
-            _begin_pile(book)
+            begin_pile(book)
             for line in chars[title + 1 : row]:
                 _add_to_pile(book, line[left:])
 
 
 @njit(cache=True, nogil=True, _nrt=False)
-def _begin_pile(book: Any) -> None:
+def begin_pile(book: Any) -> None:
     book.piled = book.corpse_count = 0
     book.pile_is_news = True
 
@@ -114,7 +114,7 @@ def _add_to_pile(book: Any, text: np.ndarray) -> None:
     item = book.pile[min(book.piled, log.MOST_PILED - 1)]
     read_item(text, item)
     book.piled += 1
-    if item[log.NOUN] == _CORPSE:
+    if item[log.NOUN] == CORPSE_NOUN:
         for _ in range(1 + (read_number(text, 0)[0] > 1)):
             add_corpse(book, item[log.QUALIFIER])
 
@@ -154,7 +154,7 @@ def note_inventory(book: Any, names: np.ndarray, letters: np.ndarray, classes: n
 def _count_in(book: Any, item: np.ndarray) -> None:
     noun, qualifier = item[log.NOUN], item[log.QUALIFIER]
     book.load += item[log.WEIGHT]
-    book.foods += item[log.CLASS] == _FOOD_CLASS and (noun != _CORPSE or qualifier in NEVER_ROTTING)
+    book.foods += item[log.CLASS] == _FOOD_CLASS and (noun != CORPSE_NOUN or qualifier in NEVER_ROTTING)
     book.cures += noun == _POTION and qualifier == _HEALING
     book.wands += noun == _WAND
     book.bags += noun in _BAGS

@@ -6,7 +6,7 @@ import numpy as np
 
 from undercroft.nethack.encoders.logbook import book as log
 from undercroft.nethack.encoders.notebook import book as b
-from undercroft.nethack.encoders.notebook.monsters import LONGEST_MOVE
+from undercroft.nethack.encoders.notebook.monsters import LONGEST_MOVE, apart
 from undercroft.nethack.encoders.notebook.text import find, phrase
 from undercroft.nethack.encoders.tokens import read_number
 from undercroft.nethack.fields import COLUMNS
@@ -15,11 +15,6 @@ from undercroft.system.compiling import njit
 _PLACE, _TAME, _PEACEFUL = phrase("<"), phrase("  tame "), phrase("  peaceful ")
 _FIRST_LISTED_ROW = 2
 _LOST_AFTER = 400
-
-
-@njit(cache=True, nogil=True, inline="always", _nrt=False)
-def apart(cell: int, other: int) -> int:
-    return max(abs(cell // b.WIDTH - other // b.WIDTH), abs(cell % b.WIDTH - other % b.WIDTH))
 
 
 @njit(cache=True, nogil=True, _nrt=False)

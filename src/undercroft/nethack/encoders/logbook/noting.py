@@ -6,7 +6,7 @@ import numpy as np
 
 from undercroft.nethack.encoders.logbook import book as log
 from undercroft.nethack.encoders.logbook.corpses import note_eaten, note_kills, note_offer, remember_corpses
-from undercroft.nethack.encoders.logbook.items import note_pile
+from undercroft.nethack.encoders.logbook.items import begin_pile, note_pile
 from undercroft.nethack.encoders.logbook.levels import arrive, put_away
 from undercroft.nethack.encoders.logbook.monsters import note_listing, take_for
 from undercroft.nethack.encoders.notebook import book as b
@@ -70,8 +70,8 @@ def _note_command(book: Any, action: int) -> None:
     if action == _SEARCH and book.history[0] == _FIVE + 1:  # the notebook counts one of the five
         book.searches[book.hero] = min(book.searches[book.hero] + 4, 255)
     elif action == _LOOK:
-        book.piled = book.corpse_count = book.writing = 0
-        book.pile_is_news = True
+        begin_pile(book)
+        book.writing = log.NO_WRITING
     elif action == _PICK_UP:
         book.pickups += 1
     elif action == _ENHANCE:

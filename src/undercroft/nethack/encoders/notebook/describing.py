@@ -53,13 +53,13 @@ def glyph_at(book: Any, down: int, across: int) -> int:
 
 
 @njit(cache=True, nogil=True, _nrt=False)
-def reach(book: Any, direction: int) -> int:
-    """How many steps away the first wall or monster in that direction is, as far as one can throw."""
+def look_along(book: Any, direction: int) -> tuple[int, int]:
+    """How many steps away the first wall or monster in that direction is, as far as one can throw, and its glyph."""
     down, across = b.ROW_STEPS[direction], b.COLUMN_STEPS[direction]
     steps = 1
     while steps < _SIGHT and b.OPEN_DOOR <= b.KIND[glyph_at(book, steps * down, steps * across)] < b.MONSTER:
         steps += 1
-    return steps
+    return steps, glyph_at(book, steps * down, steps * across)
 
 
 @njit(cache=True, nogil=True, _nrt=False)
@@ -139,8 +139,7 @@ def read_direction(book: Any, direction: int, bag: np.ndarray) -> None:
         return
     cell, down, across = book.hero + b.STEPS[direction], b.ROW_STEPS[direction], b.COLUMN_STEPS[direction]
     bend, routes = (direction - book.heading + 1) % 8, book.routes
-    far = reach(book, direction)
-    ahead = glyph_at(book, far * down, far * across)
+    far, ahead = look_along(book, direction)
     threats = 0
     for other in range(8):
         place = (down + b.ROW_STEPS[other], across + b.COLUMN_STEPS[other])

@@ -13,14 +13,18 @@ _DOG, _CAT, _KITTEN = phrase("dog"), phrase("cat"), phrase("kitten")
 LONGEST_MOVE = 2
 
 
+@njit(cache=True, nogil=True, inline="always", _nrt=False)
+def apart(cell: int, other: int) -> int:
+    return max(abs(cell // b.WIDTH - other // b.WIDTH), abs(cell % b.WIDTH - other % b.WIDTH))
+
+
 @njit(cache=True, nogil=True, _nrt=False)
 def recognise(book: Any, cell: int, departures: int) -> int:
     """The glyph for a monster that has just come to `cell`: that of the nearest like it that has just left one."""
     shown, nearest = book.shown[cell], LONGEST_MOVE + 1
     glyph = book.taken_for[shown] or (b.TAME_GLYPH if shown in _STARTING_PETS else shown)
     for departure in range(departures):
-        origin = book.departed[departure, 0]
-        distance = max(abs(origin // b.WIDTH - cell // b.WIDTH), abs(origin % b.WIDTH - cell % b.WIDTH))
+        distance = apart(book.departed[departure, 0], cell)
         if book.departed[departure, 1] == shown and distance < nearest:
             glyph, nearest = book.departed[departure, 2], distance
     return glyph
