@@ -8,6 +8,7 @@ ENCODERS = {"logbook": INVENTORY, "logbook_tty": (), "notebook": ()}
 
 # These two hold for the encoders before the logbook, and runs of those need them unchanged in order to resume.
 _SMALL = {
+    "encoder": "notebook",
     "core": "none",
     "use_prev_action": False,
     "rnn_hidden_dim": 256,

@@ -83,7 +83,7 @@ class Draft:
     def whole_preset(self) -> Mapping[str, Any]:
         usual = self.game.presets[self.preset].get("encoder", "")
         encoder = str(self.code.get("encoder") or self.values.get("encoder") or usual)
-        return {"encoder": usual} | dict(self.game.preset_settings(self.preset, encoder))
+        return self.game.preset_settings(self.preset, encoder)
 
     @property
     def preset_values(self) -> dict[str, Any]:
