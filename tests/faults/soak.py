@@ -1,4 +1,4 @@
-"""SIGKILL at seeded random moments of import, download, training, evaluation and a sweep.
+"""SIGKILL at seeded random moments of import, download, recording, offline and online training, evaluation and a sweep.
 
     python tests/faults/soak.py [--trials 20] [--only import eval]
 
@@ -90,6 +90,29 @@ def evaluating(shared):
     return ["eval", "run", "--episodes=5000"], {}, lambda folder: games(folder / "run")
 
 
+def recording(shared):
+    flags = ["--game=toy", "--episodes=1500", "--out=games.store"]
+    return ["record", *flags], {}, fingerprints
+
+
+def taping(shared):
+    flags = ["--character=val-hum-law", "--episodes=12", "--max-steps=1500", "--out=games.tape"]
+    return ["record", *flags], {}, lambda folder: (folder / "games.tape").read_bytes()
+
+
+def playing(shared):
+    """Its games are in play at every checkpoint, and are taken up from their tapes."""
+    undercroft.train("bc", data=toy_store(shared), out=shared / "start/clone", update_steps=5)
+    flags = [
+        "--update-steps=300",
+        "--checkpoint-every=10",
+        "--batch-size=8",
+        "--seq-len=7",
+        "--online-workers=2",
+    ]
+    return ["train", "ppo", "--init=clone", "--out=run", *flags], {}, lambda folder: weights(folder / "run")
+
+
 def sweeping(shared):
     spec = {
         "algorithms": "bc",
@@ -110,10 +133,14 @@ def sweeping(shared):
 SCENARIOS = {
     "import": importing,
     "download": downloading,
+    "record": recording,
+    "tape": taping,
     "train": training,
+    "online": playing,
     "eval": evaluating,
     "sweep": sweeping,
 }
+WRITE_ONCE = ("import", "record", "tape")
 
 
 def launch(words, environment, shared, folder):
@@ -164,7 +191,9 @@ def soak(name, trials, shared):
         assert strays(folder) == []
         with start(folder) as process:
             output = process.communicate()[0]
-        assert process.returncode == 0 or (name == "import" and b"exists already" in output), output.decode()
+        assert process.returncode == 0 or (name in WRITE_ONCE and b"exists already" in output), (
+            output.decode()
+        )
         assert made(folder) == expected
         litter = [
             *folder.rglob(".undercroft-partial-*"),
