@@ -1,4 +1,7 @@
-"""Training the Minecraft paper's network with its replay buffer full: the wait for data, and the peak memory."""
+"""Training the Minecraft paper's network on video, late in a run: the resume, the wait for data, and the peak memory.
+
+The peak is the process's, so each sampler is measured by a command of its own.
+"""
 
 import math
 import resource
@@ -7,6 +10,7 @@ import time
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import torch
 import tyro
@@ -27,22 +31,22 @@ from undercroft.training.transforms import make_source
 class MinecraftFeed(Options):
     data: Path
     """A store. If it is too short to fill the buffer, its games are repeated."""
+    sampler: Literal["clips", "replay"] = "clips"
     updates: int = 300
 
 
 def measure(options: MinecraftFeed) -> dict:
     with tempfile.TemporaryDirectory() as folder:
-        run = undercroft.train("bc", data=options.data, preset="paper", update_steps=1, out=folder).run
+        settings = {"preset": "paper", "sampler": options.sampler, "update_steps": 1}
+        run = undercroft.train("bc", data=options.data, out=folder, **settings).run
         agent = build_agent(RunFolder(run).read_spec())
     keep_freed_memory()
     dataset = undercroft.open_dataset(options.data)
     dataset = dataset.select(list(range(len(dataset))) * math.ceil(agent.config.buffer_size / dataset.steps))
     feed = make_source(TrainingData(agent, dataset), seed=0)
     # As a resume late in a run would find it.
-    late = {
-        "spans": 10 * agent.config.buffer_size // agent.config.batch_size,
-        "entered": 9 * agent.config.buffer_size,
-    }
+    batches = 10 * agent.config.buffer_size // agent.config.batch_size
+    late = {"batches": batches, "spans": batches, "entered": 9 * agent.config.buffer_size}
     feed.load_state_dict(feed.state_dict() | {"buffer": late})
     learner, waited, started = Learner(agent, ProcessGroup(torch.device("cpu"))), 0.0, time.perf_counter()
     with closing(Prefetched(feed, learner.transfer)) as samples:
@@ -64,7 +68,7 @@ def measure(options: MinecraftFeed) -> dict:
 def main(options: MinecraftFeed) -> None:
     figures = measure(options)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-    show({"paper": figures | {"peak_gigabytes": peak / 1e9}}, options)
+    show({options.sampler: figures | {"peak_gigabytes": peak / 1e9}}, options)
 
 
 if __name__ == "__main__":

@@ -11,12 +11,15 @@ import torch
 
 import undercroft
 from undercroft.game import load_game
+from undercroft.nethack.fields import INVENTORY
+from undercroft.nn.encoder import extras_read_by
 from undercroft.runs.folder import RunFolder
 from undercroft.runs.identity import deciding_settings
 
 VERSION_1 = Path(__file__).parent / "fixtures/version-1"
 EXPECTED = json.loads((VERSION_1 / "expected.json").read_text())
 MORE = json.loads((VERSION_1 / "more.json").read_text())
+ENCODERS = EXPECTED["encoders"] | MORE["encoders"] | json.loads((VERSION_1 / "encoders.json").read_text())
 
 
 def test_a_version_1_store_opens_whole():
@@ -74,17 +77,22 @@ def test_a_version_1_store_of_video_opens_whole():
         assert np.abs(dataset[0]["pov"].astype(int) - dataset[1]["pov"]).mean() < 5
 
 
-def encoder_outputs(name):
+def encoder_outputs(name, folder):
     """With weights made by a formula, since a real checkpoint is too large to keep here."""
-    dataset = undercroft.open_dataset(
-        VERSION_1 / ("minecraft.store" if name in ("glance", "impala") else "games.store")
-    )
+    if name == "logbook":
+        undercroft.import_data(
+            VERSION_1 / "games.tape", folder / "a.store", observations=INVENTORY, workers=1
+        )
+        dataset = undercroft.open_dataset(folder / "a.store")
+    else:
+        of_minecraft = name == "glance" or "impala" in name
+        dataset = undercroft.open_dataset(VERSION_1 / ("minecraft.store" if of_minecraft else "games.store"))
     game = load_game(dataset.game)
     encoder = game.make_encoder(name, game.Config()).eval()
     for key, tensor in encoder.state_dict().items():
         waves = np.sin(np.arange(tensor.numel()) * 12.9898 + sum(key.encode())).reshape(tensor.shape)
         tensor.copy_(torch.from_numpy(0.1 * waves if tensor.is_floating_point() else 127 * waves + 128))
-    frames = dataset.read(0, fields=game.observations)
+    frames = dataset.read(0, fields=(*game.observations, *extras_read_by(encoder)))
     if reader := encoder.reader:
         previous = np.append(-1, dataset[0]["actions"][:-1])
         frames = reader.read(frames, previous, np.zeros(1, reader.state_type), np.zeros(len(previous), int))
@@ -96,9 +104,9 @@ def encoder_outputs(name):
     return shapes, outputs.double().square().sum(0)[::16].tolist()
 
 
-@pytest.mark.parametrize("name", ["cells", "chaotic_dwarf", "notebook", "glance", "impala"])
-def test_a_named_encoder_has_the_weights_and_outputs_that_it_had(name):
-    (shapes, outputs), expected = encoder_outputs(name), (EXPECTED["encoders"] | MORE["encoders"])[name]
+@pytest.mark.parametrize("name", ENCODERS)
+def test_a_named_encoder_has_the_weights_and_outputs_that_it_had(name, tmp_path):
+    (shapes, outputs), expected = encoder_outputs(name, tmp_path), ENCODERS[name]
     assert shapes == expected[0]
     np.testing.assert_allclose(outputs, expected[1], rtol=1e-3, atol=1e-3)
 

@@ -53,6 +53,8 @@ class ActionHead(NamedTuple):
     """Whether the choice lasts for all of a game's `action_repeat` steps. If not, the first option follows it."""
     masked: Sequence[str] = ()
     """Options that an agent's play replaces by the first."""
+    once: Sequence[str] = ()
+    """Options that the first follows, even though the head `repeats`."""
 
 
 class QuickstartSizes(NamedTuple):
@@ -128,6 +130,10 @@ class Game(ABC):
     """With one head an action is an integer; with several, a vector. Negative means "not known"."""
     action_repeat: int = 1
     """An agent chooses once in this many steps. Recordings have every step."""
+    action_sets: tuple[str, ...] = ()
+    """The names of other forms of the actions. See `with_actions`."""
+    action_set: str | None = None
+    """Which of them the heads and the repeat describe, if any."""
     presets: Mapping[str, Mapping[str, Any]]
     """By name, and `small` among them: the training settings that differ from the defaults."""
     preset_encoders: Mapping[str, tuple[str, ...]] = MappingProxyType({})
@@ -154,6 +160,8 @@ class Game(ABC):
     """How many numbers it makes of them."""
     online_settings: Mapping[str, Any] = MappingProxyType({})
     """What replaces any preset's settings for an algorithm, such as PPO, that learns from its own play."""
+    td_settings: Mapping[str, Any] = MappingProxyType({})
+    """The same for one that learns values from the next step, unless the preset has an `action_set` of its own."""
     milestones: tuple[str, ...] = ()
     """What a game can reach, in order. If there are any, `info["milestones"]` lists those reached."""
     PlayConfig: type[Any] = NoSettings
@@ -174,6 +182,11 @@ class Game(ABC):
         usual = {field.name for field in self.fields}
         game.shown = tuple(name for name in dict.fromkeys((*self.shown, *names)) if name not in usual)
         return game
+
+    def with_actions(self, name: str | None) -> Game:
+        """The game whose heads and environments have that form of the actions. Stores always have the usual one."""
+        require(not name, f"{self.name} has only one form of its actions. Leave out action_set.")
+        return self
 
     def recorded_fields(self, extras: Iterable[str] = ()) -> tuple[Field, ...]:
         """`fields`, and those of `extra_fields` that are named."""
@@ -250,6 +263,9 @@ class Game(ABC):
         """The tasks whose published data is learned from when none is named."""
         return (self.default_task,)
 
+    def preset_data(self, preset: str) -> tuple[str, ...]:
+        return self.default_data
+
     def tasks_to_play(self, asked: Sequence[str], trained: Sequence[str]) -> Sequence[str]:
         return asked or trained
 
@@ -272,6 +288,10 @@ class Game(ABC):
 
     @abstractmethod
     def make_encoder(self, name: str, config: Any) -> Encoder: ...
+
+    def as_learned(self, dataset: Dataset, config: Any) -> Arrays:
+        """What training reads in place of some stored fields, each for all the steps, game after game."""
+        return {}
 
     def step_chances(self, recorded: np.ndarray, config: Any) -> np.ndarray:
         """For each of `[steps, ...]` recorded actions, the chance that training uses its step."""

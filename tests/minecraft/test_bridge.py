@@ -73,3 +73,24 @@ def test_a_wrong_interpreter_is_named(tmp_path):
         play(tmp_path / "missing")
     with pytest.raises(UndercroftError, match=r"cannot load MineRL.*No module named 'minerl'"):
         play(sys.executable)
+
+
+def test_ppo_learns_from_the_real_game_and_goes_on_after_a_lost_one(python, tmp_path, sandbox_store):
+    clone = undercroft.train(
+        "cql", data=sandbox_store, out=tmp_path / "cql", batch_size=4, update_steps=1
+    ).run
+    settings = {
+        "init": clone,
+        "env": "minerl",
+        "minerl_python": python,
+        "out": tmp_path / "ppo",
+        "seq_len": 4,
+    }
+    with pytest.raises(UndercroftError, match="32 games at once need 32 workers"):
+        undercroft.train("ppo", **settings)
+    (tmp_path / "fault-connection").touch()
+    metrics = undercroft.train("ppo", batch_size=1, update_steps=3, critic_warmup=0, **settings).metrics
+    assert (metrics["online/lost_games"], metrics["online/mean_score"]) == (1, 1)
+    assert metrics["train/grad_norm"] > 0
+    assert {entry["env"] for entry in logged(python) if "env" in entry} == {"MineRLObtainDiamond-v0"}
+    assert undercroft.evaluate(tmp_path / "ppo", episodes=1, max_steps=4).episodes[0]["task"] == "sandbox"

@@ -19,3 +19,11 @@ def test_ppo_goes_on_from_a_clone_with_several_heads_and_repeated_actions(tmp_pa
     # The weights have all but stood still, so the learner must find the probabilities that played.
     assert (metrics["train/clipped"], abs(metrics["train/kl_from_start"]) < 1e-4) == (0, True)
     assert min(metrics[f"train/{name}"] for name in ("entropy", "cloning_loss", "grad_norm")) > 0
+
+
+def test_a_value_learner_mixes_in_fresh_steps_of_four_ticks(tmp_path, sandbox_store):
+    playing = {"online_share": 0.5, "online_workers": 1, "rollout_steps": 8, "buffer_size": 64}
+    result = undercroft.train(
+        "iql", data=sandbox_store, out=tmp_path, batch_size=4, update_steps=2, **playing
+    )
+    assert result.metrics["online/env_steps"] == 2 * 8 * 4

@@ -69,6 +69,17 @@ def test_mistakes_in_an_own_file_are_named(tmp_path, recall_store, old, new, mes
         undercroft.train(tmp_path / "mine.py", data=recall_store, out=tmp_path / "run")
 
 
+@pytest.mark.parametrize("name", ["smote", "action_set", "max_reward"])
+def test_an_own_setting_keeps_its_name_when_we_add_one_like_it(tmp_path, sandbox_store, name):
+    source = (EXAMPLES / "focal_bc.py").read_text().replace("focus", name)
+    (tmp_path / "mine.py").write_text(source.replace("batch.actions", "batch.actions[..., 0]"))
+    flags = f"--data {sandbox_store} --out {tmp_path}/run --update-steps 1 --batch-size 2 --buffer-size 8"
+    assert main(["train", str(tmp_path / "mine.py"), *flags.split(), f"--{name}=2.5"]) == 0
+    agent = undercroft.load_policy(tmp_path / "run", trust_code=True)._agent
+    assert getattr(agent.algorithm.config, name) == 2.5
+    assert (agent.steps.smote, agent.steps.action_set, agent.game_config.max_reward) == (0, None, None)
+
+
 def test_init_from_starts_from_trained_weights(tmp_path, recall_run, recall_store):
     arguments = {"data": recall_store, "out": tmp_path / "run", "update_steps": 1, "learning_rate": 1e-9}
     undercroft.train("iql", init_from=recall_run, **arguments)

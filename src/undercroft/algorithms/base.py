@@ -117,7 +117,8 @@ class Algorithm(ABC):
     def __init__(self, config: Any, action_sizes: Sequence[int]) -> None:
         require(
             len(action_sizes) == 1 or not _td_config(config),
-            f"{type(self).__name__} needs one action head, and this game has {len(action_sizes)}. Use bc.",
+            f"{type(self).__name__} needs one action head, and this game has {len(action_sizes)}. "
+            "Use bc, or an action_set with one head.",
         )
         self.config = config
         self.action_sizes = tuple(action_sizes)

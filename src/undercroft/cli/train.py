@@ -25,7 +25,7 @@ from undercroft.training.recipe import Draft, draft_recipe, origin_of
 from undercroft.training.train import train
 
 _ALGORITHMS = f"ALGO is {', '.join(BUILT_IN)}, or a .py file with your own algorithm, encoder or core."
-_GROUPS = ("training", "algorithm", "game_specific", "own_encoder", "own_core", "online", "play")
+_GROUPS = ("training", "algorithm", "game_specific", "own_encoder", "own_core", "step", "online", "play")
 _SHOWN = (
     "train/loss",
     "train/accuracy",

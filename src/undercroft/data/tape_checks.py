@@ -9,6 +9,8 @@ from isal.isal_zlib import crc32
 from undercroft.data.schema import Arrays, Field
 
 CHECK_STEPS = 128
+ACTION_SET = "action_set"
+"""The key of a setup that names the form of the actions, if it is not the usual one."""
 OBSERVE_EVERY = "observe_every"
 """A key of a game's setup. Its player looked at one step in so many, and the others may not have been drawn."""
 

@@ -154,7 +154,8 @@ def _seeing(spec: PolicySpec, names: Sequence[str]) -> PolicySpec:
 def _agent(saved: SavedPolicy, options: PlayOptions, settings: Mapping[str, Any]) -> PolicySpec:
     spec = saved.spec
     require(options.game in (None, spec.game), f"{saved.source} plays {spec.game}, not {options.game}.")
-    game, config = load_game(spec.game), fill(TrainConfig, spec.settings)
+    game = load_game(spec.game).with_actions(saved.model.action_set if saved.model else None)
+    config = fill(TrainConfig, spec.settings)
     greedy, temperature = config.way_of_playing(options.greedy, options.sample_temperature)
     code = saved.code(options.trust_code)
     if settings:
@@ -172,8 +173,10 @@ def _agent(saved: SavedPolicy, options: PlayOptions, settings: Mapping[str, Any]
         **{name: spec.playing[name] for name in settings},
     )
     protocol = {"play": "sampled", "temperature": temperature, **spec.playing}
-    if greedy:  # the built-in algorithms' settings bear only on sampling
-        protocol = {"play": "greedy", **(spec.playing if code else {})}
+    if greedy:  # the built-in algorithms' own settings bear only on sampling
+        protocol = {"play": "greedy"} | {
+            n: v for n, v in spec.playing.items() if code or n == "prior_correction"
+        }
     agent = PolicySpec(
         str(saved.source) if is_shipped(saved.source) else spec.algorithm,
         game,

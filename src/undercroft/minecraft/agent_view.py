@@ -7,10 +7,11 @@ import gymnasium
 import numpy as np
 
 from undercroft.errors import UndercroftError
-from undercroft.minecraft.actions import HEADS, to_minerl
+from undercroft.minecraft import joint_actions
+from undercroft.minecraft.actions import HEADS, from_input, to_minerl
 from undercroft.minecraft.assist import Assist
 from undercroft.minecraft.crafting import REWARDS
-from undercroft.minecraft.names import BUTTONS, ITEMS, MAX_COUNT, MAX_DAMAGE, POV_SHAPE, held_number
+from undercroft.minecraft.names import BUTTONS, COMMANDS, ITEMS, MAX_COUNT, MAX_DAMAGE, POV_SHAPE, held_number
 
 _SIZES = np.array([len(head.options) for head in HEADS])
 
@@ -42,12 +43,7 @@ class AgentView(gymnasium.Wrapper[Any, Any, Any, Any]):
         return self._observation, info | {"score": 0.0, "milestones": []}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        action = np.asarray(action)
-        if action.shape != _SIZES.shape or not ((action >= 0) & (action < _SIZES)).all():
-            raise UndercroftError(f"An action is ten numbers below {_SIZES.tolist()}, not {action.tolist()}.")
-        if self._assist:
-            action = self._assist.amend(action, self._observation)
-        sent = to_minerl(action)
+        action, sent = self._translate(np.asarray(action))
         observation, reward, terminated, truncated, info = self.env.step(sent)
         self._observation = _arrays(observation)
         self._score += float(reward)
@@ -57,6 +53,36 @@ class AgentView(gymnasium.Wrapper[Any, Any, Any, Any]):
         recorded = {"actions": action, "buttons": [sent[name] for name in BUTTONS], "camera": sent["camera"]}
         info = info | {"score": self._score, "milestones": self._reached, "recorded": recorded}
         return self._observation, float(reward), terminated, truncated, info
+
+    def _translate(self, action: np.ndarray) -> tuple[np.ndarray, dict[str, Any]]:
+        """As a store has it, and as MineRL does."""
+        if action.shape != _SIZES.shape or not ((action >= 0) & (action < _SIZES)).all():
+            raise UndercroftError(f"An action is ten numbers below {_SIZES.tolist()}, not {action.tolist()}.")
+        if self._assist:
+            action = self._assist.amend(action, self._observation)
+        return action, to_minerl(action)
+
+
+class JointView(AgentView):
+    """The same, but that an action is one of the joint head's."""
+
+    def __init__(self, env: gymnasium.Env[Any, Any], pace: joint_actions.Pace) -> None:
+        super().__init__(env)
+        self._options = len(joint_actions.JOINT_HEAD.options)
+        self.action_space = gymnasium.spaces.Discrete(self._options)
+        self._pace = pace
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        self._noise = np.random.default_rng(seed)
+        return super().reset(seed=seed, options=options)
+
+    def _translate(self, action: np.ndarray) -> tuple[np.ndarray, dict[str, Any]]:
+        if action.shape or not 0 <= action < self._options:
+            raise UndercroftError(f"An action is one number below {self._options}, not {action.tolist()}.")
+        sent = joint_actions.to_minerl(int(action), self._pace, self._noise)
+        buttons = np.array([[sent[name] for name in BUTTONS]])
+        commands = {name: np.array([options.index(sent[name])]) for name, options in COMMANDS.items()}
+        return from_input(buttons, sent["camera"][None], commands)[0], sent
 
 
 def _arrays(observation: Mapping[str, Any]) -> dict[str, np.ndarray]:

@@ -7,6 +7,7 @@ import numpy as np
 from undercroft.data.schema import Arrays
 from undercroft.minecraft.actions import HEAD
 from undercroft.minecraft.config import MinecraftConfig
+from undercroft.minecraft.joint_actions import MIRROR_IMAGES
 
 
 class _Strength(NamedTuple):
@@ -22,12 +23,15 @@ _STRENGTHS = {"weak": _Strength(0.005, 0.02, 0.02), "strong": _Strength(0.02, 0.
 
 def augment(batch: Arrays, variants: np.ndarray, rng: np.random.Generator, config: MinecraftConfig) -> Arrays:
     """The pictures keep their range of 0 to 255, but not their rounding, which would swallow weak noise."""
-    pov, actions = batch["pov"], batch["actions"]  # [batch, time, 64, 64, 3], [batch, time, heads]
+    pov, actions = batch["pov"], batch["actions"]  # [batch, time, 64, 64, 3], [batch, time, heads or none]
     if config.flip:
         flipped, pov, actions = variants % 2 == 1, pov.copy(), actions.copy()
         pov[flipped] = pov[flipped].take(np.arange(pov.shape[3])[::-1], 2)
-        yaw = actions[..., HEAD["yaw"]]
-        yaw[flipped & (yaw > 0)] ^= 3  # left is 1 and right is 2
+        if actions.ndim == flipped.ndim:
+            actions = np.where(flipped & (actions >= 0), MIRROR_IMAGES[actions], actions)
+        else:
+            yaw = actions[..., HEAD["yaw"]]
+            yaw[flipped & (yaw > 0)] ^= 3  # left is 1 and right is 2
     if config.noise or config.contrast or config.brightness:
         strength, pov, pictures = _STRENGTHS[config.augmentation], pov.astype(np.float32), pov.shape[:2]
         if config.noise:

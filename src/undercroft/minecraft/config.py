@@ -4,15 +4,21 @@ from dataclasses import dataclass
 from typing import Literal
 
 from undercroft.errors import require
-from undercroft.system.settings import check_ranges
+from undercroft.system.settings import added, check_ranges
 
 
 @dataclass(frozen=True)
 class MinecraftConfig:
     drop_no_ops: bool = True
-    """Leave out the ticks at which all ten heads do nothing."""
+    """Leave out the ticks at which the agent would do nothing."""
     undersample: float = 0.0
     """The chance of leaving out a tick that has no craft, smelt, place or equip."""
+    only_won: bool = added(False)
+    """Leave out the games that did not reach their task's goal in its time. The sandbox's is an iron pickaxe."""
+    max_reward: float | None = added(None)
+    """Keep only the ticks whose next reward is at most this. 256 stops at the iron pickaxe."""
+    treechop_inventory: bool = added(False)
+    """Give Treechop's ticks the inventories of other tasks' players while those were gathering logs."""
     augmentation: Literal["weak", "strong"] = "weak"
     """The strength of noise, contrast and brightness: the paper's final setting, or its first."""
     noise: bool = True
@@ -25,7 +31,7 @@ class MinecraftConfig:
     """Mirror half of the pictures, and their turns with them."""
 
     def __post_init__(self) -> None:
-        check_ranges(self, fractions="undersample")
+        check_ranges(self, positive="max_reward", fractions="undersample")
         require(
             self.augmentation == "weak" or self.noise or self.contrast or self.brightness,
             "Strong augmentation has no effect with noise, contrast and brightness all off. Turn one on.",

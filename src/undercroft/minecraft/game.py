@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -12,12 +13,12 @@ import numpy as np
 from undercroft.data.schema import numbers_in
 from undercroft.data.video import load_av
 from undercroft.errors import require, unknown
-from undercroft.game import Game, PlayLimits, PublishedData, QuickstartSizes, ScriptedPlayer
-from undercroft.minecraft import actions, augmentation
+from undercroft.game import ActionHead, Game, PlayLimits, PublishedData, QuickstartSizes, ScriptedPlayer
+from undercroft.minecraft import actions, augmentation, joint_actions
 from undercroft.minecraft.config import MinecraftConfig, MinecraftPlay
 from undercroft.minecraft.crafting import REWARDS
 from undercroft.minecraft.fields import FIELDS, OBSERVATIONS
-from undercroft.minecraft.presets import PRESETS
+from undercroft.minecraft.presets import PRESETS, TD_SETTINGS
 from undercroft.minecraft.tasks import SANDBOX, TASKS, task_name
 
 if TYPE_CHECKING:
@@ -40,15 +41,31 @@ class Minecraft(Game):
     name = "minecraft"
     fields = FIELDS
     observations = OBSERVATIONS
-    action_heads = actions.HEADS
+    action_heads: tuple[ActionHead, ...] = actions.HEADS
     action_repeat = 4
+    action_sets = tuple(joint_actions.PACES)
     presets = PRESETS
+    td_settings = TD_SETTINGS
     default_task = SANDBOX
     milestones = tuple(REWARDS)
 
     @property
     def default_data(self) -> tuple[str, ...]:
         return "obtain-diamond", "obtain-iron-pickaxe"
+
+    def preset_data(self, preset: str) -> tuple[str, ...]:
+        return (*self.default_data, "treechop") if preset == "amiranashvili" else self.default_data
+
+    def with_actions(self, name: str | None) -> Game:
+        if not name:
+            return self
+        if name not in self.action_sets:
+            raise unknown("action set", name, self.action_sets)
+        game = copy.copy(self)
+        game.action_set = name
+        game.action_heads = (joint_actions.JOINT_HEAD,)
+        game.action_repeat = joint_actions.PACES[name].ticks
+        return game
 
     def task(self, name: str) -> str:
         return task_name(name)
@@ -108,23 +125,40 @@ class Minecraft(Game):
         return {"minerl": write_minerl}
 
     def make_encoder(self, name: str, config: Any) -> Encoder:
+        from undercroft.minecraft.encoders.deep_impala import DeepImpala
         from undercroft.minecraft.encoders.glance import Glance
         from undercroft.minecraft.encoders.impala import Impala
 
-        encoders = {"glance": Glance, "impala": Impala}
+        encoders: dict[str, Callable[[], Encoder]] = {
+            "glance": Glance,
+            "impala": Impala,
+            "deep_impala": DeepImpala,
+            "double_deep_impala": lambda: DeepImpala(scale=2),
+        }
         if name not in encoders:
             raise unknown("encoder", name, encoders)
         return encoders[name]()
 
+    def as_learned(self, dataset: Dataset, config: Any) -> Arrays:
+        from undercroft.minecraft.selection import as_learned
+
+        tasks = [self.episode_task(episode.metadata) for episode in dataset.episodes]
+        return as_learned(dataset, tasks, joint_actions.PACES.get(self.action_set or ""), config)
+
     def step_chances(self, recorded: np.ndarray, config: Any) -> np.ndarray:
-        chances = np.where(actions.has_command(recorded), 1, 1 - config.undersample).astype(np.float32)
+        commands = joint_actions.IS_COMMAND[recorded] if self.action_set else actions.has_command(recorded)
+        chances = np.where(commands, 1, 1 - config.undersample).astype(np.float32)
+        chances *= super().step_chances(recorded, config)
+        if self.action_set:  # `as_learned` has left out its no-ops, but for those that bring a reward
+            return chances
         return chances * recorded.any(-1) if config.drop_no_ops else chances
 
     def augment(self, batch: Arrays, variants: np.ndarray, rng: np.random.Generator, config: Any) -> Arrays:
         return augmentation.augment(batch, variants, rng, config)
 
     def feasible_rare_actions(self, observations: Mapping[str, np.ndarray]) -> np.ndarray:
-        return actions.feasible(observations["inventory"], observations["held"])
+        feasible = actions.feasible(observations["inventory"], observations["held"])
+        return feasible[:, joint_actions.TEN_HEADS_OPTIONS] if self.action_set else feasible
 
     def tasks_to_play(self, asked: Sequence[str], trained: Sequence[str]) -> Sequence[str]:
         if self.play.env == "sandbox":
@@ -143,6 +177,7 @@ class Minecraft(Game):
 
     def make_env(self, task: str, max_steps: int | None = None) -> gymnasium.Env[Any, Any]:
         from undercroft import minecraft
+        from undercroft.minecraft.agent_view import JointView
 
         limit = self._limit(task, max_steps)
         env: gymnasium.Env[Any, Any]
@@ -150,9 +185,15 @@ class Minecraft(Game):
             env = minecraft.MineRLEnv(self.play.minerl_python, task, max_episode_steps=limit)
         else:
             env = minecraft.SandboxEnv(limit, render_every=self.observe_every)
+        if self.action_set:
+            return JointView(env, joint_actions.PACES[self.action_set])
         return minecraft.AgentView(env, assist=self.play.assist)
 
     def env_protocol(self, max_steps: int | None = None, tasks: Sequence[str] = ()) -> dict[str, Any]:
+        require(
+            not (self.action_set and self.play.assist),
+            "The assist gives its commands beside the agent's moves, which a joint head cannot. Leave out --assist.",
+        )
         environment = f"Undercroft sandbox {_SANDBOX_VERSION} (not Minecraft)"
         if self.play.env == "minerl":
             from undercroft.minecraft.minerl.bridge import minerl_version

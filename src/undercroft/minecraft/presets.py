@@ -40,4 +40,28 @@ PRESETS: dict[str, dict[str, Any]] = {
         "checkpoint_every": 10_000,
         "eval_every": 0,
     },
+    # Amiranashvili, Dorka, Burgard, Koltun and Brox (2020), as their code has it.
+    "amiranashvili": _MEMORYLESS
+    | {
+        "encoder": "deep_impala",
+        "action_set": "amiranashvili",
+        "sampler": "clips",
+        "task_mix": "by_steps",
+        "only_won": True,
+        "max_reward": 256.0,
+        "treechop_inventory": True,
+        "batch_size": 32,
+        "learning_rate": 6.25e-5,
+        "adam_epsilon": 1.5e-4,
+        "l2": 5e-6,  # its gradient is that of Adam's weight decay of 1e-5
+        "noise": False,
+        "contrast": False,
+        "brightness": False,
+        "update_steps": 3_000_000,
+        "log_every": 1000,
+        "checkpoint_every": 10_000,
+        "eval_every": 0,
+    },
 }
+
+TD_SETTINGS: dict[str, Any] = {"action_set": "joint", "sampler": "clips", "num_heads": 32}

@@ -9,7 +9,7 @@ import numpy as np
 
 from undercroft.data.schema import SCORES, Field
 from undercroft.data.tape import TapedEpisode
-from undercroft.data.tape_checks import OBSERVE_EVERY
+from undercroft.data.tape_checks import ACTION_SET, OBSERVE_EVERY
 from undercroft.game import Game
 from undercroft.rollout.policies import VectorPolicy
 from undercroft.rollout.recorder import Ending, StoreRecorder, TapeRecorder
@@ -62,10 +62,12 @@ class LiveEpisode:
             setup = spec.game.replayer().setup(task, seed, spec.max_steps)
             if spec.game.observe_every > 1:
                 setup |= {OBSERVE_EVERY: spec.game.observe_every}
+            if spec.game.action_set:
+                setup |= {ACTION_SET: spec.game.action_set}
             self.tape = TapeRecorder(spec.game, task, seed, setup)
         if spec.store_folder:
             self._store = StoreRecorder(spec.game, spec.store_fields, assignment.store_in(spec.store_folder))
-        self._recorders = [recorder for recorder in (self.tape, self._store) if recorder]
+        self._is_recorded = bool(self.tape or self._store)
 
     def step(self, action: Any) -> bool:
         """Returns whether the game is over."""
@@ -78,11 +80,13 @@ class LiveEpisode:
         self.reward_sum += reward
         if clock and self.info[clock] == time:
             self._idle_steps += 1
-        if self._recorders:
+        if self._is_recorded:
             step = {**before, "actions": action, "rewards": reward, "dones": False, SCORES: score}
             step.update(self.info.get("recorded", ()))
-            for recorder in self._recorders:
-                recorder.append(step)
+            if self._store:
+                self._store.append(step)
+            if self.tape:  # a store has the usual form of the actions, from which the game may not follow
+                self.tape.append(step | {"actions": action} if self._game.action_set else step)
         return self.terminated or truncated
 
     def standing(self) -> dict[str, Any]:
@@ -96,7 +100,7 @@ class LiveEpisode:
         reason = {} if reason_to_cut is None else {"reason": reason_to_cut}
         result = self.standing() | {"end": "cut" if reason else self.info["end"]} | reason
         result |= self._final_results(result)
-        if not (self._recorders and self._actions):
+        if not (self._is_recorded and self._actions):
             return Finished(number, result)
         metadata = {"gameid": number + 1, "seed": seed} | self._game.episode_metadata(task, result) | reason
         ending = Ending(metadata, result["end"], bool(self.terminated), self.observation)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from torch import nn
+from torch import Tensor, nn
 
 from undercroft.algorithms import Algorithm, Core, Encoder, OnPolicyConfig
 from undercroft.algorithms.loading import built_in_algorithm, defined_in
@@ -15,12 +15,13 @@ from undercroft.game import Game, load_game
 from undercroft.nn.cores import LSTMCore
 from undercroft.nn.encoder import extras_read_by
 from undercroft.nn.lru import LRUCore
-from undercroft.nn.network import Network
+from undercroft.nn.network import Network, Outputs
 from undercroft.runs.config import ModelConfig, TrainConfig
 from undercroft.runs.documents import ModelCard
 from undercroft.runs.folder import RunSpec
 from undercroft.runs.online_config import OffPolicyConfig, OnlineConfig
-from undercroft.system.settings import NoSettings, as_json, field_names, fill
+from undercroft.runs.step_config import StepConfig
+from undercroft.system.settings import NoSettings, as_json, field_names, fill, without
 
 ROLES: dict[str, type[Any]] = {"algorithm": Algorithm, "encoder": Encoder, "core": Core}
 
@@ -40,6 +41,7 @@ class Configs(NamedTuple):
     game: Any
     encoder: Any
     core: Any
+    steps: Any
     online: Any
     play: Any
 
@@ -63,6 +65,7 @@ class Agent:
     algorithm: Algorithm
     network: Network
     game_config: Any
+    steps: StepConfig
     online: OnlineConfig
     play: Any
     """The game's options, for the games that it learns from."""
@@ -70,6 +73,11 @@ class Agent:
     @property
     def on_policy(self) -> bool:
         return isinstance(self.algorithm.config, OnPolicyConfig)
+
+    def logits(self, outputs: Outputs) -> Tensor:
+        """What it plays by."""
+        logits, shift = self.algorithm.play(outputs), self.network.prior_shift
+        return logits if shift is None else logits - self.steps.prior_correction * shift
 
     def model_card(self) -> ModelCard:
         """What is saved with the weights."""
@@ -87,14 +95,17 @@ class Agent:
             settings=as_json({name: value for name, value in self.spec.settings.items() if name in names}),
             reader=encoder.reader.name if encoder.reader else None,
             extra_inputs=extras_read_by(encoder),
+            action_set=self.game.action_set,
         )
 
 
 def build_agent(spec: RunSpec, code: Code | None = None) -> Agent:
     code = code or {}
-    game = load_game(spec.game)
+    kinds = config_kinds(load_game(spec.game), spec.algorithm, code)
     config = fill(TrainConfig, spec.settings)
-    game_config = fill(game.Config, spec.settings)
+    game_config = fill(kinds.game, spec.settings)
+    steps = fill(kinds.steps, spec.settings)
+    game = load_game(spec.game).with_actions(steps.action_set)
     kind = algorithm_class(spec.algorithm, code)
     algorithm = kind(fill(kind.Config, spec.settings), game.action_sizes)
 
@@ -121,11 +132,11 @@ def build_agent(spec: RunSpec, code: Code | None = None) -> Agent:
         game.action_sizes,
         use_prev_action=config.use_prev_action,
         trunk_dim=config.trunk_dim,
+        shifts_prior=steps.rare_share > 0,
     )
-    kinds = config_kinds(game, spec.algorithm, code)
     online = OnlineConfig() if kinds.online is NoSettings else fill(kinds.online, spec.settings)
     play = game.play if kinds.play is NoSettings else fill(kinds.play, spec.settings)
-    return Agent(spec, code, game, config, algorithm, network, game_config, online, play)
+    return Agent(spec, code, game, config, algorithm, network, game_config, steps, online, play)
 
 
 def with_play_settings(spec: RunSpec, code: Code, settings: Mapping[str, Any]) -> RunSpec:
@@ -159,12 +170,19 @@ def config_kinds(game: Game, algorithm: str, code: Code) -> Configs:
     for role in ("encoder", "core"):
         declared = _config_of(_required(code[role], ROLES[role])) if role in code else NoSettings
         kinds.append(NoSettings if declared in kinds else declared)  # parts may share one
+    # A file may be older than some of our settings, and have its own of the same name. Ours then give way.
+    own = _names_in(kinds[1], *kinds[3:])
+    kinds[2] = without(game.Config, own & {f.name for f in fields(game.Config) if f.metadata.get("added")})
+    taken = _names_in(*kinds)
+    kinds.append(without(StepConfig, taken))
     if is_on_policy(kinds[1]):
         return Configs._make((*kinds, OnlineConfig, game.PlayConfig))
-    # A file may be older than these settings, and have its own of the same name. It then trains offline.
-    taken = {name for kind in kinds if is_dataclass(kind) for name in field_names(kind)}
-    online = NoSettings if taken.intersection(field_names(OffPolicyConfig)) else OffPolicyConfig
+    online = NoSettings if taken & _names_in(OffPolicyConfig) else OffPolicyConfig
     return Configs._make((*kinds, online, NoSettings))
+
+
+def _names_in(*kinds: type[Any]) -> set[str]:
+    return {name for kind in kinds if is_dataclass(kind) for name in field_names(kind)}
 
 
 def _config_of(kind: type[Any]) -> type[Any]:

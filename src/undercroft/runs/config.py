@@ -49,8 +49,8 @@ class ModelConfig:
 class DataConfig:
     """What the batches are."""
 
-    sampler: Literal["sequential", "replay", "uniform"] = "sequential"
-    """Rows that walk through games; or single steps, from a replay buffer or from all of the unpacked data."""
+    sampler: Literal["sequential", "clips", "replay", "uniform"] = "sequential"
+    """Rows that walk through games; or single steps, from random clips, a replay buffer, or all the unpacked data."""
     buffer_size: int = 500_000
     """The steps that the replay buffer holds."""
     buffer_readers: int = 8

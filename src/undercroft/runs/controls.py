@@ -11,7 +11,7 @@ class Controls:
 
     def __init__(self, game: Game) -> None:
         heads = game.action_heads
-        self._repeats = np.array([head.repeats for head in heads]).squeeze()
+        self._lasts = np.array([h.repeats and option not in h.once for h in heads for option in h.options])
         self._firsts = head_starts(game.action_sizes).squeeze()
         self._allowed = np.array([option not in head.masked for head in heads for option in head.options])
         self._head = np.repeat(np.arange(len(heads)), game.action_sizes)
@@ -32,4 +32,4 @@ class Controls:
 
     def held(self, sent: np.ndarray) -> np.ndarray:
         """What follows an action until the next choice."""
-        return sent * self._repeats
+        return sent * self._lasts[self._firsts + sent.clip(0)]

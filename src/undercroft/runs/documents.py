@@ -99,6 +99,7 @@ class ModelCard:
     reader: str | None
     """The name, with its version, of the reader whose outputs the encoder learned from."""
     extra_inputs: list[str]
+    action_set: str | None = None
 
 
 class _Position(_Shape):

@@ -21,7 +21,7 @@ class FrozenPolicy:
         assert agent.network.encoder.reader is not None
         self._policy = policy
         self._network = network
-        self._play = agent.algorithm.play
+        self._play = agent.logits
         self._reader = agent.network.encoder.reader
         self._chooser = Chooser(agent.game.action_sizes, policy.step)
         self._controls = Controls(agent.game)

@@ -10,6 +10,7 @@ from undercroft.runs.code import whole_source
 from undercroft.runs.config import TrainConfig
 from undercroft.runs.folder import RunFolder, RunSpec
 from undercroft.runs.online_config import OffPolicyConfig
+from undercroft.runs.step_config import StepConfig
 
 _LATER_SETTINGS = {"bc": {"label_smoothing": 0.0, "class_weighting": 0.0}}
 """What runs that do not state these had. The algorithms' own configs cannot be asked without torch."""
@@ -44,7 +45,7 @@ def experiment_name(run: RunFolder, spec: RunSpec) -> str:
 
 
 def _fields(spec: RunSpec) -> tuple[dataclasses.Field[Any], ...]:
-    kinds = (TrainConfig, OffPolicyConfig, load_game(spec.game).Config)
+    kinds = (TrainConfig, StepConfig, OffPolicyConfig, load_game(spec.game).Config)
     return tuple(field for kind in kinds for field in dataclasses.fields(kind))
 
 

@@ -146,7 +146,7 @@ class Policy:
             with torch.no_grad():
                 inputs = self._read(observations, state, scores)
                 outputs, memory = self._think(inputs, state)
-                logits = self._agent.algorithm.play(outputs)[:, 0]
+                logits = self._agent.logits(outputs)[:, 0]
             fresh = self._chooser.probabilities(logits.cpu().numpy()[choosing], self.temperature)
             rngs = list(itertools.compress(generators or itertools.repeat(self._rng), choosing))
             actions[choosing] = self._controls.masked(self._chooser.choose(fresh, rngs, greedy=self.greedy))
@@ -166,7 +166,7 @@ class Policy:
         """
         state = replace(state, notes=_copied(state.notes))
         outputs, memory = self._think(self._read(observations, state, scores), state)
-        return self._agent.algorithm.play(outputs)[:, 0], replace(state, memory=memory)
+        return self._agent.logits(outputs)[:, 0], replace(state, memory=memory)
 
     def save(self, path: StrPath) -> None:
         """Write it, with its weights and its way of playing as they are now, as one safetensors file."""

@@ -9,7 +9,7 @@ from undercroft.data.importing import Converted
 from undercroft.data.replayer import Span
 from undercroft.data.schema import Field
 from undercroft.data.tape import TapedEpisode
-from undercroft.data.tape_checks import CHECK_STEPS, OBSERVE_EVERY, Checksums
+from undercroft.data.tape_checks import ACTION_SET, CHECK_STEPS, OBSERVE_EVERY, Checksums
 from undercroft.data.writer import EpisodeEncoder
 from undercroft.errors import DamagedError, UndercroftError
 from undercroft.game import Game
@@ -71,7 +71,9 @@ class Replay:
 
     def _checked_spans(self, fields: Sequence[Field]) -> Iterator[Span]:
         game, episode = self.game.showing(field.name for field in fields), self.episode
-        actions = episode.actions()
+        if (action_set := episode.setup.get(ACTION_SET)) not in (None, *game.action_sets):
+            raise DamagedError(f"its {ACTION_SET} is not one of {game.name}'s.")
+        game, actions = game.with_actions(action_set), episode.actions()
         if episode.heads != len(game.action_heads) or (actions >= game.action_sizes).any():
             raise DamagedError(f"it has actions that {game.name} does not have.")
         expected = episode.checksums()

@@ -62,7 +62,11 @@ def plan_runs(spec: Spec, folder: Path) -> list[RunJob]:
                 job.name not in names, f"Two different runs would both be named {job.name}. Rename a file."
             )
             names.add(job.name)
-            others = play_names - {*recipe.settings, *field_names(PlayOptions), *field_names(game.PlayConfig)}
+            others = play_names - {
+                *recipe.play_settings,
+                *field_names(PlayOptions),
+                *field_names(game.PlayConfig),
+            }
             its_own = tuple({n: v for n, v in options.items() if n not in others} for options in evaluations)
             runs[identity] = replace(job, evaluations=its_own, uses_data=recipe.needs_data)
         return runs[identity]
@@ -162,7 +166,7 @@ def _task_groups(spec: Spec, game: Game) -> Iterator[tuple[str, ...]]:
         "data has {task} in it, so name the tasks.",
     )
     if not spec.tasks:
-        yield () if spec.options.data else game.default_data
+        yield () if spec.options.data else game.preset_data(str(spec.options.preset).lower())
     for name in spec.tasks:
         if name.lower() in ("all", *game.categories):
             yield from (

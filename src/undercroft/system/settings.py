@@ -2,7 +2,7 @@
 
 import dataclasses
 import typing
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, TypeVar
 
 from undercroft.errors import UndercroftError, require
@@ -21,6 +21,20 @@ class NoSettings:
 def adjustable(default: Any) -> Any:
     """A setting that leaves the weights as they are, and so may change when a run is resumed."""
     return dataclasses.field(default=default, metadata={"adjustable": True})
+
+
+def added(default: Any) -> Any:
+    """A setting that is younger than some users' files. If one has its own of that name, ours gives way."""
+    return dataclasses.field(default=default, metadata={"added": True})
+
+
+def without(kind: type[Any], names: Collection[str]) -> type[Any]:
+    """The same config, but that those of its settings can no longer be given, and keep their defaults."""
+    fixed = {name: typing.ClassVar[Any] for name in field_names(kind) if name in names}
+    if not fixed:
+        return kind
+    members = {"__annotations__": fixed, "__doc__": kind.__doc__, "__module__": kind.__module__}
+    return dataclasses.dataclass(frozen=True)(type(kind.__name__, (kind,), members))
 
 
 def field_names(kind: type[Any]) -> list[str]:

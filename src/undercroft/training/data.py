@@ -13,6 +13,7 @@ from torch import Tensor
 from undercroft.data.action_counts import count_actions
 from undercroft.data.dataset import Dataset
 from undercroft.data.derived import DERIVED, Derive
+from undercroft.data.rarity import prior_shift, repeat_factors, step_boosts
 from undercroft.errors import require, unknown
 from undercroft.runs.agent import Agent
 
@@ -81,6 +82,11 @@ class TrainingData:
         return len(self.by_task) * min(self._task_steps)
 
     @cached_property
+    def as_learned(self) -> dict[str, np.ndarray]:
+        """What the game puts in place of stored fields. Each is for all the steps, game after game."""
+        return self.agent.game.as_learned(self._stored, self.agent.game_config)
+
+    @cached_property
     def action_counts(self) -> np.ndarray:
         return count_actions(self._actions, self.agent.game.action_sizes)
 
@@ -116,7 +122,8 @@ class TrainingData:
     @cached_property
     def chances(self) -> list[np.ndarray]:
         """For each step of each game, the chance that training uses it."""
-        chances = [self.agent.game.step_chances(actions, self.agent.game_config) for actions in self._actions]
+        game, config = self.agent.game, self.agent.game_config
+        chances = [game.step_chances(actions, config) for actions in self._actions]
         require(any(map(np.any, chances)), f"No step of {self.dataset.path} is left to learn from.")
         return chances
 
@@ -128,7 +135,30 @@ class TrainingData:
         return chances
 
     @cached_property
+    def boosts(self) -> list[np.ndarray]:
+        """For each step of each game, how many times it counts for being rare, or for leading up to a rare one."""
+        steps, sizes = self.agent.steps, self.agent.game.action_sizes
+        if not steps.rare_share:
+            return [np.broadcast_to(np.float32(1), len(actions)) for actions in self._actions]
+        factors = repeat_factors(self._shares.double().numpy(), steps.rare_share, steps.rare_power)
+        return [step_boosts(actions, sizes, factors, steps.lead_up) for actions in self._actions]
+
+    def draw_weights(self) -> list[np.ndarray]:
+        return [
+            chance * boost for chance, boost in zip(self.chances_equal_by_task(), self.boosts, strict=True)
+        ]
+
+    def prior_shift(self) -> Tensor:
+        chances = self.chances if self.agent.config.sampler == "sequential" else self.chances_equal_by_task()
+        return torch.from_numpy(
+            prior_shift(self._actions, self.agent.game.action_sizes, chances, self.boosts)
+        )
+
+    @cached_property
     def by_task(self) -> list[list[int]]:
+        """The groups of games that single steps come from equally often."""
+        if self.agent.steps.task_mix == "by_steps":
+            return [list(range(len(self.dataset)))]
         groups: dict[str | None, list[int]] = {}
         for number, episode in enumerate(self.dataset.episodes):
             groups.setdefault(self.agent.game.episode_task(episode.metadata), []).append(number)
@@ -152,7 +182,10 @@ class TrainingData:
 
     @cached_property
     def _actions(self) -> list[np.ndarray]:
-        return [episode["actions"] for episode in self.dataset]
+        if "actions" not in self.as_learned:
+            return [episode["actions"] for episode in self.dataset]
+        ends = np.cumsum([episode.steps for episode in self.dataset.episodes])
+        return np.split(self.as_learned["actions"], ends[:-1])
 
     @cached_property
     def _shares(self) -> Tensor:

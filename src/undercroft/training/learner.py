@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,6 +14,7 @@ from undercroft.data.trajectory import Trajectory
 from undercroft.errors import UndercroftError
 from undercroft.nn.heads import accuracy
 from undercroft.nn.network import Inputs, Network, Outputs
+from undercroft.nn.smote import rare_classes, smote
 from undercroft.rollout.actor import IS_FRESH
 from undercroft.runs.agent import Agent
 from undercroft.runs.tensor_files import under
@@ -51,6 +53,7 @@ class Learner:
         self._needs = needs
         self._group = group
         self._action_shares = action_shares
+        self._steps = agent.steps
         self._rows = group.rows(config.batch_size)
         self.network = agent.network.to(device).train()
         fused = device.type == "cpu" or "fused" in config.accelerate
@@ -136,10 +139,20 @@ class Learner:
         measuring = not torch.is_grad_enabled()
         outputs, after = {}, {}
         for name, forward in self._forwards.items():
-            with torch.set_grad_enabled(name == "network" and not measuring):
-                outputs[name], memory = forward(inputs, memories[name], measuring)
+            learns = name == "network" and not measuring
+            blend = self._smote(trajectory) if learns and self._steps.smote else None
+            with torch.set_grad_enabled(learns):
+                outputs[name], memory = forward(inputs._replace(blend=blend), memories[name], measuring)
             after[name] = memory.detach()
         return outputs, after
+
+    def _smote(self, trajectory: Trajectory[Tensor]) -> Callable[[Tensor], Tensor]:
+        assert self._action_shares is not None
+        shares = self._action_shares().to(trajectory.actions.device)
+        is_rare = shares < self._steps.rare_share
+        classes = rare_classes(trajectory.actions, self.network.action_sizes, is_rare)
+        classes = classes.where(trajectory.weights > 0, -1)
+        return partial(smote, classes=classes.flatten(), chance=self._steps.smote)
 
     def _losses(self, trajectory: Trajectory[Tensor], memories: Memories) -> tuple[Metrics, Memories]:
         trajectory = self.transfer.receive(trajectory)

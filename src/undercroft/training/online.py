@@ -26,7 +26,7 @@ from undercroft.training.memory import require_room_for_buffer
 from undercroft.training.process_group import ProcessGroup
 from undercroft.training.rewards import ScaledRewards
 from undercroft.training.shaping import ShapedRewards
-from undercroft.training.store_source import StoreSource
+from undercroft.training.store_source import StoreSource, ticks_a_step
 from undercroft.training.transforms import Augmented, PreviousActions, learnable
 
 _BUFFER_STREAM = 4
@@ -46,7 +46,8 @@ class OnlinePlan:
         )
         _require_live_fields(agent)
         remembers = bool(agent.network.encoder.reader or agent.network.core.state_size)
-        self._ticks = 1 if remembers or not agent.on_policy else agent.game.action_repeat
+        whole_steps = agent.game.action_repeat if agent.on_policy else ticks_a_step(agent)
+        self._ticks = 1 if remembers else whole_steps
         self._game = _game_to_play(agent, self._ticks)
         self._tasks = tuple(self._game.tasks_to_play((), agent.spec.tasks))
         self._game.env_protocol(online.online_max_steps, self._tasks)  # it raises if it is not installed

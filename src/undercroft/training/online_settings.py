@@ -24,6 +24,8 @@ ON_POLICY_SETTINGS: dict[str, Any] = {
     "l2": 0.0,
     "adam_epsilon": 1e-5,
     "clip_grad_norm": 1.0,
+    "rare_share": 0.0,
+    "smote": 0.0,
     "greedy": False,
     "eval_every": 0,
     "log_every": 10,
@@ -58,6 +60,7 @@ def settle_online(configs: Configs, has_data: bool) -> Configs:
         require(
             not has_data, "With online_share 1 the data would not be used. Lower it, or leave out --data."
         )
+        require(not configs.steps.rare_share, "rare_share is about recorded games, and this run has none.")
         if (online.env_steps, common.update_steps, common.max_minutes) == (None, None, None):
             online = replace(online, env_steps=_USUAL_ENV_STEPS)
     else:
@@ -68,5 +71,9 @@ def settle_online(configs: Configs, has_data: bool) -> Configs:
     if on_policy:
         require(common.seq_len > 1, "seq_len is the length of a rollout here, and must be at least 2.")
         require(common.sampler == "sequential", "An on-policy algorithm needs the sampler sequential.")
+        require(
+            not configs.steps.rare_share,
+            "An on-policy algorithm takes its steps as they come: no rare_share.",
+        )
         require(not common.holdout, "An on-policy algorithm has no held-out loss. Leave out holdout.")
     return configs._replace(online=online)

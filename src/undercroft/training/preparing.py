@@ -45,7 +45,7 @@ def prepare(run: RunFolder, recipe: Recipe, group: ProcessGroup, stack: ExitStac
         agent = build_agent(_outline(recipe), recipe.code)
     stored = None
     if recipe.needs_data:
-        source = recipe.data or published_store(game, recipe.tasks or game.default_data)
+        source = recipe.data or published_store(game, recipe.tasks or game.preset_data(recipe.preset))
         asked = (*fields_asked_for(agent), *extras_read_by(agent.network.encoder))
         replayed = [field.name for field in game.extra_fields if field.name in asked]
         stored = stack.enter_context(open_with_extras(source, recipe.tasks, replayed))
@@ -68,7 +68,9 @@ def prepare(run: RunFolder, recipe: Recipe, group: ProcessGroup, stack: ExitStac
     training = data.select(kept)
     make_source(training, seed=0, measuring=True)  # it works out the derived fields, which may fail
     require_room_for_batch(agent, training, group.device, rows)
-    if len(game.action_heads) > 1:  # for the report; one head's counts say little
+    if agent.network.prior_shift is not None:
+        agent.network.prior_shift.copy_(training.prior_shift())
+    if len(agent.game.action_heads) > 1:  # for the report; one head's counts say little
         spec.dataset["action_counts"] = training.action_counts.tolist()
     return Prepared(agent, training, data.select(unused) if unused else None, plan)
 
@@ -84,8 +86,6 @@ def _without_data(agent: Agent, run: RunFolder, recipe: Recipe) -> RunSpec:
 
 def _outline(recipe: Recipe) -> RunSpec:
     """The spec, as far as it can be known without the data."""
-    fixed = {field.name for field in recipe.fixed_fields}
-    own = recipe.configs.own
     return RunSpec(
         game=recipe.game.name,
         algorithm=recipe.algorithm,
@@ -94,9 +94,7 @@ def _outline(recipe: Recipe) -> RunSpec:
         settings=as_json(recipe.settings),
         dataset={},
         code={role: path.name for role, path in recipe.code.items()},
-        playing=as_json(
-            {name: value for config in own for name, value in vars(config).items() if name not in fixed}
-        ),
+        playing=as_json(recipe.play_settings),
     )
 
 

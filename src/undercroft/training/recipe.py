@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from undercroft.algorithms import TDConfig
 from undercroft.algorithms.loading import defined_in
 from undercroft.errors import require, unknown
 from undercroft.game import Game, game_of_tasks, load_game
@@ -51,6 +52,16 @@ class Recipe:
         return {name: value for config in self.configs for name, value in vars(config).items()}
 
     @property
+    def play_settings(self) -> dict[str, Any]:
+        """Those that bear on this agent's play alone, but for the ones that every run has."""
+        steps = self.configs.steps
+        configs = (*self.configs.own, steps) if steps.rare_share else self.configs.own
+        fixed = {field.name for field in self.fixed_fields}
+        return {
+            name: value for config in configs for name, value in vars(config).items() if name not in fixed
+        }
+
+    @property
     def fixed_fields(self) -> list[dataclasses.Field[Any]]:
         """The settings that bear on the weights."""
         fields = [field for config in self.configs for field in dataclasses.fields(config)]
@@ -75,8 +86,8 @@ class Draft:
 
     @property
     def play_names(self) -> list[str]:
-        """The settings of the algorithm, and of an own encoder or core, that bear on play alone."""
-        fields = [field for kind in self.kinds.own for field in dataclasses.fields(kind)]
+        """The settings that bear on play alone, but for those of every run."""
+        fields = [field for kind in (*self.kinds.own, self.kinds.steps) for field in dataclasses.fields(kind)]
         return [field.name for field in fields if field.metadata.get("adjustable")]
 
     @property
@@ -92,6 +103,8 @@ class Draft:
         values = dict(self.whole_preset)
         if is_on_policy(self.kinds.algorithm):
             values |= ON_POLICY_SETTINGS | dict(self.game.online_settings)
+        elif issubclass(self.kinds.algorithm, TDConfig) and "action_set" not in values:
+            values |= self.game.td_settings
         return {name: value for name, value in values.items() if name not in own}
 
 
@@ -223,6 +236,7 @@ def _shape_of(init: Any, out: Any, game: Game, code: Code, given: Mapping[str, A
             f"{init} has its own {role}, {spec.settings[role]}. Name that file again, with --{role}.",
         )
     names = {*field_names(ModelConfig), *game.network_settings} - {*spec.code, *code}
+    names |= {"action_set"} if spec.settings.get("action_set") in game.action_sets else set()
     return {name: value for name, value in spec.settings.items() if name in names}
 
 

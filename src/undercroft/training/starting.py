@@ -22,6 +22,7 @@ from undercroft.training.recipe import Recipe
 _SHAPING = ("encoder", "trunk_dim", "core", "rnn_hidden_dim", "rnn_layers", "use_prev_action")
 _PLAYING_HEADS = ("policy", "q")
 _ENSEMBLE = "heads.q.heads"
+_PRIOR_SHIFT = "prior_shift"
 
 
 def as_begun(run: RunFolder, recipe: Recipe) -> Recipe:
@@ -87,12 +88,16 @@ def start_from(source: Path, spec: RunSpec, network: Network, adopts: bool = Fal
         weights = saved.weights()
     theirs, ours = saved.spec, network.state_dict()
     playing, of_ensemble = next(iter(network.heads)), f"{_ENSEMBLE}.weight" in weights
+    shift = weights.pop(_PRIOR_SHIFT, None)
     if adopts:
         weights |= _as_playing_head(weights, network)
+    # So that it begins by playing as the source does. A run that favours rare actions has a shift of its own.
+    if shift is not None and _PRIOR_SHIFT not in ours and (bias := f"heads.{playing}.bias") in weights:
+        weights[bias] = weights[bias] - theirs.playing.get("prior_correction", 1) * shift
     fitting = {
         name: tensor for name, tensor in weights.items() if name in ours and ours[name].shape == tensor.shape
     }
-    unfilled = {name for name in ours if name not in fitting}
+    unfilled = {name for name in ours if name not in (*fitting, _PRIOR_SHIFT)}
     unused = {name for name in weights if name not in fitting}
     if any(not name.startswith(("heads.", "gains.")) for name in unfilled | unused):
         differing = [f"{n} {theirs.settings[n]}" for n in _SHAPING if theirs.settings[n] != spec.settings[n]]
@@ -133,6 +138,8 @@ def _as_playing_head(weights: Mapping[str, Tensor], network: Network) -> dict[st
     if source is None or source == target or target not in layers or f"{target}.weight" not in ours:
         return {}
     actions, adopted = sum(network.action_sizes), {}
+    if len(weights[f"{source}.weight"]) % actions:  # it has another action set
+        return {}
     for part in ("weight", "bias"):
         if (tensor := weights.get(f"{source}.{part}")) is None:
             continue

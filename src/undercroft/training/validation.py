@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Mapping
+from contextlib import closing
 from typing import Any
 
 import torch
@@ -29,7 +30,8 @@ def measure_held_out(
     if "rewards" in position:
         source.load_state_dict(source.state_dict() | {"rewards": position["rewards"]})
     batches = math.ceil(min(_HELD_OUT_STEPS, held_out.dataset.steps) / held_out.agent.config.batch_steps)
-    return learner.measure(itertools.islice(source, batches))
+    with closing(source):
+        return learner.measure(itertools.islice(source, batches))
 
 
 def score_checkpoint(run: RunFolder, config: PlayConfig, step: int, device: torch.device) -> dict[str, float]:

@@ -1,0 +1,102 @@
+"""Favouring rare actions. It is tested on the toy game, as none of it belongs to Minecraft."""
+
+import numpy as np
+import pytest
+import torch
+
+import undercroft
+from undercroft import UndercroftError
+from undercroft.data.rarity import prior_shift, repeat_factors, step_boosts
+from undercroft.data.writer import EpisodeEncoder, write_store
+from undercroft.game import load_game
+from undercroft.nn.smote import rare_classes, smote
+
+STEPS = {"core": "none", "seq_len": 1, "use_prev_action": False, "batch_size": 256, "update_steps": 120}
+RARE = {"rare_share": 0.5, "rare_power": 1.0, "lead_up": 0}
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    """Action 1 is taken at a tenth of the steps, whatever is shown."""
+    path, fields = tmp_path_factory.mktemp("rare") / "a.store", load_game("toy").fields
+    with write_store(path, "toy", fields) as writer:
+        encoder = EpisodeEncoder(fields, path.parent)
+        steps = np.arange(2000)
+        arrays = {"sign": np.zeros((2000, 1), np.uint8), "actions": (steps % 10 == 9).astype(np.int16)}
+        encoder.extend(arrays | {"rewards": np.zeros(2000, np.float32), "dones": steps == 1999})
+        writer.add(encoder.finish({"task": "recall"}, end="finished", terminal=True))
+    return path
+
+
+def chance_of_one(policy, **settings):
+    _, state = undercroft.load_policy(policy, **settings).act({"sign": np.zeros(1, np.uint8)})
+    return state.probabilities[0, 1]
+
+
+def test_a_rare_step_counts_more_and_its_lead_up_shares_as_much_again():
+    factors = repeat_factors(np.array([0.99, 0.01, 0, 0.96, 0.04]), rare_share=0.25, power=0.5)
+    np.testing.assert_allclose(factors, [1, 5, 1, 1, 2.5])
+    actions = np.array([[0, 0], [0, 0], [0, 0], [1, 1], [-1, -1], [0, 1]])
+    np.testing.assert_allclose(step_boosts(actions, (3, 2), factors, 0), [1, 1, 1, 5, 1, 2.5])
+    np.testing.assert_allclose(step_boosts(actions, (3, 2), factors, 2), [1, 3, 3, 5.75, 1.75, 2.5])
+
+
+def test_the_shift_is_the_log_of_the_change_in_each_share():
+    actions, chances, boosts = (
+        np.array([0, 0, 0, 1, -1]),
+        np.array([1, 1, 0, 1, 1]),
+        np.array([1, 1, 9, 4, 9]),
+    )
+    shift = prior_shift([actions], [3], [chances], [boosts])
+    np.testing.assert_allclose(np.exp(shift), [(2 / 6) / (2 / 3), (4 / 6) / (1 / 3), 1], rtol=1e-6)
+
+
+@pytest.mark.parametrize("sampler", ["clips", "uniform", "replay", "sequential"])
+def test_every_sampler_changes_the_prior_and_play_restores_it(store, tmp_path, sampler):
+    settings = STEPS | RARE | {"sampler": sampler, "data_mode": "in_memory", "start": "random"}
+    run = undercroft.train("bc", data=store, out=tmp_path, **settings).run
+    assert chance_of_one(run, prior_correction=0) == pytest.approx(0.5 / 1.4, abs=0.03)
+    assert chance_of_one(run) == pytest.approx(0.1, abs=0.015)
+
+
+def test_the_correction_goes_with_the_weights_and_is_in_the_protocol(store, tmp_path):
+    run = undercroft.train("bc", data=store, out=tmp_path / "a", **STEPS | RARE | {"update_steps": 20}).run
+    undercroft.export_policy(run, tmp_path / "a.safetensors")
+    still = {"update_steps": 1, "learning_rate": 1e-9, "seq_len": 1}
+    plain = undercroft.train("cql", data=store, init=run, out=tmp_path / "b", **still).run
+    rare = undercroft.train("bc", data=store, init=run, out=tmp_path / "c", **still | RARE).run
+    for policy in (tmp_path / "a.safetensors", plain, rare):
+        assert chance_of_one(policy) == pytest.approx(chance_of_one(run), rel=1e-4)
+    played = undercroft.evaluate(run, episodes=1, workers=1, greedy=True, prior_correction=0.5)
+    assert played.protocol["prior_correction"] == 0.5
+    with pytest.raises(UndercroftError, match="prior_correction"):
+        undercroft.load_policy(plain, prior_correction=0.5)
+
+
+def test_smote_moves_rare_steps_toward_near_ones_of_the_same_action():
+    actions = torch.tensor([[0, 1], [0, 1], [0, 1], [1, 1], [0, 0], [0, 0]])
+    classes = rare_classes(actions, (2, 2), torch.tensor([False, False, False, True]))
+    assert classes.tolist() == [1, 1, 1, 3, -1, -1]
+    points = torch.tensor([[0.0, 0], [0, 0], [2, 4], [1, 1], [5, 5], [7, 7]])
+    torch.manual_seed(0)
+    made = torch.stack([smote(points, classes, chance=0.5) for _ in range(2000)])
+    assert (made[:, 3:] == points[3:]).all()
+    torch.testing.assert_close(made[:, :3, 1], 2 * made[:, :3, 0])
+    moved = made[:, 0, 0][made[:, 0, 0] > 0]
+    assert (len(moved) / 2000, moved.mean()) == pytest.approx((0.5, 1), abs=0.06)
+
+
+def test_smote_takes_only_the_five_nearest():
+    points = torch.tensor([[0.0], [1], [2], [3], [4], [5], [100]])
+    torch.manual_seed(0)
+    farthest = max(smote(points, torch.zeros(7, dtype=torch.long), 1)[0].item() for _ in range(200))
+    assert 4 < farthest <= 5
+
+
+def test_settings_that_would_do_nothing_are_refused(store, tmp_path):
+    with pytest.raises(UndercroftError, match="Add --rare-share"):
+        undercroft.train("bc", data=store, out=tmp_path, smote=0.5)
+    with pytest.raises(UndercroftError, match="no rare_share"):
+        undercroft.train("ppo", data=store, out=tmp_path, rare_share=0.1)
+    with pytest.raises(UndercroftError, match="only one form of its actions"):
+        undercroft.train("bc", data=store, out=tmp_path, action_set="joint")
