@@ -67,7 +67,23 @@ _WITHOUT_LOGBOOK: dict[str, dict[str, Any]] = {"small": _SMALL, "large": _LARGE,
 
 # The logbook leads out of loops by itself, so it can play near its likeliest key, and is spared the rare wild one.
 _LOGBOOK = {"encoder": "logbook", "sample_temperature": 0.5}
-PRESETS: dict[str, dict[str, Any]] = {"small": _SMALL | _LOGBOOK, "large": _LARGE | _LOGBOOK, "paper": _PAPER}
+
+# `small` runs short of games before it runs short of weights or passes, so this grows only as a whole task's data does.
+_LARGE_LOGBOOK = _LARGE | {
+    "encoder_dim": 512,
+    "trunk_dim": 512,
+    "rnn_hidden_dim": 512,
+    "rnn_layers": 1,
+    "seq_len": 32,
+    "start_within": _SMALL["start_within"],
+    "learning_rate": 2e-3,
+    "epochs": 5.0,
+}
+PRESETS: dict[str, dict[str, Any]] = {
+    "small": _SMALL | _LOGBOOK,
+    "large": _LARGE_LOGBOOK | _LOGBOOK,
+    "paper": _PAPER,
+}
 
 
 def preset_settings(preset: str, encoder: str) -> dict[str, Any]:
