@@ -23,6 +23,9 @@ for python in "${@:-python3}"; do
                 ../venv/bin/undercroft quickstart --game "$game" --scale 0.02 --out "$game" >/dev/null
                 test -s "$game/report/index.html"
             done
+            for agent in monk all; do
+                ../venv/bin/undercroft eval "builtin:$agent" --episodes 1 --max-steps 200 >/dev/null
+            done
             message="$(../venv/bin/undercroft watch nethack/run --out game.mp4 2>&1 || true)"
             grep --quiet "venv/bin/python[0-9.]* -m pip install 'av>=" <<<"$message"
         )

@@ -14,7 +14,8 @@ from undercroft.evaluation.evaluate import evaluate
 @dataclass(frozen=True)
 class Eval(Playing):
     run: Annotated[Positional[str], arg(metavar="RUN")]
-    """A run folder, an exported file, a .py file, `autoascend`, `demonstrator` or `random`."""
+    """A run folder, an exported file, `builtin:monk` or `builtin:all`; a .py file; `autoascend`,
+    `demonstrator` or `random`."""
     out: Path | None = None
     """Also keep the games here, as a store or a .tape. A run keeps a tape of its own in any case."""
 

@@ -13,7 +13,7 @@ class Record(Playing):
     out: Path
     """The store to write, or the tape if it ends in .tape. The same command again goes on after a stop."""
     policy: str = "demonstrator"
-    """A run folder, an exported file, a .py file, `autoascend`, `demonstrator` or `random`."""
+    """Any policy that `eval` takes, such as a run folder, `builtin:monk`, `autoascend` or `demonstrator`."""
 
 
 def main(arguments: Sequence[str]) -> None:

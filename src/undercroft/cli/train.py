@@ -61,7 +61,7 @@ class Train(Printing):
 @dataclass(frozen=True)
 class TrainWithInit(Train):
     init: Path | None = None
-    """A run folder or an exported policy to start from. The network is given its shape, and its weights."""
+    """A run folder, an exported policy, `builtin:monk` or `builtin:all`. The network takes its shape and weights."""
 
 
 def main(arguments: Sequence[str]) -> None:

@@ -33,8 +33,9 @@ def evaluate(policy: Player, *, out: StrPath | None = None, **options: Any) -> E
     """Play seeded games, and add the result to the run folder, with a tape of them.
 
     Args:
-        policy: A run folder, an exported file or a `Policy`; `autoascend`, `demonstrator` or `random`; or your own
-            function from an observation to an action, class with such an `act` method, or .py file with either.
+        policy: A run folder, an exported file, `builtin:monk`, `builtin:all` or a `Policy`;
+            `autoascend`, `demonstrator` or `random`; or your own function from an observation to an action,
+            class with such an `act` method, or .py file with either.
         out: Also keep the games here: as a tape if the name ends in .tape, or else as a store.
         options: The fields of `PlayOptions`, the game's own, such as Minecraft's `assist`, and the agent's settings
             that bear on play alone. They are the flags of `undercroft eval`.

@@ -232,7 +232,7 @@ def load_policy(
     trust_code: bool = False,
     **settings: Any,
 ) -> Policy:
-    """The agent of a run folder, or of an exported file.
+    """The agent of a run folder or an exported file, or one that comes with the package, such as `builtin:monk`.
 
     Args:
         checkpoint: The update to load, or `best` for the lowest held-out loss; by default, the newest.

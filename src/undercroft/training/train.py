@@ -62,7 +62,7 @@ def train(
         game: By default, the data's.
         preset: `small`, `paper`, or for NetHack `large`. By default `small`, or `paper` with a `config`.
         config: A YAML file of settings, such as Katakomba's config.yaml.
-        init: A run folder or an exported policy to start from. The network is given its shape, and its weights.
+        init: A run folder, an exported policy, `builtin:monk` or `builtin:all`, whose shape and weights it takes.
         init_from: The same for the weights alone: the settings must give a network that they fit.
         settings: Changes to the preset and the config, named as the flags of `undercroft train` are.
     """

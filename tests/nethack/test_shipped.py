@@ -1,0 +1,54 @@
+"""The trained agents that come with the package."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import undercroft
+from undercroft import UndercroftError, cli
+from undercroft.game import load_game
+from undercroft.nethack import TASKS
+from undercroft.runs.saved import saved_spec
+
+GAME = load_game("nethack")
+BASELINES = json.loads(GAME.builtin_baselines().read_text())["results"]
+
+
+def test_they_are_small_and_know_their_tasks():
+    assert sum(file.stat().st_size for file in GAME.builtin_agents().iterdir()) < 15e6
+    assert saved_spec(Path("builtin:monk")).tasks == ["mon-hum-neu"]
+    assert saved_spec(Path("Builtin:ALL")).tasks == sorted(TASKS)
+
+
+@pytest.mark.parametrize("name", ["builtin:monk", "builtin:all"])
+def test_they_play_well_by_the_protocol_of_their_baselines(name):
+    """So a change to the logbook that their weights do not expect shows here. Random play has about 1 by then."""
+    played = undercroft.evaluate(name, character="mon-hum-neu", episodes=4, max_steps=1500, workers=1)
+    assert (played.policy, played.step) == (name, None)
+    assert played.mean_score > 60
+    (baseline,) = (result for result in BASELINES if result["name"] == name)
+    assert played.protocol | {"max_steps": 1_000_000} == baseline["protocol"]
+
+
+def test_the_commands_take_their_names(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert cli.main(["watch", "builtin:monk", "--out", "monk.gif", "--frames", "3"]) == 0
+    tiny = "--update-steps 1 --batch-size 2 --seq-len 8 --online-workers 1 --eval-every 0"
+    assert cli.main(f"train ppo --init builtin:all --out run {tiny}".split()) == 0
+    spec = saved_spec(Path("run"))
+    assert (spec.init_from["path"], len(spec.tasks)) == ("builtin:all", len(TASKS))
+    Path("spec.yaml").write_text(
+        "{algorithms: ppo, tasks: val-hum-law, seeds: [0], settings: {init_from: 'builtin:all'}}"
+    )
+    assert len(undercroft.run_sweep("spec.yaml", "sweep", dry_run=True)["runs"]) == 1
+
+
+def test_a_wrong_name_is_corrected_and_a_file_of_ones_own_comes_first(tmp_path, monkeypatch, recall_run):
+    with pytest.raises(UndercroftError, match="Did you mean 'builtin:monk'"):
+        undercroft.evaluate("builtin:mnok")
+    with pytest.raises(UndercroftError, match="builtin:monk is an exported policy"):
+        undercroft.load_policy("builtin:monk", checkpoint="best")
+    monkeypatch.chdir(tmp_path)
+    undercroft.export_policy(recall_run, "builtin:monk")
+    assert saved_spec(Path("builtin:monk")).game == "toy"
