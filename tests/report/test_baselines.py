@@ -64,3 +64,6 @@ def test_a_report_shows_them_and_says_who_saw_the_inventory(tmp_path):
         "baseline random",
     ]
     assert summary["aggregates"][ours]["mean"]["value"] == 950
+    assert summary["verdict"].startswith(
+        f"On val-dwa-law, {ours} outscores baseline random in these runs, and trails"
+    )

@@ -27,6 +27,7 @@ def read_baselines(path: Path) -> list[EvaluationRecord]:
             games=[_game(result["columns"], row) for row in result["games"]],
             protocol=result["protocol"] | {"seeds": "evaluation"},
             trained=bool(result["updates"]),
+            is_baseline=True,
         )
         for result in read_json(path)["results"]
     ]

@@ -27,6 +27,7 @@ class EvaluationRecord:
     """Whether it is the player's result."""
     on_curve: bool = False
     """Whether it is a point of a learning curve."""
+    is_baseline: bool = field(default=False, kw_only=True)
     trained: bool = True
     action_counts: Sequence[int] = ()
     """In its training data or, for a teacher, in its own games."""

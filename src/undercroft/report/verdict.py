@@ -26,7 +26,9 @@ def verdict(analysis: Analysis) -> list[str]:
             *["With 1 training seed, the interval is over games only."] * len(lone),
         ]
 
-    leader = max(names, key=lambda a: sum(main.improvement[a, b].value for b in names if b != a))
+    # It speaks of the user's best, however far a baseline is ahead.
+    own = [name for name in names if not all(result.is_baseline for result in analysis.groups[name])]
+    leader = max(own or names, key=lambda a: sum(main.improvement[a, b].value for b in names if b != a))
     chances = {name: main.improvement[leader, name] for name in names if name != leader}
     rivals = sorted(chances, key=lambda name: chances[name].value)
     scant = {name for name in names if too_few_games(analysis.groups[name], main.tasks)}
@@ -34,17 +36,20 @@ def verdict(analysis: Analysis) -> list[str]:
     # One run's lead may be its seed's luck, so it is never called a win of the algorithm.
     outscored = [name for name in behind if leader in lone or name in lone]
     beaten = [name for name in behind if name not in outscored]
-    undecided = [name for name in rivals if name not in behind]
+    ahead = [name for name in rivals if name not in own and (name, leader) in main.wins]
+    ahead = [name for name in ahead if not scant & {leader, name}]
+    undecided = [name for name in rivals if name not in (*behind, *ahead)]
 
     claims = [f"beats {listed(beaten)}"] if beaten else []
     claims += [f"outscores {listed(outscored)} in these runs"] if outscored else []
+    claims += [f"trails {listed(ahead)}"] if ahead else []
     if not claims:
         answer = f"the evidence does not show that {leader} beats {listed(undecided, 'or')} in {metric}"
     else:
         answer = f"{leader} {', and '.join(claims)}{',' * bool(outscored)} in {metric}"
         if undecided:
             answer += f", but the evidence does not show that it beats {listed(undecided, 'or')}"
-        elif not outscored:
+        elif not (outscored or ahead):
             answer += ", and the evidence shows it"
 
     closest = rivals[0]
