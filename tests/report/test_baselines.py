@@ -25,7 +25,7 @@ def test_every_task_has_twenty_games_or_more(name):
     assert min(counted[task] for task in TASKS) >= 20
 
 
-@pytest.mark.parametrize("name", ["bc", "cql"])
+@pytest.mark.parametrize("name", ["bc", "cql", "iql"])
 def test_each_offline_algorithm_has_three_seeds_on_the_same_games(name):
     results = [baseline for baseline in BASELINES if baseline.algorithm == f"baseline {name}"]
     assert len({result.seed for result in results}) == 3
