@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from undercroft.data.action_counts import head_starts
+from undercroft.data.action_counts import options_taken
 
 
 def repeat_factors(shares: np.ndarray, rare_share: float, power: float) -> np.ndarray:
@@ -14,7 +14,7 @@ def repeat_factors(shares: np.ndarray, rare_share: float, power: float) -> np.nd
 
 def step_boosts(actions: np.ndarray, sizes: Sequence[int], factors: np.ndarray, lead_up: int) -> np.ndarray:
     """How many times each step of one game counts. With several heads, the rarest option decides."""
-    options, known = _options(actions, sizes)
+    options, known = options_taken(actions, sizes)
     extra = (factors[options].max(-1) - 1) * known
     if not lead_up:
         return (1 + extra).astype(np.float32)
@@ -32,16 +32,9 @@ def prior_shift(
     """For each option, the log of its share with the boosts over its share without. 0 if it is never taken."""
     plain, boosted = np.zeros((2, sum(sizes)))
     for actions, chance, boost in zip(episodes, chances, boosts, strict=True):
-        options, known = _options(actions, sizes)
+        options, known = options_taken(actions, sizes)
         for head in options.T:
             plain += np.bincount(head, chance * known, len(plain))
             boosted += np.bincount(head, chance * known * boost, len(plain))
     ratios = np.divide(boosted / boosted.sum(), plain / plain.sum(), np.ones(len(plain)), where=plain > 0)
     return np.log(ratios).astype(np.float32)
-
-
-def _options(actions: np.ndarray, sizes: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
-    """`[steps, heads]`, numbered across the heads; and whether each step's action is known."""
-    by_head = actions.reshape(len(actions), len(sizes))
-    known = ((by_head >= 0) & (by_head < sizes)).min(-1)
-    return by_head * known[:, None] + head_starts(sizes), known

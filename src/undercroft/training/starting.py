@@ -97,7 +97,7 @@ def start_from(source: Path, spec: RunSpec, network: Network, adopts: bool = Fal
     fitting = {
         name: tensor for name, tensor in weights.items() if name in ours and ours[name].shape == tensor.shape
     }
-    unfilled = {name for name in ours if name not in (*fitting, _PRIOR_SHIFT)}
+    unfilled = ours.keys() - fitting.keys() - {_PRIOR_SHIFT}
     unused = {name for name in weights if name not in fitting}
     if any(not name.startswith(("heads.", "gains.")) for name in unfilled | unused):
         differing = [f"{n} {theirs.settings[n]}" for n in _SHAPING if theirs.settings[n] != spec.settings[n]]
