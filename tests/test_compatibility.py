@@ -85,7 +85,7 @@ def encoder_outputs(name, folder):
         )
         dataset = undercroft.open_dataset(folder / "a.store")
     else:
-        of_minecraft = name == "glance" or "impala" in name
+        of_minecraft = name in ("gist", "glance") or "impala" in name
         dataset = undercroft.open_dataset(VERSION_1 / ("minecraft.store" if of_minecraft else "games.store"))
     game = load_game(dataset.game)
     encoder = game.make_encoder(name, game.Config()).eval()

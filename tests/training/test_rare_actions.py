@@ -6,9 +6,10 @@ import torch
 
 import undercroft
 from undercroft import UndercroftError
-from undercroft.data.rarity import prior_shift, repeat_factors, step_boosts
+from undercroft.data.rarity import follows_change, prior_shift, repeat_factors, step_boosts
 from undercroft.data.writer import EpisodeEncoder, write_store
 from undercroft.game import load_game
+from undercroft.nn.heads import with_noise
 from undercroft.nn.smote import rare_classes, smote
 
 STEPS = {"core": "none", "seq_len": 1, "use_prev_action": False, "batch_size": 256, "update_steps": 120}
@@ -39,6 +40,29 @@ def test_a_rare_step_counts_more_and_its_lead_up_shares_as_much_again():
     actions = np.array([[0, 0], [0, 0], [0, 0], [1, 1], [-1, -1], [0, 1]])
     np.testing.assert_allclose(step_boosts(actions, (3, 2), factors, 0), [1, 1, 1, 5, 1, 2.5])
     np.testing.assert_allclose(step_boosts(actions, (3, 2), factors, 2), [1, 3, 3, 5.75, 1.75, 2.5])
+
+
+def test_a_change_in_any_head_marks_as_many_steps_as_an_action_lasts():
+    actions = np.array([[1, 0], [1, 0], [1, 2], [1, 2], [1, 2], [0, 2]])
+    assert follows_change(actions, 1).tolist() == [0, 0, 1, 0, 0, 1]
+    assert follows_change(actions, 2).tolist() == [0, 0, 1, 1, 0, 1]
+
+
+def test_changes_count_more_and_random_moves_are_mixed_in_at_play(store, tmp_path):
+    """Of ten steps, the one with action 1 and the next are changes."""
+    settings = STEPS | RARE | {"rare_share": 0.01, "change_weight": 6, "random_moves": 0.5}
+    run = undercroft.train("bc", data=store, out=tmp_path, sampler="clips", **settings).run
+    assert chance_of_one(run, prior_correction=0, random_moves=0) == pytest.approx(6 / 20, abs=0.03)
+    options = load_game("toy").action_sizes[0]
+    assert chance_of_one(run) == pytest.approx(0.5 * chance_of_one(run, random_moves=0) + 0.5 / options)
+    assert undercroft.evaluate(run, episodes=1, workers=1).protocol["random_moves"] == 0.5
+
+
+def test_noise_spares_heads_without_moves_and_options_that_are_ruled_out():
+    logits = torch.tensor([[0.9, 0.1, 0.2, 0.8, 0, 0.3, 0.7]]).log()
+    moves = torch.tensor([1, 1, 1, 0, 1, 0, 0]).bool()
+    mixed = with_noise(logits, (2, 3, 2), moves, 0.5).exp()
+    torch.testing.assert_close(mixed, torch.tensor([[0.7, 0.3, 0.6, 0.4, 0, 0.3, 0.7]]))
 
 
 def test_the_shift_is_the_log_of_the_change_in_each_share():

@@ -23,6 +23,13 @@ def step_boosts(actions: np.ndarray, sizes: Sequence[int], factors: np.ndarray, 
     return (1 + extra + coming / lead_up).astype(np.float32)
 
 
+def follows_change(actions: np.ndarray, steps: int) -> np.ndarray:
+    """Whether the action changed at each step of one game, or at one of the `steps - 1` before it."""
+    by_head = actions.reshape(len(actions), -1)
+    changes = np.concatenate(([0], (by_head[1:] != by_head[:-1]).any(-1)))
+    return np.convolve(changes, np.ones(steps))[: len(actions)] > 0
+
+
 def prior_shift(
     episodes: Sequence[np.ndarray],
     sizes: Sequence[int],

@@ -18,7 +18,7 @@ from undercroft.minecraft import actions, augmentation, joint_actions
 from undercroft.minecraft.config import MinecraftConfig, MinecraftPlay
 from undercroft.minecraft.crafting import REWARDS
 from undercroft.minecraft.fields import FIELDS, OBSERVATIONS
-from undercroft.minecraft.presets import PRESETS, TD_SETTINGS
+from undercroft.minecraft.presets import ENCODERS, PRESETS, TD_SETTINGS, preset_settings
 from undercroft.minecraft.tasks import SANDBOX, TASKS, task_name
 
 if TYPE_CHECKING:
@@ -45,6 +45,7 @@ class Minecraft(Game):
     action_repeat = 4
     action_sets = tuple(joint_actions.PACES)
     presets = PRESETS
+    preset_encoders = ENCODERS
     td_settings = TD_SETTINGS
     default_task = SANDBOX
     milestones = tuple(REWARDS)
@@ -55,6 +56,9 @@ class Minecraft(Game):
 
     def preset_data(self, preset: str) -> tuple[str, ...]:
         return (*self.default_data, "treechop") if preset == "amiranashvili" else self.default_data
+
+    def preset_settings(self, preset: str, encoder: str) -> Mapping[str, Any]:
+        return preset_settings(preset, encoder)
 
     def with_actions(self, name: str | None) -> Game:
         if not name:
@@ -126,10 +130,12 @@ class Minecraft(Game):
 
     def make_encoder(self, name: str, config: Any) -> Encoder:
         from undercroft.minecraft.encoders.deep_impala import DeepImpala
+        from undercroft.minecraft.encoders.gist import Gist
         from undercroft.minecraft.encoders.glance import Glance
         from undercroft.minecraft.encoders.impala import Impala
 
         encoders: dict[str, Callable[[], Encoder]] = {
+            "gist": Gist,
             "glance": Glance,
             "impala": Impala,
             "deep_impala": DeepImpala,

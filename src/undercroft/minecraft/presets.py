@@ -4,26 +4,38 @@ from typing import Any
 
 _MEMORYLESS = {"core": "none", "use_prev_action": False, "seq_len": 1, "sampler": "replay"}
 
+ENCODERS: dict[str, tuple[str, ...]] = {"gist": (), "glance": ()}
+
+_PLAIN_SMALL: dict[str, Any] = _MEMORYLESS | {
+    "encoder": "glance",
+    "batch_size": 128,
+    "buffer_size": 150_000,
+    "buffer_readers": 16,
+    "learning_rate": 2e-3,
+    "schedule": "linear",
+    "warmup_steps": 50,
+    "weight_decay": 0.02,
+    "clip_grad_norm": 1.0,
+    "label_smoothing": 0.001,
+    "noise": False,
+    "contrast": False,
+    "brightness": False,
+    "epochs": 5.0,
+    "holdout": 0.03,
+    "checkpoint_every": 5000,
+    "eval_every": 0,
+}
+
 PRESETS: dict[str, dict[str, Any]] = {
-    "small": _MEMORYLESS
+    "small": _PLAIN_SMALL
     | {
-        "encoder": "glance",
-        "batch_size": 128,
-        "buffer_size": 150_000,
-        "buffer_readers": 16,
-        "learning_rate": 2e-3,
-        "schedule": "linear",
-        "warmup_steps": 50,
-        "weight_decay": 0.02,
-        "clip_grad_norm": 1.0,
-        "label_smoothing": 0.001,
-        "noise": False,
-        "contrast": False,
-        "brightness": False,
-        "epochs": 5.0,
-        "holdout": 0.03,
-        "checkpoint_every": 5000,
-        "eval_every": 0,
+        "encoder": "gist",
+        "sampler": "clips",
+        "rare_share": 0.02,
+        "lead_up": 0,
+        "change_weight": 5.0,
+        "label_smoothing": 0.0,
+        "random_moves": 0.07,
     },
     # Kanervisto, Karttunen and Hautamäki (2020), as their code has it.
     "paper": _MEMORYLESS
@@ -65,3 +77,8 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 
 TD_SETTINGS: dict[str, Any] = {"action_set": "joint", "sampler": "clips", "num_heads": 32}
+
+
+def preset_settings(preset: str, encoder: str) -> dict[str, Any]:
+    """With any other encoder `small` is as it was released, so that its runs resume."""
+    return _PLAIN_SMALL if preset == "small" and encoder != "gist" else PRESETS[preset]

@@ -26,6 +26,21 @@ def one_hot(actions: Tensor, sizes: Sequence[int]) -> Tensor:
     ).float()
 
 
+def with_noise(logits: Tensor, sizes: Sequence[int], options: Tensor, chance: float) -> Tensor:
+    """With that chance, each head that has any of the `options` takes one of them at random. options: [sum(sizes)]
+
+    One that the logits rule out stays so.
+    """
+    mixed = []
+    for head, allowed in zip(logits.split(list(sizes), -1), options.split(list(sizes)), strict=True):
+        allowed = allowed & (head > -torch.inf)
+        count = allowed.sum(-1, keepdim=True)
+        share = chance * (count > 0)
+        noise = share * allowed / count.clamp(min=1)
+        mixed.append(torch.logaddexp(head.log_softmax(-1) + torch.log1p(-share), noise.log()))
+    return torch.cat(mixed, -1)
+
+
 def accuracy(logits: Tensor, actions: Tensor, sizes: Sequence[int]) -> Tensor:
     """For each step, the share of heads whose likeliest option is the one taken."""
     heads = zip(logits.split(list(sizes), -1), by_head(actions, sizes), strict=True)

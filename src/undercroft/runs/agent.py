@@ -3,9 +3,11 @@
 import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, is_dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 from undercroft.algorithms import Algorithm, Core, Encoder, OnPolicyConfig
@@ -14,9 +16,11 @@ from undercroft.errors import UndercroftError, require, unknown
 from undercroft.game import Game, load_game
 from undercroft.nn.cores import LSTMCore
 from undercroft.nn.encoder import extras_read_by
+from undercroft.nn.heads import with_noise
 from undercroft.nn.lru import LRUCore
 from undercroft.nn.network import Network, Outputs
 from undercroft.runs.config import ModelConfig, TrainConfig
+from undercroft.runs.controls import Controls
 from undercroft.runs.documents import ModelCard
 from undercroft.runs.folder import RunSpec
 from undercroft.runs.online_config import OffPolicyConfig, OnlineConfig
@@ -77,7 +81,15 @@ class Agent:
     def logits(self, outputs: Outputs) -> Tensor:
         """What it plays by."""
         logits, shift = self.algorithm.play(outputs), self.network.prior_shift
-        return logits if shift is None else logits - self.steps.prior_correction * shift
+        if shift is not None:
+            logits = logits - self.steps.prior_correction * shift
+        if chance := self.steps.random_moves:
+            logits = with_noise(logits, self.game.action_sizes, self._is_move.to(logits.device), chance)
+        return logits
+
+    @cached_property
+    def _is_move(self) -> Tensor:
+        return torch.from_numpy(Controls(self.game).is_move)
 
     def model_card(self) -> ModelCard:
         """What is saved with the weights."""

@@ -16,6 +16,8 @@ class Controls:
         self._allowed = np.array([option not in head.masked for head in heads for option in head.options])
         self._head = np.repeat(np.arange(len(heads)), game.action_sizes)
         self._becomes = np.where(self._allowed, np.arange(len(self._head)), self._firsts.ravel()[self._head])
+        self.is_move = self._lasts & self._allowed
+        """For each option, whether it is held, as a command is not."""
 
     def masked(self, chosen: np.ndarray) -> np.ndarray:
         return chosen * self._allowed[self._firsts + chosen]

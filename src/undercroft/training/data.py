@@ -13,7 +13,7 @@ from torch import Tensor
 from undercroft.data.action_counts import count_actions
 from undercroft.data.dataset import Dataset
 from undercroft.data.derived import DERIVED, Derive
-from undercroft.data.rarity import prior_shift, repeat_factors, step_boosts
+from undercroft.data.rarity import follows_change, prior_shift, repeat_factors, step_boosts
 from undercroft.errors import require, unknown
 from undercroft.runs.agent import Agent
 
@@ -136,12 +136,17 @@ class TrainingData:
 
     @cached_property
     def boosts(self) -> list[np.ndarray]:
-        """For each step of each game, how many times it counts for being rare, or for leading up to a rare one."""
+        """For each step of each game, how many times it counts for being rare, leading up to a rare one, or a change."""
         steps, sizes = self.agent.steps, self.agent.game.action_sizes
         if not steps.rare_share:
             return [np.broadcast_to(np.float32(1), len(actions)) for actions in self._actions]
         factors = repeat_factors(self._shares.double().numpy(), steps.rare_share, steps.rare_power)
-        return [step_boosts(actions, sizes, factors, steps.lead_up) for actions in self._actions]
+        boosts = [step_boosts(actions, sizes, factors, steps.lead_up) for actions in self._actions]
+        for boost, actions in zip(boosts, self._actions, strict=True):
+            # An agent that repeats its actions meets a change up to that many steps late.
+            changing = follows_change(actions, self.agent.game.action_repeat)
+            boost[changing] = np.maximum(boost[changing], steps.change_weight)
+        return boosts
 
     def draw_weights(self) -> list[np.ndarray]:
         return [

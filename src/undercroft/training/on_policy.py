@@ -38,6 +38,7 @@ class OnPolicyLearner(Learner):
         self._settings: OnPolicyConfig = agent.algorithm.config
         self._budget = budget
         self._controls = Controls(agent.game)
+        self._logits = agent.logits
         self._warmup = self._settings.critic_warmup if agent.spec.init_from else 0
         self._critic = Critic(
             agent.network.head_inputs + agent.game.critic_width, self._settings, group.device
@@ -67,7 +68,7 @@ class OnPolicyLearner(Learner):
 
     def batch(self, trajectory: Trajectory[Tensor], outputs: Mapping[str, Outputs]) -> OnPolicyBatch:
         batch = super().batch(trajectory, outputs)
-        logits = self._algorithm.play(batch.outputs)
+        logits = self._logits(batch.outputs)
         heads = logits.split(list(self.network.action_sizes), -1)
         # Several options can send the same action, if some are masked.
         sends = batch.fields.pop(_SENDS).split(list(self.network.action_sizes), -1)

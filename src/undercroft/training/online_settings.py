@@ -60,7 +60,10 @@ def settle_online(configs: Configs, has_data: bool) -> Configs:
         require(
             not has_data, "With online_share 1 the data would not be used. Lower it, or leave out --data."
         )
-        require(not configs.steps.rare_share, "rare_share is about recorded games, and this run has none.")
+        require(
+            not configs.steps.rare_share,
+            "rare_share is about recorded games, and this run has none. Add --rare-share 0.",
+        )
         if (online.env_steps, common.update_steps, common.max_minutes) == (None, None, None):
             online = replace(online, env_steps=_USUAL_ENV_STEPS)
     else:

@@ -54,12 +54,9 @@ class Recipe:
     @property
     def play_settings(self) -> dict[str, Any]:
         """Those that bear on this agent's play alone, but for the ones that every run has."""
-        steps = self.configs.steps
-        configs = (*self.configs.own, steps) if steps.rare_share else self.configs.own
         fixed = {field.name for field in self.fixed_fields}
-        return {
-            name: value for config in configs for name, value in vars(config).items() if name not in fixed
-        }
+        own = {name: value for config in self.configs.own for name, value in vars(config).items()}
+        return {name: value for name, value in own.items() if name not in fixed} | self.configs.steps.of_play
 
     @property
     def fixed_fields(self) -> list[dataclasses.Field[Any]]:
@@ -101,6 +98,8 @@ class Draft:
         """A preset speaks of the built-in algorithms' settings, not of others that happen to share a name."""
         own = {name for kind in self.kinds.own for name in _own_settings(kind)}
         values = dict(self.whole_preset)
+        if values.get("sampler") == "clips" and self.values.keys() & {"buffer_size", "buffer_readers"}:
+            values["sampler"] = "replay"  # or they would be passed over in silence
         if is_on_policy(self.kinds.algorithm):
             values |= ON_POLICY_SETTINGS | dict(self.game.online_settings)
         elif issubclass(self.kinds.algorithm, TDConfig) and "action_set" not in values:

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from undercroft.minecraft.encoders import features
 from undercroft.nn.encoder import Encoder
 
-_HIDDEN = 256
+HIDDEN = 256
 _MIDDLE = slice(24, 40)
 
 
@@ -16,15 +16,15 @@ def _stack(*layers: tuple[int, int, int, int, int]) -> nn.Sequential:
 
 
 class Glance(Encoder):
-    width = _HIDDEN + features.FEATURES
+    width = HIDDEN + features.FEATURES
 
     def __init__(self) -> None:
         super().__init__()
         # (inputs, channels, kernel, stride, padding)
         self.whole = _stack((3, 32, 4, 4, 0), (32, 48, 3, 2, 1), (48, 64, 3, 2, 1))
         self.middle = _stack((3, 32, 2, 2, 0), (32, 32, 3, 2, 1))
-        self.picture = nn.Sequential(nn.Linear((64 + 32) * 4 * 4, _HIDDEN), nn.LayerNorm(_HIDDEN), nn.ReLU())
-        self.joint = nn.Sequential(nn.Linear(self.width, _HIDDEN), nn.LayerNorm(_HIDDEN), nn.ReLU())
+        self.picture = nn.Sequential(nn.Linear((64 + 32) * 4 * 4, HIDDEN), nn.LayerNorm(HIDDEN), nn.ReLU())
+        self.joint = nn.Sequential(nn.Linear(self.width, HIDDEN), nn.LayerNorm(HIDDEN), nn.ReLU())
 
     def prepare(self, observations: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         return features.prepare(observations)
