@@ -25,7 +25,7 @@ def test_every_task_has_twenty_games_or_more(name):
     assert min(counted[task] for task in TASKS) >= 20
 
 
-@pytest.mark.parametrize("name", ["bc", "cql", "iql"])
+@pytest.mark.parametrize("name", ["bc", "cql", "iql", "awac", "rem"])
 def test_each_offline_algorithm_has_three_seeds_on_the_same_games(name):
     results = [baseline for baseline in BASELINES if baseline.algorithm == f"baseline {name}"]
     assert len({result.seed for result in results}) == 3
@@ -64,6 +64,8 @@ def test_a_report_shows_them_and_says_who_saw_the_inventory(tmp_path):
         "baseline random",
     ]
     assert summary["aggregates"][ours]["mean"]["value"] == 950
+    pairs = (tmp_path / "report/tables/probability_of_improvement.md").read_text().splitlines()[2:]
+    assert [row.count("baseline") for row in pairs] == [1, 1]
     assert summary["verdict"].startswith(
         f"On val-dwa-law, {ours} outscores baseline random in these runs, and trails"
     )

@@ -7,7 +7,7 @@ import warnings
 from collections import Counter
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -64,6 +64,7 @@ class Comparison:
     teacher_profiles: dict[str, list[Estimate]]
     wins: set[tuple[str, str]]
     """Each (winner, loser) that the evidence bears out. Only the report's first comparison is judged."""
+    baselines: frozenset[str] = frozenset()
 
     def shown_statistics(self) -> list[str]:
         """On one task, the median of the task means is the mean, so the median game takes its place."""
@@ -73,11 +74,11 @@ class Comparison:
         return [key for key in keys if key != "median_game"]
 
     def favourable_pairs(self) -> dict[tuple[str, str], Estimate]:
-        """Each pair once, with the likelier winner first."""
+        """Each pair once, with the likelier winner first. Baselines are not paired with each other."""
         return {
             (a, b): e
             for (a, b), e in self.improvement.items()
-            if (e.value, b) > (self.improvement[b, a].value, a)
+            if (e.value, b) > (self.improvement[b, a].value, a) and not {a, b} <= self.baselines
         }
 
 
@@ -142,15 +143,15 @@ def analyse(
     references = {each: _teacher_scores(teachers, each, played) for each in metrics}
 
     wanted_comparisons = list(itertools.product(metrics, _scopes(shared).items()))
+    baselines = frozenset(name for name in groups if all(result.is_baseline for result in groups[name]))
     comparisons: list[Comparison] = []
     with (
         warnings.catch_warnings(action="ignore", category=stats.FewSeedsWarning),  # the notes say it
         ProgressBar("Comparing", len(wanted_comparisons)) as bar,
     ):
         for each, (scope, tasks) in wanted_comparisons:
-            comparisons.append(
-                _compare(agents[each], references[each], each, scope, tasks, method, is_chosen=each == metric)
-            )
+            found = _compare(agents[each], references[each], each, scope, tasks, method, each == metric)
+            comparisons.append(replace(found, baselines=baselines))
             bar.update(len(comparisons))
         curves = {each: _curves(on_curves, each, shared, method, notes) for each in metrics if shared}
     ends = {

@@ -27,7 +27,7 @@ def verdict(analysis: Analysis) -> list[str]:
         ]
 
     # It speaks of the user's best, however far a baseline is ahead.
-    own = [name for name in names if not all(result.is_baseline for result in analysis.groups[name])]
+    own = [name for name in names if name not in main.baselines]
     leader = max(own or names, key=lambda a: sum(main.improvement[a, b].value for b in names if b != a))
     chances = {name: main.improvement[leader, name] for name in names if name != leader}
     rivals = sorted(chances, key=lambda name: chances[name].value)
