@@ -34,6 +34,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "rare_share": 0.02,
         "lead_up": 0,
         "change_weight": 5.0,
+        "weight_decay": 0.1,
         "label_smoothing": 0.0,
         "random_moves": 0.07,
     },
