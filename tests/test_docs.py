@@ -31,9 +31,8 @@ def test_the_python_examples_run(page, tmp_path, monkeypatch, cache, nethack_sto
 
 def test_the_tutorial_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for line in "".join(
-        re.findall(r"```sh\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.S)
-    ).splitlines():
+    script = "".join(re.findall(r"```sh\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.S))
+    for line in re.findall(r"^cat .*?^END$|^[^\n]+", script, re.S | re.M):
         program, *words = shlex.split(line)
         assert (cli.main(words) if program == "undercroft" else subprocess.call(line, shell=True)) == 0, line
     assert "bc" in (tmp_path / "report/index.html").read_text()

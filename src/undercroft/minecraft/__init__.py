@@ -8,6 +8,7 @@ from undercroft.system.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from undercroft.minecraft.agent_view import AgentView
+    from undercroft.minecraft.encoders.gist import Gist
     from undercroft.minecraft.encoders.glance import Glance
     from undercroft.minecraft.encoders.impala import Impala
     from undercroft.minecraft.minerl.bridge import MineRLEnv
@@ -17,6 +18,7 @@ else:
         __name__,
         {
             "agent_view": ["AgentView"],
+            "encoders.gist": ["Gist"],
             "encoders.glance": ["Glance"],
             "encoders.impala": ["Impala"],
             "minerl.bridge": ["MineRLEnv"],
@@ -26,4 +28,4 @@ else:
 
 gymnasium.register("undercroft/Sandbox-v0", "undercroft.minecraft.sandbox.env:SandboxEnv")
 
-__all__ = ["AgentView", "Glance", "Impala", "MineRLEnv", "SandboxEnv"]
+__all__ = ["AgentView", "Gist", "Glance", "Impala", "MineRLEnv", "SandboxEnv"]
