@@ -136,7 +136,7 @@ class TrainingData:
 
     @cached_property
     def boosts(self) -> list[np.ndarray]:
-        """For each step of each game, how many times it counts for being rare, leading up to a rare one, or a change."""
+        """For each step of each game, how many times it counts for being rare, a lead-up or a change."""
         steps, sizes = self.agent.steps, self.agent.game.action_sizes
         if not steps.rare_share:
             return [np.broadcast_to(np.float32(1), len(actions)) for actions in self._actions]
