@@ -13,7 +13,8 @@ from undercroft.data.writer import EpisodeEncoder, write_store
 from undercroft.nn.network import Inputs
 from undercroft.runs.folder import RunFolder
 
-TD = {"gamma": 0.9, "tau": 0.05}
+UNPACKED = {"data_mode": "in_memory"}  # games of four steps cost more to open than to learn from
+TD = UNPACKED | {"gamma": 0.9, "tau": 0.05}
 RECALL = {"bc": {}, "cql": TD, "iql": TD, "awac": TD, "rem": TD | {"num_heads": 8}}
 
 
@@ -69,7 +70,7 @@ def test_without_memory_that_task_cannot_be_learned(tmp_path, fallible_recall):
     losses = {}
     for core in ("none", "lstm"):
         settings = {"core": core, "use_prev_action": False, "seq_len": 4, "log_every": 50}
-        result = undercroft.train("bc", data=fallible_recall, out=tmp_path / core, **settings)
+        result = undercroft.train("bc", data=fallible_recall, out=tmp_path / core, **settings, **UNPACKED)
         losses[core] = result.metrics["train/loss"]
     coin = np.log(2)
     fallible = -(0.8 * np.log(0.8) + 0.2 * np.log(0.2))

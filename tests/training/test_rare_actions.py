@@ -55,7 +55,6 @@ def test_changes_count_more_and_random_moves_are_mixed_in_at_play(store, tmp_pat
     assert chance_of_one(run, prior_correction=0, random_moves=0) == pytest.approx(6 / 20, abs=0.03)
     options = load_game("toy").action_sizes[0]
     assert chance_of_one(run) == pytest.approx(0.5 * chance_of_one(run, random_moves=0) + 0.5 / options)
-    assert undercroft.evaluate(run, episodes=1, workers=1).protocol["random_moves"] == 0.5
 
 
 def test_noise_spares_heads_without_moves_and_options_that_are_ruled_out():

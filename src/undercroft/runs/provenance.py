@@ -3,6 +3,7 @@
 import platform
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -20,8 +21,6 @@ from undercroft.version import __version__
 def record_provenance(run: RunFolder, step: int, device: torch.device) -> None:
     """Add an entry to system.json, which has one for each time that training started or resumed."""
     path = run.path / "system.json"
-    packages = {found.name: found.version for found in metadata.distributions() if found.name}
-    packages["torch"] = str(torch.__version__)  # this names the build, which a wheel's own version may not
     entry: dict[str, Any] = {
         "from_step": step,
         "time": datetime.now(UTC).isoformat(timespec="seconds"),
@@ -32,9 +31,17 @@ def record_provenance(run: RunFolder, step: int, device: torch.device) -> None:
         "threads": torch.get_num_threads(),
         "memory_bytes": psutil.virtual_memory().total,
         "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
-        "packages": dict(sorted(packages.items())),
+        "packages": _packages(),
     }
     write_json(path, [*_earlier_entries(path), entry])
+
+
+@cache
+def _packages() -> dict[str, str]:
+    described = (found.metadata for found in metadata.distributions())
+    packages = {about["Name"]: about["Version"] for about in described if "Name" in about}
+    packages["torch"] = str(torch.__version__)  # this names the build, which a wheel's own version may not
+    return dict(sorted(packages.items()))
 
 
 def _earlier_entries(path: Path) -> list[Any]:
