@@ -41,7 +41,7 @@ def test_the_command_that_began_a_run_of_glance_resumes_it(sandbox_store, tmp_pa
 
 
 def test_a_new_run_favours_rare_actions_and_can_still_be_assisted(sandbox_store, tmp_path):
-    undercroft.train("bc", data=sandbox_store, out=tmp_path, **TINY)
+    undercroft.train("bc", data=sandbox_store, out=tmp_path, update_steps=2, batch_size=2)
     network = undercroft.load_policy(tmp_path).network
     assert isinstance(network.encoder, Gist)
     assert network.prior_shift.max() > 0

@@ -7,7 +7,7 @@ import warnings
 from collections import Counter
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -64,7 +64,7 @@ class Comparison:
     teacher_profiles: dict[str, list[Estimate]]
     wins: set[tuple[str, str]]
     """Each (winner, loser) that the evidence bears out. Only the report's first comparison is judged."""
-    baselines: frozenset[str] = frozenset()
+    baselines: frozenset[str]
 
     def shown_statistics(self) -> list[str]:
         """On one task, the median of the task means is the mean, so the median game takes its place."""
@@ -150,8 +150,18 @@ def analyse(
         ProgressBar("Comparing", len(wanted_comparisons)) as bar,
     ):
         for each, (scope, tasks) in wanted_comparisons:
-            found = _compare(agents[each], references[each], each, scope, tasks, method, each == metric)
-            comparisons.append(replace(found, baselines=baselines))
+            comparisons.append(
+                _compare(
+                    agents[each],
+                    references[each],
+                    baselines,
+                    each,
+                    scope,
+                    tasks,
+                    method,
+                    is_chosen=each == metric,
+                )
+            )
             bar.update(len(comparisons))
         curves = {each: _curves(on_curves, each, shared, method, notes) for each in metrics if shared}
     ends = {
@@ -200,6 +210,7 @@ def _scopes(tasks: list[str]) -> dict[str, list[str]]:
 def _compare(
     agents: dict[str, Scores],
     teachers: dict[str, Scores],
+    baselines: frozenset[str],
     metric: Metric,
     scope: str,
     tasks: list[str],
@@ -211,7 +222,7 @@ def _compare(
         list(method.thresholds) if is_chosen and len(method.thresholds) else _thresholds(agents, metric)
     )
     gap_to = None if metric == "depth" else method.gap_to
-    comparison = Comparison(metric, scope, tasks, {}, thresholds, {}, {}, {}, {}, set())
+    comparison = Comparison(metric, scope, tasks, {}, thresholds, {}, {}, {}, {}, set(), baselines)
     # With no task in common each algorithm stands alone, on its own tasks.
     for rivals in [agents] if tasks else [{name: scores} for name, scores in agents.items()]:
         estimator = Estimator(rivals, method.resample, method.seed)

@@ -1,7 +1,7 @@
 """`glance`, told no more of the inventory than the recipes turn on.
 
-A tool's wear and a pile of dirt tell how far into a game a recording is. A clone that sees them learns what comes
-next from those and not from the picture, and is lost once its own game runs differently.
+A tool's wear and a pile of dirt tell how far into a game a recording is. They are hidden so that a clone cannot
+learn what comes next from those in place of the picture.
 """
 
 import numpy as np
