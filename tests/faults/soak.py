@@ -188,7 +188,7 @@ def soak(name, trials, shared):
                 process.wait(random.Random(f"{name} {trial}").uniform(0.15, 1) * seconds)
             process.kill()
         killed = process.returncode != 0
-        assert strays(folder) == []
+        assert (left := strays(folder)) == [], left
         with start(folder) as process:
             output = process.communicate()[0]
         assert process.returncode == 0 or (name in WRITE_ONCE and b"exists already" in output), (
@@ -200,7 +200,8 @@ def soak(name, trials, shared):
             *folder.rglob("*.download"),
             *folder.glob("tmp/undercroft*"),
         ]
-        assert (litter, strays(folder)) == ([], [])
+        assert litter == [], litter
+        assert (left := strays(folder)) == [], left
         shutil.rmtree(folder)
         yield killed
 

@@ -105,6 +105,8 @@ class Worker:
         if self._process.returncode is None:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._process.pid, signal.SIGKILL)
+        # Before the wait as well: a process is slow to die, and if we are killed meanwhile nobody else will.
+        shutil.rmtree(self.folder, ignore_errors=True)
         self._process.communicate()
         self.connection.close()
         shutil.rmtree(self.folder, ignore_errors=True)
