@@ -130,6 +130,8 @@ class Game(ABC):
     """With one head an action is an integer; with several, a vector. Negative means "not known"."""
     action_repeat: int = 1
     """An agent chooses once in this many steps. Recordings have every step."""
+    cue: str | None = None
+    """An observation whose change makes an agent with the setting `react` choose at once, in the middle of a repeat."""
     action_sets: tuple[str, ...] = ()
     """The names of other forms of the actions. See `with_actions`."""
     action_set: str | None = None
@@ -171,7 +173,7 @@ class Game(ABC):
         self.play, self.observe_every = self.PlayConfig(), 1
 
     def for_play(self, play: Any, observe_every: int = 1) -> Game:
-        """The game with those options. Its player may look at only one observation in `observe_every`."""
+        """The game with those options. Its player may look only at one step in `observe_every`, and at a changed `cue`."""
         game = copy.copy(self)
         game.play, game.observe_every = play, observe_every
         return game

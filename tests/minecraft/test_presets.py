@@ -31,6 +31,10 @@ def test_asking_for_a_buffer_still_gives_one():
     assert (sampler(), sampler(buffer_size=1000), sampler(buffer_readers=2)) == ("clips", "replay", "replay")
 
 
+def test_a_run_with_no_recorded_games_favours_none_of_their_actions():
+    assert make_recipe("iql", None, {"game": "minecraft", "online_share": 1}).settings["rare_share"] == 0
+
+
 def test_the_command_that_began_a_run_of_glance_resumes_it(sandbox_store, tmp_path):
     undercroft.train("bc", data=sandbox_store, out=tmp_path, encoder="glance", checkpoint_every=1, **TINY)
     last = tmp_path / "checkpoints/000000002"
@@ -46,7 +50,7 @@ def test_a_new_run_favours_rare_actions_and_can_still_be_assisted(sandbox_store,
     assert isinstance(network.encoder, Gist)
     assert network.prior_shift.max() > 0
     played = undercroft.evaluate(tmp_path, episodes=1, max_steps=8, workers=1, assist=True)
-    assert played.protocol.items() >= {"assist": "on", "prior_correction": 1, "random_moves": 0.07}.items()
+    assert played.protocol.items() >= {"assist": "on", "prior_correction": 1, "random_moves": 0.03}.items()
 
 
 def test_gist_tells_apart_what_the_recipes_do_and_no_more():

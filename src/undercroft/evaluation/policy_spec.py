@@ -175,7 +175,7 @@ def _agent(saved: SavedPolicy, options: PlayOptions, settings: Mapping[str, Any]
     protocol = {"play": "sampled", "temperature": temperature, **spec.playing}
     if greedy:  # the built-in algorithms' own settings bear only on sampling
         protocol = {"play": "greedy"} | {
-            n: v for n, v in spec.playing.items() if code or n == "prior_correction"
+            n: v for n, v in spec.playing.items() if code or n in ("prior_correction", "react")
         }
     agent = PolicySpec(
         str(saved.source) if is_shipped(saved.source) else spec.algorithm,

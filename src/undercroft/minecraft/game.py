@@ -18,7 +18,7 @@ from undercroft.minecraft import actions, augmentation, joint_actions
 from undercroft.minecraft.config import MinecraftConfig, MinecraftPlay
 from undercroft.minecraft.crafting import REWARDS
 from undercroft.minecraft.fields import FIELDS, OBSERVATIONS
-from undercroft.minecraft.presets import ENCODERS, PRESETS, TD_SETTINGS, preset_settings
+from undercroft.minecraft.presets import ENCODERS, ONLINE_SETTINGS, PRESETS, TD_SETTINGS, preset_settings
 from undercroft.minecraft.tasks import SANDBOX, TASKS, task_name
 
 if TYPE_CHECKING:
@@ -43,10 +43,12 @@ class Minecraft(Game):
     observations = OBSERVATIONS
     action_heads: tuple[ActionHead, ...] = actions.HEADS
     action_repeat = 4
+    cue = "inventory"
     action_sets = tuple(joint_actions.PACES)
     presets = PRESETS
     preset_encoders = ENCODERS
     td_settings = TD_SETTINGS
+    online_settings = ONLINE_SETTINGS
     default_task = SANDBOX
     milestones = tuple(REWARDS)
 

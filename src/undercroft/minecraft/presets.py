@@ -36,7 +36,8 @@ PRESETS: dict[str, dict[str, Any]] = {
         "change_weight": 5.0,
         "weight_decay": 0.1,
         "label_smoothing": 0.0,
-        "random_moves": 0.07,
+        "random_moves": 0.03,
+        "react": True,
     },
     # Kanervisto, Karttunen and Hautamäki (2020), as their code has it.
     "paper": _MEMORYLESS
@@ -78,6 +79,7 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 
 TD_SETTINGS: dict[str, Any] = {"action_set": "joint", "sampler": "clips", "num_heads": 32}
+ONLINE_SETTINGS: dict[str, Any] = {"learning_rate": 1e-4, "gamma": 0.997, "reward_power": 0.5}
 
 
 def preset_settings(preset: str, encoder: str) -> dict[str, Any]:

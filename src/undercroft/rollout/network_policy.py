@@ -83,7 +83,9 @@ class NetworkPolicy:
         return self._state.memory[slot].numpy().copy()
 
     def read(self, slot: int, observations: Sequence[Observation], previous_actions: np.ndarray) -> None:
-        """Bring the reader's notes through steps that were played earlier."""
+        """Bring the reader's notes, and the cue, through steps that were played earlier."""
+        if self._game.cue and self._state.cues is not None:
+            self._state.cues[slot] = observations[-1][self._game.cue]
         notes = self._frozen.notes if self._frozen else self._state.notes
         if (reader := self._policy.network.encoder.reader) and notes is not None:
             reader.read(

@@ -118,6 +118,7 @@ def build_agent(spec: RunSpec, code: Code | None = None) -> Agent:
     game_config = fill(kinds.game, spec.settings)
     steps = fill(kinds.steps, spec.settings)
     game = load_game(spec.game).with_actions(steps.action_set)
+    require(bool(game.cue) or not steps.react, f"{game.name} has no cue to react to. Leave out react.")
     kind = algorithm_class(spec.algorithm, code)
     algorithm = kind(fill(kind.Config, spec.settings), game.action_sizes)
 

@@ -38,6 +38,8 @@ class PolicyState:
     """[games]: what the encoder's reader remembers, if it has one."""
     inputs: Arrays | None = None
     """What the encoder was given at the last step, if the network ran."""
+    cues: np.ndarray | None = None
+    """The game's cue at the last step, if the agent reacts to it."""
 
     def reset(self, games: Sequence[int] | np.ndarray) -> "PolicyState":
         """The state with those games (indices, or a mask) back at their beginning."""
@@ -49,7 +51,8 @@ class PolicyState:
         notes = _copied(self.notes)
         if notes is not None:
             notes.view(np.uint8).reshape(len(notes), -1)[mask] = 0
-        return PolicyState(memory, previous, self.probabilities, np.where(mask, 0, self.waits), notes)
+        waits = np.where(mask, 0, self.waits)
+        return PolicyState(memory, previous, self.probabilities, waits, notes, cues=self.cues)
 
     def after(self, actions: np.ndarray) -> "PolicyState":
         """For a loop of your own over `Policy.logits`: the state that it gave, once these actions are taken."""
@@ -87,12 +90,14 @@ class Policy:
         ]
         self._from_scores = [name for name in extra if name not in (*self._shown, *self._types)]
         self._remembers = bool(self._reader or agent.network.core.state_size)
+        self._cue = next((f for f in game.fields if f.name == game.cue and agent.steps.react), None)
 
     def initial_state(self, games: int = 1) -> PolicyState:
         heads = len(self.network.action_sizes)
         previous = np.full((games,) if heads == 1 else (games, heads), -1)
         notes = None if self._reader is None else np.zeros(games, self._reader.state_type)
-        return PolicyState(self.network.initial_state(games), previous, notes=notes)
+        cues = None if self._cue is None else np.zeros((games, *self._cue.shape), self._cue.dtype)
+        return PolicyState(self.network.initial_state(games), previous, notes=notes, cues=cues)
 
     def act(
         self, observation: Mapping[str, Any], state: PolicyState | None = None, *, score: float | None = None
@@ -137,12 +142,16 @@ class Policy:
         state = state if in_place else replace(state, notes=_copied(state.notes))
         choosing = np.zeros(len(state.previous_actions), int) == state.waits
         waits = np.where(choosing, self._agent.game.action_repeat, state.waits) - 1
+        cues, cued = self._cues(observations, state)
+        reacting = cued & ~choosing
         actions = self._controls.held(state.previous_actions)
         memory = state.memory
         probabilities = state.probabilities
         outputs: Outputs = {}
         inputs = None
-        if self._remembers or choosing.any():  # a memory must see every step, as it did in training
+        if (
+            self._remembers or choosing.any() or reacting.any()
+        ):  # a memory must see every step, as it did in training
             with torch.no_grad():
                 inputs = self._read(observations, state, scores)
                 outputs, memory = self._think(inputs, state)
@@ -154,7 +163,11 @@ class Policy:
                 np.zeros(logits.shape, np.float32) if probabilities is None else probabilities.copy()
             )
             probabilities[choosing] = fresh
-        after = PolicyState(memory, actions, probabilities, waits, state.notes, inputs)
+            if reacting.any():  # it draws nothing, so a game's random numbers follow from its length alone
+                fresh = self._chooser.probabilities(logits.cpu().numpy()[reacting], self.temperature)
+                actions[reacting] = self._controls.masked(self._chooser.choose(fresh, (), greedy=True))
+                probabilities[reacting] = fresh
+        after = PolicyState(memory, actions, probabilities, waits, state.notes, inputs, cues)
         return PolicyStep(actions, {name: output[:, 0] for name, output in outputs.items()}, after)
 
     def logits(
@@ -176,12 +189,26 @@ class Policy:
         code = next((file.parent for file in agent.code.values()), None)
         write_policy_file(Path(path), self.network.state_dict(), self.step, spec, agent.model_card(), code)
 
+    def _cues(
+        self, observations: Mapping[str, np.ndarray], state: PolicyState
+    ) -> tuple[np.ndarray | None, np.ndarray]:
+        """Each game's cue, and whether it has changed."""
+        games = len(state.previous_actions)
+        if self._cue is None or state.cues is None:
+            return None, np.zeros(games, bool)
+        self._require(observations)
+        cues = np.array(observations[self._cue.name])
+        return cues, (cues != state.cues).reshape(games, -1).any(-1)
+
+    def _require(self, observations: Mapping[str, np.ndarray]) -> None:
+        if lacking := [name for name in self._types if name not in observations]:
+            raise UndercroftError(f"The observation lacks {', '.join(lacking)}, which the encoder reads.")
+
     def _read(
         self, observations: Mapping[str, np.ndarray], state: PolicyState, scores: np.ndarray | None
     ) -> Arrays:
         """What the encoder is given. It writes in the state's notes."""
-        if lacking := [name for name in self._types if name not in observations]:
-            raise UndercroftError(f"The observation lacks {', '.join(lacking)}, which the encoder reads.")
+        self._require(observations)
         arrays = {name: np.ascontiguousarray(observations[name], kind) for name, kind in self._types.items()}
         games = len(state.previous_actions)
         extras = (

@@ -31,6 +31,8 @@ class StepConfig:
     """In play, take this much of the favour back off the logits. 1 restores the data's shares of the actions."""
     random_moves: float = adjustable(0.0)
     """In sampled play, the chance that a head's choice is a random move, and never a command. It leads out of ruts."""
+    react: bool = adjustable(False)
+    """In Minecraft's play, take the likeliest action as soon as the inventory changes, and not only at the next choice."""
 
     def __post_init__(self) -> None:
         check_ranges(
@@ -46,5 +48,5 @@ class StepConfig:
     @property
     def of_play(self) -> dict[str, float]:
         """Those that a run with these settings states in its protocol, and takes as flags of play."""
-        used = {"prior_correction": self.rare_share, "random_moves": self.random_moves}
+        used = {"prior_correction": self.rare_share, "random_moves": self.random_moves, "react": self.react}
         return {name: getattr(self, name) for name in used if used[name] and name in field_names(type(self))}

@@ -100,6 +100,8 @@ class Draft:
         values = dict(self.whole_preset)
         if values.get("sampler") == "clips" and self.values.keys() & {"buffer_size", "buffer_readers"}:
             values["sampler"] = "replay"  # or they would be passed over in silence
+        if self.values.get("online_share") == 1:
+            values.pop("rare_share", None)  # it is about recorded games
         if is_on_policy(self.kinds.algorithm):
             values |= ON_POLICY_SETTINGS | dict(self.game.online_settings)
         elif issubclass(self.kinds.algorithm, TDConfig) and "action_set" not in values:

@@ -21,7 +21,8 @@ class SandboxEnv(gymnasium.Env[dict[str, Any], Mapping[str, Any]]):
     A step is one tick. Keys left out of an action do nothing. The last step's `info` has `end`.
 
     Args:
-        render_every: Draw `pov` afresh only at every so many ticks, for a player that looks no more often.
+        render_every: Draw `pov` afresh only at every so many ticks and when the inventory changes, for a player
+            that looks no more often.
     """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": TICKS_A_SECOND}  # noqa: RUF012
@@ -46,7 +47,7 @@ class SandboxEnv(gymnasium.Env[dict[str, Any], Mapping[str, Any]]):
         blocks, feet = make_world(self.np_random)
         self._world = World(blocks, feet, self.np_random.uniform(0, 360), self.np_random.uniform(-45, 60))
         self._tick, self._playing, self._unpaid = 0, True, dict(REWARDS)
-        self._hand = self._world.inventory.hand()
+        self._hand, self._carried = self._world.inventory.hand(), [0] * len(ITEMS)
         return self._observe(), {}
 
     def step(self, action: Mapping[str, Any]) -> tuple[dict[str, Any], float, bool, bool, dict[str, Any]]:
@@ -67,13 +68,16 @@ class SandboxEnv(gymnasium.Env[dict[str, Any], Mapping[str, Any]]):
         return self._world.picture()
 
     def _observe(self) -> dict[str, Any]:
-        if self._tick % self._render_every == 0 or not self._playing:
-            self._pov = self._world.picture()
         counts, (held, damage, most) = self._world.inventory.counts, self._hand
+        carried = [counts.get(item, 0) for item in ITEMS]
+        if self._tick % self._render_every == 0 or carried != self._carried or not self._playing:
+            self._pov, self._carried = self._world.picture(), carried
         hand = {"type": held, "damage": np.array(damage), "maxDamage": np.array(most)}
         return {
             "pov": self._pov,
-            "inventory": {item: np.array(counts.get(item, 0), np.int32) for item in ITEMS},
+            "inventory": {
+                item: np.array(count, np.int32) for item, count in zip(ITEMS, carried, strict=True)
+            },
             "equipped_items": {"mainhand": hand},
         }
 
