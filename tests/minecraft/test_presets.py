@@ -50,7 +50,7 @@ def test_a_new_run_favours_rare_actions_and_can_still_be_assisted(sandbox_store,
     assert isinstance(network.encoder, Gist)
     assert network.prior_shift.max() > 0
     played = undercroft.evaluate(tmp_path, episodes=1, max_steps=8, workers=1, assist=True)
-    assert played.protocol.items() >= {"assist": "on", "prior_correction": 1, "random_moves": 0.03}.items()
+    assert played.protocol.items() >= {"assist": "on", "prior_correction": 1, "random_moves": 0.02}.items()
 
 
 def test_gist_tells_apart_what_the_recipes_do_and_no_more():

@@ -36,7 +36,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "change_weight": 5.0,
         "weight_decay": 0.1,
         "label_smoothing": 0.0,
-        "random_moves": 0.03,
+        "random_moves": 0.02,
         "react": True,
     },
     # Kanervisto, Karttunen and Hautamäki (2020), as their code has it.
