@@ -173,7 +173,7 @@ class Game(ABC):
         self.play, self.observe_every = self.PlayConfig(), 1
 
     def for_play(self, play: Any, observe_every: int = 1) -> Game:
-        """The game with those options. Its player may look only at one step in `observe_every`, and at a changed `cue`."""
+        """The game with those options. Its player may look only once in `observe_every` steps, and on a `cue`."""
         game = copy.copy(self)
         game.play, game.observe_every = play, observe_every
         return game

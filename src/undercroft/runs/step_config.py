@@ -32,7 +32,7 @@ class StepConfig:
     random_moves: float = adjustable(0.0)
     """In sampled play, the chance that a head's choice is a random move, and never a command. It leads out of ruts."""
     react: bool = adjustable(False)
-    """In Minecraft's play, take the likeliest action as soon as the inventory changes, and not only at the next choice."""
+    """In Minecraft's play, take the likeliest action as soon as the inventory changes, even between choices."""
 
     def __post_init__(self) -> None:
         check_ranges(
