@@ -149,14 +149,13 @@ class Policy:
         probabilities = state.probabilities
         outputs: Outputs = {}
         inputs = None
-        if (
-            self._remembers or choosing.any() or reacting.any()
-        ):  # a memory must see every step, as it did in training
+        # A memory must see every step, as it did in training.
+        if self._remembers or choosing.any() or reacting.any():
             with torch.no_grad():
                 inputs = self._read(observations, state, scores)
                 outputs, memory = self._think(inputs, state)
-                logits = self._agent.logits(outputs)[:, 0]
-            fresh = self._chooser.probabilities(logits.cpu().numpy()[choosing], self.temperature)
+                logits = self._agent.logits(outputs)[:, 0].cpu().numpy()
+            fresh = self._chooser.probabilities(logits[choosing], self.temperature)
             rngs = list(itertools.compress(generators or itertools.repeat(self._rng), choosing))
             actions[choosing] = self._controls.masked(self._chooser.choose(fresh, rngs, greedy=self.greedy))
             probabilities = (
@@ -164,7 +163,7 @@ class Policy:
             )
             probabilities[choosing] = fresh
             if reacting.any():  # it draws nothing, so a game's random numbers follow from its length alone
-                fresh = self._chooser.probabilities(logits.cpu().numpy()[reacting], self.temperature)
+                fresh = self._chooser.probabilities(logits[reacting], self.temperature)
                 actions[reacting] = self._controls.masked(self._chooser.choose(fresh, (), greedy=True))
                 probabilities[reacting] = fresh
         after = PolicyState(memory, actions, probabilities, waits, state.notes, inputs, cues)
