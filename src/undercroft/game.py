@@ -206,6 +206,10 @@ class Game(ABC):
         """The score that normalises to 100."""
         return None
 
+    def step_limit(self, task: str) -> int | None:
+        """The game's own limit on an episode's steps. A score under a lower limit is not of whole games."""
+        return None
+
     def category(self, task: str) -> str | None:
         return None
 

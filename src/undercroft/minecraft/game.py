@@ -76,6 +76,9 @@ class Minecraft(Game):
     def task(self, name: str) -> str:
         return task_name(name)
 
+    def step_limit(self, task: str) -> int | None:
+        return TASKS[task].max_steps
+
     def task_caveat(self, task: str) -> str | None:
         caveat = (
             "The sandbox is Undercroft's own small world, not Minecraft. Its scores say nothing of MineRL's."

@@ -86,6 +86,9 @@ class NetHack(Game):
     def reference_score(self, task: str) -> float | None:
         return TASKS[task].mean_score if task in TASKS else None
 
+    def step_limit(self, task: str) -> int | None:
+        return MAX_STEPS
+
     def category(self, task: str) -> str | None:
         return TASKS[task].category if task in TASKS else None
 
