@@ -20,11 +20,12 @@ if TYPE_CHECKING:
     from undercroft.replay.watch import watch
     from undercroft.report.build import make_report
     from undercroft.report.metrics import read_results
+    from undercroft.runs.exporting import export_policy
     from undercroft.runs.policy import Policy, PolicyState, load_policy
-    from undercroft.runs.saved import export_policy
     from undercroft.sources.exporting import export_data
+    from undercroft.sources.importing import import_data
     from undercroft.sources.inspection import store_info, verify_store
-    from undercroft.sources.opening import import_data, open_dataset
+    from undercroft.sources.opening import open_dataset
     from undercroft.sources.published import download_data, list_data
     from undercroft.sources.subsets import subset_store
     from undercroft.sweep.sweep import run_sweep
@@ -42,9 +43,10 @@ else:
             "report.build": ["make_report"],
             "report.metrics": ["read_results"],
             "runs.policy": ["Policy", "PolicyState", "load_policy"],
-            "runs.saved": ["export_policy"],
+            "runs.exporting": ["export_policy"],
             "sources.inspection": ["store_info", "verify_store"],
-            "sources.opening": ["import_data", "open_dataset"],
+            "sources.importing": ["import_data"],
+            "sources.opening": ["open_dataset"],
             "sources.exporting": ["export_data"],
             "sources.published": ["download_data", "list_data"],
             "sources.subsets": ["subset_store"],

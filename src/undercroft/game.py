@@ -67,6 +67,8 @@ class QuickstartSizes(NamedTuple):
     max_steps: int = 4000
     taped_games: int = 100
     """If there are built-in tapes, so many of their games are cloned, as far as `max_steps`."""
+    whole_games: bool = False
+    """Whether there is time to score whole games. If not, they are truncated at `max_steps`."""
 
 
 class PlayLimits(NamedTuple):

@@ -30,7 +30,7 @@ class QuickstartResult:
     run: Path
     teacher: dict[str, Any] | None = None
     """If taped games were cloned: their player's `name`, the number of `episodes`, and its `mean_score` and
-    `standard_error` in them, both `at_the_cut` of the evaluations and in `whole_games`."""
+    `standard_error` in them, both `at_the_cut`, where the cloned part ends, and in `whole_games`."""
 
 
 def run_quickstart(
@@ -72,7 +72,8 @@ def run_quickstart(
 
     episodes = max(2, round(scale * sizes.episodes))
     say(f"3/4 Playing {episodes} unseen games with each player")
-    options: dict[str, Any] = {"game": game, "episodes": episodes, "max_steps": max_steps}
+    whole = sizes.whole_games and scale >= 1
+    options: dict[str, Any] = {"game": game, "episodes": episodes, "max_steps": None if whole else max_steps}
     kept = run / "games.store"
     evaluations = {
         "random": evaluate("random", **options),
@@ -87,7 +88,9 @@ def run_quickstart(
     taped: dict[str, Any] | None = (
         None if teacher == _DEMONSTRATOR else _scores_in(store, rules, max_steps) | {"name": teacher}
     )
-    gap_to = round(taped["at_the_cut"]["mean_score"] if taped else evaluations[_DEMONSTRATOR].mean_score)
+    gap_to = round(evaluations[_DEMONSTRATOR].mean_score)
+    if taped:
+        gap_to = round(taped["whole_games" if whole else "at_the_cut"]["mean_score"])
     report = make_report([run, *scripted.values()], folder / "report", metric="score", gap_to=max(1, gap_to))
     return QuickstartResult(evaluations, Path(report["page"]), run, taped)
 

@@ -2,10 +2,10 @@ from dataclasses import replace
 
 import pytest
 from makers import make_store
+from undercroft.evaluation.stored_seeds import stored_games
 
 import undercroft
 from undercroft.data.writer import write_store
-from undercroft.evaluation.stored_seeds import stored_games
 from undercroft.game import load_game
 from undercroft.runs.folder import TRAINING_SEEDS, RunFolder
 

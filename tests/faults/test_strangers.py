@@ -16,12 +16,12 @@ import numpy as np
 import pytest
 from makers import game_metadata, make_hdf5, make_store, make_ttyrec, ttyrec_bytes
 from minerl_files import make_trajectory
+from undercroft.evaluation.stored_seeds import stored_games
 
 import undercroft
 from undercroft import UndercroftError
 from undercroft.data import layout
 from undercroft.data.writer import EpisodeEncoder, write_store
-from undercroft.evaluation.stored_seeds import stored_games
 from undercroft.game import load_game
 from undercroft.report.readers.runs import read_teacher
 from undercroft.sweep.spec import read_spec

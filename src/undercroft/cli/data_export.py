@@ -8,7 +8,7 @@ from tyro.conf import Positional, arg
 from undercroft.cli.parsing import Printing, parse
 from undercroft.cli.printing import print_json
 from undercroft.sources.exporting import export_data
-from undercroft.sources.opening import notice_lines
+from undercroft.sources.importing import notice_lines
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from tyro.conf import Positional, arg
 
 from undercroft.cli.parsing import Printing, parse
 from undercroft.cli.printing import print_json
-from undercroft.sources.opening import import_data, notice_lines
+from undercroft.sources.importing import import_data, notice_lines
 from undercroft.system.progress import format_bytes
 
 
@@ -17,7 +17,7 @@ class Import(Printing):
     """`builtin`; tapes; Katakomba's HDF5 files; NLD's folders, zips or recordings; MineRL's folders or zips;
     or stores to join."""
     out: Path
-    """The store to write."""
+    """The store to write, or the tape if it ends in .tape."""
     character: tuple[str, ...] = ()
     """Keep only the games of these tasks."""
     workers: int | None = None

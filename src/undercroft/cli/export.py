@@ -7,7 +7,7 @@ from tyro.conf import Positional, arg
 
 from undercroft.cli.parsing import Printing, parse
 from undercroft.cli.printing import print_json
-from undercroft.runs.saved import export_policy
+from undercroft.runs.exporting import export_policy
 from undercroft.system.progress import format_bytes
 
 
@@ -17,7 +17,7 @@ class Export(Printing):
     out: Path
     """The file to write, such as agent.safetensors."""
     checkpoint: int | Literal["best"] | None = None
-    """An update, or `best` for the lowest held-out loss; by default, the newest."""
+    """An update, or `best` by held-out loss or else by score in training; by default, the newest."""
 
 
 def main(arguments: Sequence[str]) -> None:

@@ -41,14 +41,15 @@ def main(arguments: Sequence[str]) -> None:
         [[fact, *(c.get(fact, "").replace(", ", "\n") for c in columns)] for fact in columns[1]],
     )
     clone = results["clone"]
-    print(f"\nMeans over the same {len(clone.episodes)} games, cut at {clone.protocol['max_steps']:,} steps.")
+    games = "whole games" if clone.step_limit is None else f"games, truncated at {clone.step_limit:,} steps"
+    print(f"\nMeans over the same {len(clone.episodes)} {games}.")
     if teacher := outcome.teacher:
-        cut, whole = (
+        opening, whole = (
             "{mean_score:,.0f} ± {standard_error:,.0f}".format(**teacher[when])
             for when in ("at_the_cut", "whole_games")
         )
         print(
-            f"The teacher, {teacher['name']}, had {cut} by that step of the {teacher['episodes']} games that "
-            f"were cloned, and {whole} at their ends."
+            f"The teacher, {teacher['name']}, scored {whole} in {teacher['episodes']} whole games, "
+            f"and {opening} within the openings of them that were cloned."
         )
     print(f"Open {outcome.report}, or see the clone play: undercroft watch {shlex.quote(str(outcome.run))}")

@@ -1,6 +1,5 @@
 """Turning recordings into a store, on all cores. A game supplies the plan; this carries it out."""
 
-import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -46,7 +45,7 @@ class ImportPlan:
     fields: tuple[Field, ...]
     recordings: Sequence[Recording]
     files: Sequence[Path]
-    """All that will be read. A cached conversion holds for as long as these are unchanged."""
+    """All that will be read. A cached conversion is named by their contents."""
     notices: Sequence[Notice] = ()
 
 
@@ -64,11 +63,6 @@ def join_plans(plans: Sequence[ImportPlan]) -> ImportPlan:
         raise UndercroftError(
             f"The sources do not have the same fields ({kinds}). Import each kind by itself."
         )
-    for first, second in itertools.combinations(plans, 2):
-        for path in {file.resolve() for file in first.files} & {file.resolve() for file in second.files}:
-            raise UndercroftError(
-                f"Two of the sources include {path}, whose games would count twice. Name one."
-            )
     return ImportPlan(
         plans[0].fields,
         [recording for plan in plans for recording in plan.recordings],

@@ -2,10 +2,12 @@
 
 import bisect
 import copy
+import fcntl
 import hashlib
 import json
 import weakref
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +26,8 @@ class Store:
         self._real_path = path.resolve()
         self._file = path.open("rb", buffering=0)
         self.close = weakref.finalize(self, self._file.close)
+        with suppress(OSError):  # it keeps a store in the cache from being pruned
+            fcntl.flock(self._file, fcntl.LOCK_SH | fcntl.LOCK_NB)
         index = layout.read_index(self._file, path)
         self.game, self.episodes = index.game, index.episodes
         self.fields = {field.name: field for field in index.fields}
@@ -93,6 +97,14 @@ class Store:
             ) from error
 
 
+def opens(path: Path) -> bool:
+    try:
+        Store(path).close()
+    except UndercroftError:
+        return False
+    return True
+
+
 def _reopen(path: Path, expected: str) -> Store:
     store = Store(path)
     require(
@@ -103,6 +115,6 @@ def _reopen(path: Path, expected: str) -> Store:
 
 
 def fingerprint(episodes: Iterable[Episode]) -> str:
-    """Names the data itself: the same for the same episodes, wherever they are kept."""
+    """Names the arrays: the same for the same fields of the same episodes in the same order, wherever they are kept."""
     contents = [(episode.digest, episode.terminal) for episode in episodes]
     return hashlib.sha256(json.dumps(contents).encode()).hexdigest()

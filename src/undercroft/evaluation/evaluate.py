@@ -1,6 +1,5 @@
 """Scoring and recording a policy."""
 
-import itertools
 import os
 import time
 from collections.abc import Mapping, Sequence
@@ -12,17 +11,19 @@ from typing import Any
 
 from undercroft.data.tape import MAX_STEPS, Tape
 from undercroft.errors import require
+from undercroft.evaluation.devices import WORKERS_ON_A_GPU
 from undercroft.evaluation.journal import Journal
 from undercroft.evaluation.options import PlayOptions, check_options, split_options
 from undercroft.evaluation.output import recording
 from undercroft.evaluation.policy_spec import Player, PolicySpec, find_policy
-from undercroft.evaluation.results import Evaluation, require_score
-from undercroft.evaluation.seeds import Purpose, game_seeds
-from undercroft.evaluation.stored_seeds import stored_games
+from undercroft.evaluation.results import Evaluation, require_few_crashes, require_score
+from undercroft.evaluation.seeds import Purpose
+from undercroft.evaluation.worlds import drawn_worlds, stored_worlds
 from undercroft.game import Game
 from undercroft.rollout.cluster import RaySupervisor
 from undercroft.rollout.episode import Assignment, RolloutSpec
-from undercroft.rollout.supervisor import Supervisor
+from undercroft.rollout.supervisor import CRASHED, Supervisor
+from undercroft.runs.lineage import Lineage, lineage_of
 from undercroft.sources.replaying import can_be_taped, environment_of
 from undercroft.system.files import StrPath
 from undercroft.system.machine import usable_cores
@@ -31,6 +32,8 @@ from undercroft.system.progress import say
 
 def evaluate(policy: Player, *, out: StrPath | None = None, **options: Any) -> Evaluation:
     """Play seeded games, and add the result to the run folder, with a tape of them.
+
+    It plays no world that the policy, or one that it started from, was trained with, unless `seeds_from` asks for it.
 
     Args:
         policy: A run folder, an exported file, `builtin:monk`, `builtin:all` or a `Policy`;
@@ -62,12 +65,13 @@ def play(
     check_options(options)
     with ExitStack() as stack:
         player = find_policy(policy, options, own_options or {}, stack)
+        saved = player.saved
+        lineage = lineage_of(saved, options.seeds_from and Path(options.seeds_from)) if saved else Lineage()
         game = _game_to_play(player, options, recorded=out is not None)
-        games, protocol = _choose_games(player, game, purpose, options)
+        games, protocol = _choose_games(player, lineage, game, purpose, options)
         slots = min(player.slots, game.play_limits().seats)
         spec = RolloutSpec(game, partial(player.make_policy, game), slots, options.max_steps)
 
-        saved = player.saved
         run = saved.run if saved and purpose != "record" else None
         if run and can_be_taped(game) and (options.max_steps or 0) <= MAX_STEPS:
             spec = replace(spec, taped=True)
@@ -76,15 +80,24 @@ def play(
         if out is None:
             journal = Journal(run.path / "evaluations" if run else None, (*identity, games))
         else:
-            output = stack.enter_context(recording(Path(out), spec, options.observations, identity))
-            journal, spec = Journal(output.folder, identity), output.spec
+            # A longer recording begins with the same games.
+            opening = (purpose, options.seed, game.tasks(options.character), games[0])
+            output = stack.enter_context(
+                recording(Path(out), spec, options.observations, (*identity, opening))
+            )
+            if player.is_own and not _plays_as_before(spec, output.journal, games, options, player):
+                output.start_afresh()
+            journal, spec = output.journal, output.spec
         left = [one for one in games if not journal.has(one) or (output and output.lacks(one))]
         if len(left) < len(games):
             say(f"{len(games) - len(left)} of these games were finished earlier.")
         started = time.monotonic()
-        failures = _play_games(spec, left, journal, options, player.hang_seconds)
-        if output:
-            output.write(games, journal.games)
+        supervisor = _supervisor(spec, left, options, player)
+        crashed = _play_games(supervisor, journal)
+        finished = [journal.games[one.number] for one in games if one.number not in crashed]
+        if output and finished:
+            output.write(finished, games)
+        require_few_crashes(list(crashed.values()), len(games), kept=journal.is_kept)
 
         evaluation = Evaluation(
             game=game.name,
@@ -93,18 +106,21 @@ def play(
             step=saved.step if saved and saved.run else None,
             seed=options.seed,
             protocol=protocol,
-            episodes=[_normalized(journal.games[one.number].result, game) for one in games],
-            worker_failures=failures,
+            episodes=[_completed(one.result, game, lineage) for one in finished],
+            worker_failures=supervisor.failures,
             seconds=time.monotonic() - started,
             store=None if out is None else os.path.abspath(out),
             weights=saved.weights_digest if saved else None,
+            lineage=lineage.summary(),
+            crashed=[crashed[number] for number in sorted(crashed)],
         )
         if run is not None:
             try:
-                tapes = [tape for one in games if (tape := journal.games[one.number].tape)]
+                tapes = [one.tape for one in finished if one.tape]
                 tape_of_all = Tape(game.name, environment_of(game), (), tapes) if tapes else None
                 evaluation = replace(evaluation, tape=run.write_evaluation(evaluation.to_json(), tape_of_all))
-                journal.discard()
+                if output is None:
+                    journal.discard()
             except OSError as error:  # the games are played, and the caller still gets them
                 say(f"The result could not be added to {policy}: {error.strerror}.")
     return evaluation
@@ -120,48 +136,78 @@ def _game_to_play(player: PolicySpec, options: PlayOptions, *, recorded: bool) -
 
 
 def _choose_games(
-    player: PolicySpec, game: Game, purpose: Purpose, options: PlayOptions
+    player: PolicySpec, lineage: Lineage, game: Game, purpose: Purpose, options: PlayOptions
 ) -> tuple[list[Assignment], dict[str, Any]]:
     """The games, and the protocol."""
     tasks = game.tasks_to_play(game.tasks(options.character), player.tasks)
     protocol = game.env_protocol(options.max_steps, tasks) | player.protocol
-    pairs = list(zip(itertools.cycle(tasks), game_seeds(purpose, options.seed, options.episodes)))
     if options.seeds_from is not None:
-        source = Path(options.seeds_from)
-        pairs, protocol["seeds"] = stored_games(
-            source, game, tasks, options.episodes, player.saved.spec if player.saved else None
-        )
-    elif len(pairs) % len(tasks):
-        say(
-            f"{len(pairs)} games do not divide among {len(tasks)} tasks, so the mean favours the first tasks."
-        )
-    return [Assignment(number, *pair) for number, pair in enumerate(pairs)], protocol
-
-
-def _play_games(
-    spec: RolloutSpec,
-    games: Sequence[Assignment],
-    journal: Journal,
-    options: PlayOptions,
-    hang_seconds: float,
-) -> int:
-    """Returns the number of failures."""
-    limits = spec.game.play_limits()
-    hang_seconds = max(hang_seconds, limits.hang_seconds)
-    supervisor: Supervisor | RaySupervisor
-    if options.ray is not None:
-        supervisor = RaySupervisor(spec, games, options.ray, hang_seconds)
+        worlds, seeds = stored_worlds(Path(options.seeds_from), game, tasks, options.episodes, lineage)
+        protocol |= seeds
     else:
-        # The limit on workers is for the memory of networks. A script can have every core.
-        most = limits.workers if spec.slots > 1 or limits.seats == 1 else usable_cores()
-        supervisor = Supervisor(spec, games, options.workers or min(usable_cores(), most), hang_seconds)
+        worlds = drawn_worlds(purpose, options.seed, options.episodes, tasks, lineage)
+        if len(worlds) % len(tasks):
+            say(
+                f"{len(worlds)} games do not divide among {len(tasks)} tasks, so the mean favours the first tasks."
+            )
+    if not lineage.is_known:
+        say(
+            "Some of the data behind this policy cannot be found, so it is not known which worlds it has seen."
+        )
+    return [Assignment(number, *world) for number, world in enumerate(worlds)], protocol
+
+
+def _supervisor(
+    spec: RolloutSpec, games: Sequence[Assignment], options: PlayOptions, player: PolicySpec
+) -> Supervisor | RaySupervisor:
+    limits = spec.game.play_limits()
+    hang_seconds = max(player.hang_seconds, limits.hang_seconds)
+    if options.ray is not None:
+        return RaySupervisor(spec, games, options.ray, hang_seconds, on_gpu=player.on_gpu)
+    # The limit on workers is for the memory of networks. A script can have every core.
+    most = limits.workers if spec.slots > 1 or limits.seats == 1 else usable_cores()
+    if player.on_gpu:
+        most = min(most, WORKERS_ON_A_GPU)
+    return Supervisor(spec, games, options.workers or min(usable_cores(), most), hang_seconds)
+
+
+def _play_games(supervisor: Supervisor | RaySupervisor, journal: Journal) -> dict[int, dict[str, Any]]:
+    """Returns the games that crashed, by number. They stay out of the journal, so that they are tried again."""
+    crashed = {}
     with closing(supervisor.play("Playing")) as playing:
-        for finished in playing:
-            require_score(finished.number, finished.result)  # or the journal would repeat it for ever
-            journal.add(finished)
-    return supervisor.failures
+        for game in playing:
+            if game.result["end"] == CRASHED:
+                crashed[game.number] = game.result
+                say(f"Game {game.number + 1} crashed ({game.result['reason']}), and is left out.")
+            else:
+                require_score(game.number, game.result)  # or the journal would repeat it for ever
+                journal.add(game)
+    return crashed
 
 
-def _normalized(result: dict[str, Any], game: Game) -> dict[str, Any]:
+def _plays_as_before(
+    spec: RolloutSpec, journal: Journal, games: Sequence[Assignment], options: PlayOptions, player: PolicySpec
+) -> bool:
+    """A user's code can change by a file that it reads, so one of the finished games is played again as a check."""
+    earlier = [game for game in games if journal.has(game)]
+    if not earlier:
+        return True
+    probe = max(earlier, key=lambda game: journal.games[game.number].result["steps"])
+
+    def play_again() -> object:
+        (game,) = _supervisor(replace(spec, taped=False), [probe], options, player).play(
+            "Checking the policy"
+        )
+        return game.result
+
+    result = play_again()
+    # A policy with random numbers of its own never plays a game the same way twice, and so cannot be checked.
+    return result == journal.games[probe.number].result or result != play_again()
+
+
+def _completed(result: dict[str, Any], game: Game, lineage: Lineage) -> dict[str, Any]:
     reference = game.reference_score(result["task"])
-    return result | {"normalized_score": 100 * result["score"] / reference if reference else None}
+    return result | {
+        "normalized_score": 100 * result["score"] / reference if reference else None,
+        "seen": lineage.has_seen(result["task"], result["seed"]),
+    }

@@ -29,6 +29,10 @@ class Journal:
                     tapes = [unpack_tape(base64.b64decode(text), self._path).episodes[0] for text in packed]
                     self.games[number] = Finished(number, result, *tapes)
 
+    @property
+    def is_kept(self) -> bool:
+        return self._path is not None and self._path.exists()
+
     def has(self, game: Assignment) -> bool:
         result = self.games[game.number].result if game.number in self.games else {}
         return (result.get("task"), result.get("seed")) == (game.task, game.seed)

@@ -19,7 +19,7 @@ class PlayOptions:
     episodes: int = 50
     """How many games to play. With several tasks, the games take them in turn."""
     seed: int = 0
-    """Chooses the games. Game i is the same whatever the number of games or workers."""
+    """Chooses the games, whatever the number of workers. `eval` passes over worlds that the policy knows."""
     seeds_from: Path | None = None
     """Play the seeds of this store's games, up to `episodes` of them, without those that the run held out."""
     character: Sequence[str] = ()
@@ -27,13 +27,13 @@ class PlayOptions:
     game: str | None = None
     """The game that a script, or random play, should play."""
     checkpoint: int | Literal["best"] | None = None
-    """The update whose weights play, or `best` for the lowest held-out loss; by default, the newest."""
+    """An update, or `best` by held-out loss or else by score in training; by default, the newest."""
     greedy: bool | None = None
     """Play the likeliest action, or sample; by default, as the run was configured."""
     sample_temperature: float | None = None
     """Sample, with the logits divided by this."""
     max_steps: int | None = None
-    """Abort games after this many steps, rather than at the game's own limit."""
+    """Truncate games after this many steps. The result is then a score within so many steps."""
     workers: int | None = None
     """Worker processes; by default, one for each core, and for a network up to 8."""
     ray: str | None = None
@@ -41,7 +41,7 @@ class PlayOptions:
     observations: Sequence[str] = ()
     """Further observations to record, and to show to a script of your own, such as NetHack's inv_strs."""
     device: str = "auto"
-    """Where the network runs: auto, cpu, cuda or cuda:N."""
+    """Where the network runs: cpu, cuda or cuda:N. With auto, only a large network plays on a GPU."""
     trust_code: bool = False
     """Allow running the custom algorithm or encoder kept in the run folder."""
 
@@ -66,6 +66,9 @@ def check_options(options: PlayOptions) -> None:
     require(
         bool(re.fullmatch(r"auto|cpu|cuda(:\d+)?", options.device)),
         f"Unknown device {options.device!r}. Use auto, cpu, cuda or cuda:N.",
+    )
+    require(
+        options.ray is None or ":" not in options.device, "Ray chooses each task's GPU. Use --device cuda."
     )
 
 

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, cast
 import cloudpickle
 
 from undercroft.errors import UndercroftError, require
+from undercroft.evaluation.devices import play_device
 from undercroft.evaluation.options import PlayOptions, check_option_names
 from undercroft.game import Game, game_names, game_of_tasks, load_game
 from undercroft.rollout.network_policy import NETWORK_SLOTS, NetworkPolicy
@@ -55,6 +56,9 @@ class PolicySpec:
     saved: SavedPolicy | None = None
     identity: str = ""
     """It differs for players of one name and protocol that may play differently."""
+    is_own: bool = False
+    """Whether it is a user's code."""
+    on_gpu: bool = False
 
 
 def is_player(policy: object) -> bool:
@@ -134,14 +138,22 @@ def _own_script(policy: Any, options: PlayOptions) -> PolicySpec:
         )
         name = getattr(policy, "__name__", type(policy).__name__)
         try:
-            source = contents = cloudpickle.dumps(policy)
+            source = pickled = cloudpickle.dumps(policy)
         except (TypeError, pickle.PicklingError) as error:
             raise UndercroftError(
                 f"{name} cannot be sent to a worker process ({error}). Give a class that makes what it needs."
             ) from error
+        contents = pickled + _defining_code(policy)
     spec = _script(name, partial(OwnPlayer, source), options)
     spec = _seeing(spec, [field.name for field in spec.game.recorded_fields(options.observations)])
-    return replace(spec, identity=hashlib.sha256(contents).hexdigest())
+    return replace(spec, identity=hashlib.sha256(contents).hexdigest(), is_own=True)
+
+
+def _defining_code(policy: object) -> bytes:
+    """A pickle only names what it can import."""
+    name = getattr(policy, "__module__", "__main__")
+    file = None if name == "__main__" else getattr(sys.modules.get(name), "__file__", None)
+    return repr((Path(file).read_bytes(), modules_of(Path(file)))).encode() if file else b""
 
 
 def _seeing(spec: PolicySpec, names: Sequence[str]) -> PolicySpec:
@@ -162,13 +174,14 @@ def _agent(saved: SavedPolicy, options: PlayOptions, settings: Mapping[str, Any]
         from undercroft.runs.agent import with_play_settings  # only then is torch needed here
 
         spec = with_play_settings(spec, code, settings)
+    device = play_device(options.device, saved, on_ray=options.ray is not None)
     make_policy = partial(
         NetworkPolicy,
         run=saved.source,
         checkpoint=saved.step if saved.run else None,
         greedy=greedy,
         sample_temperature=None if greedy else temperature,
-        device=options.device,
+        device=device,
         trust_code=options.trust_code,
         **{name: spec.playing[name] for name in settings},
     )
@@ -187,5 +200,6 @@ def _agent(saved: SavedPolicy, options: PlayOptions, settings: Mapping[str, Any]
         observe_every=game.action_repeat if config.core == "none" else 1,
         saved=saved,
         identity=saved.digest,
+        on_gpu=device != "cpu",
     )
     return _seeing(agent, saved.model.extra_inputs if saved.model else ())

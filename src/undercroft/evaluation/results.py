@@ -2,16 +2,20 @@
 
 import math
 import statistics
+import tempfile
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from undercroft.errors import require
+from undercroft.errors import UndercroftError, require
 from undercroft.game import load_game
 from undercroft.runs.documents import LARGEST_NUMBER, VERSION
 from undercroft.runs.folder import EVALUATION_FORMAT
+from undercroft.runs.protocols import lowered_limit
 from undercroft.sources.causes import count_causes
+
+_MOST_CRASHED = 0.05
 
 
 def standard_error(values: Sequence[float]) -> float | None:
@@ -26,6 +30,16 @@ def require_score(number: int, episode: dict[str, Any]) -> None:
     )
 
 
+def require_few_crashes(crashed: Sequence[dict[str, Any]], games: int, *, kept: bool) -> None:
+    """Long games crash more often than short ones, so a mean of the others is off by more than a few would show."""
+    if len(crashed) > _MOST_CRASHED * games:
+        remedy = " The finished games are kept." if kept else ""
+        raise UndercroftError(
+            f"{len(crashed)} of {games} games crashed ({crashed[-1]['reason']}), so there is no score. "
+            f"Check the free memory, and the room in {tempfile.gettempdir()} (TMPDIR).{remedy}"
+        )
+
+
 @dataclass(frozen=True)
 class Evaluation:
     game: str
@@ -37,7 +51,8 @@ class Evaluation:
     seed: int
     protocol: dict[str, Any]
     episodes: list[dict[str, Any]]
-    """For each game: `task`, `seed`, `score`, `normalized_score`, `steps`, `end`, `cause`, and the game's own."""
+    """For each game: `task`, `seed`, `score`, `normalized_score`, `steps`, `end`, `cause`, and the game's own.
+    `seen` is whether the policy or an ancestor learned from its world, or None if that cannot be told."""
     worker_failures: int
     seconds: float
     store: str | None = None
@@ -46,6 +61,19 @@ class Evaluation:
     """The SHA-256 of the safetensors file that played, if a network did."""
     tape: str | None = None
     """The tape of the games, as a path within the run folder, if they can be taped."""
+    lineage: list[dict[str, Any]] = field(default_factory=list)
+    """The stages of a network's training, oldest first."""
+    crashed: list[dict[str, Any]] = field(default_factory=list)
+    """Games that kept killing their workers, as they were last heard of. They count in no statistic."""
+
+    @property
+    def step_limit(self) -> int | None:
+        """The limit under which the games were played, if it is below the game's own."""
+        return lowered_limit(load_game(self.game), self.protocol, self.episodes)
+
+    @property
+    def score_name(self) -> str:
+        return "score" if self.step_limit is None else f"score within {self.step_limit:,} steps"
 
     @property
     def mean_score(self) -> float:
@@ -73,6 +101,7 @@ class Evaluation:
     def to_json(self) -> dict[str, Any]:
         summary = self.means() | {
             "standard_error": self.standard_error,
+            "whole_games": self.step_limit is None,
             "median_score": statistics.median(episode["score"] for episode in self.episodes),
             "ends": dict(Counter(episode["end"] for episode in self.episodes).most_common()),
             "causes": count_causes(self.episodes),

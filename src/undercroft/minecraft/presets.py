@@ -79,7 +79,13 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 
 TD_SETTINGS: dict[str, Any] = {"action_set": "joint", "sampler": "clips", "num_heads": 32}
-ONLINE_SETTINGS: dict[str, Any] = {"learning_rate": 1e-4, "gamma": 0.997, "reward_power": 0.5}
+ONLINE_SETTINGS: dict[str, Any] = {
+    "learning_rate": 1e-4,
+    "gamma": 0.997,
+    "reward_power": 0.5,
+    "eval_every": 125,
+    "eval_episodes": 16,
+}
 
 
 def preset_settings(preset: str, encoder: str) -> dict[str, Any]:

@@ -214,7 +214,7 @@ class NetHack(Game):
 
     def quickstart_sizes(self) -> QuickstartSizes:
         # AutoAscend waits on the first level until it is strong, so it and its clone score slowly.
-        return QuickstartSizes(minutes=1.5, max_steps=20_000, taped_games=40)
+        return QuickstartSizes(minutes=1.5, max_steps=20_000, taped_games=40, whole_games=True)
 
     def draw(self, observation: Mapping[str, np.ndarray]) -> np.ndarray:
         from undercroft.nethack.display import draw_terminal

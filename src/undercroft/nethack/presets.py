@@ -29,7 +29,6 @@ _SMALL = {
     "num_heads": 32,  # REM's 200 would be ten times the rest of the network
     "eval_every": 10_000,
     "eval_episodes": 16,
-    "eval_max_steps": 10_000,
 }
 
 _LARGE = _SMALL | {
@@ -46,7 +45,6 @@ _LARGE = _SMALL | {
     "epochs": 20.0,
     "holdout": 0.02,
     "eval_episodes": 50,
-    "eval_max_steps": None,
 }
 
 # Tables 5 to 9 of Kurenkov et al. (2023). The algorithms' own defaults are the rest of those tables.
@@ -92,7 +90,7 @@ def preset_settings(preset: str, encoder: str) -> dict[str, Any]:
 
 ONLINE_SETTINGS: dict[str, Any] = {
     "seq_len": 256,
-    "eval_every": 1000,
+    "eval_every": 250,
     "learning_rate": 5e-4,
     "gamma": 0.9995,
     "certainty": 0.95,

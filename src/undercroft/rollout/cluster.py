@@ -19,6 +19,7 @@ from undercroft.system.ray_cluster import joined
 from undercroft.version import __version__
 
 _TASKS_A_CORE = 4
+_GPU_SHARE = 0.5
 _MOST_GAMES_IN_TURN = 8
 """A lost node costs its task's games, and a short task is mostly the start of a worker."""
 
@@ -33,11 +34,18 @@ class RaySupervisor:
     """It plays as a `Supervisor` does. Ray runs the task of a lost node again."""
 
     def __init__(
-        self, spec: RolloutSpec, games: Sequence[Assignment], address: str, hang_seconds: float
+        self,
+        spec: RolloutSpec,
+        games: Sequence[Assignment],
+        address: str,
+        hang_seconds: float,
+        *,
+        on_gpu: bool,
     ) -> None:
         self._spec = spec
         self._games = games
         self._address = address
+        self._gpus = _GPU_SHARE if on_gpu else 0
         self._hang_seconds = hang_seconds
         self.failures = 0
 
@@ -45,9 +53,13 @@ class RaySupervisor:
         with joined(self._address) as ray, ProgressBar(title, len(self._games)) as bar:
             cores = ray.cluster_resources().get("CPU", 0)
             require(cores >= 1, f"No node of the cluster at {self._address} has a core to play on.")
+            has_gpu = ray.cluster_resources().get("GPU", 0) > 0
+            require(
+                has_gpu or not self._gpus, f"The cluster at {self._address} has no GPU. Use --device cpu."
+            )
             in_turn = min(_MOST_GAMES_IN_TURN, math.ceil(len(self._games) / cores / _TASKS_A_CORE))
             size = max(in_turn, self._spec.slots)
-            task = ray.remote(num_cpus=1)(_play_on_node)
+            task = ray.remote(num_cpus=1, num_gpus=self._gpus)(_play_on_node)
             running = [
                 task.remote(
                     self._spec,

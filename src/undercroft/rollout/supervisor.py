@@ -1,6 +1,7 @@
 """Handing games to workers, and replacing the workers that die or hang."""
 
 import math
+import tempfile
 import time
 from collections import Counter, deque
 from collections.abc import Generator, Iterator, Sequence
@@ -14,6 +15,7 @@ from undercroft.rollout.worker import Standings, serve
 from undercroft.system.progress import ProgressBar, say
 from undercroft.system.workers import Worker, WorkerDiedError, ready
 
+CRASHED = "crashed"
 _ATTEMPTS = 3
 
 
@@ -29,8 +31,8 @@ class Supervisor:
     """Every game is played to its end, so short games are not favoured.
 
     The games of a failed worker are played again from their seeds. A game that was in two failures is then
-    played alone; if it fails that worker too, it counts with the score it had reached, and ends `crashed`.
-    A game that its environment lost is played again too, but never counts as it stood.
+    played alone; if it fails that worker too, it is given up as `crashed`, which is no result.
+    A game that its environment lost is played again too.
     """
 
     def __init__(
@@ -93,7 +95,9 @@ class Supervisor:
                 continue
             load.heard = time.monotonic()
             if isinstance(message, Standings):
-                self._standings |= message.results
+                for number, standing in message.results.items():  # an earlier attempt may have got further
+                    if standing["steps"] >= self._standings.get(number, standing)["steps"]:
+                        self._standings[number] = standing
             elif isinstance(message, Interrupted):
                 self._play_again(load.games.pop(message.number), message.reason)
             else:
@@ -121,6 +125,9 @@ class Supervisor:
             if self._strikes[number] < _ATTEMPTS:
                 self._waiting.appendleft(game)
             elif number in self._standings:
-                yield Finished(number, self._standings[number] | {"end": "crashed"})
+                yield Finished(number, self._standings[number] | {"end": CRASHED, "reason": reason})
             else:
-                raise UndercroftError(f"Workers keep failing before their games begin ({reason}).")
+                raise UndercroftError(
+                    f"Workers keep failing before their games begin ({reason}). "
+                    f"Check the free memory, and the room in {tempfile.gettempdir()} (TMPDIR)."
+                )

@@ -7,6 +7,7 @@ import hashlib
 import json
 import math
 import shutil
+import statistics
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -14,8 +15,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from undercroft.errors import DamagedError, UndercroftError, require
+from undercroft.game import load_game
 from undercroft.runs.documents import VERSION, CheckpointState, ModelCard, checked
 from undercroft.runs.folder import RunFolder
+from undercroft.runs.protocols import lowered_limit
 from undercroft.runs.tensor_files import load_tensors, pack_tensors
 from undercroft.system.files import publishing, read_json, scratch_beside
 from undercroft.system.progress import say
@@ -27,7 +30,7 @@ _WEIGHTS, _TRAINING, _STATE, _SUMS = "network.safetensors", "training.safetensor
 
 
 Which = int | Literal["best"] | None
-"""A checkpoint: that of an update, the one with the lowest held-out loss, or the newest."""
+"""A checkpoint: that of an update, the best, or the newest."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +81,7 @@ def prune_checkpoints(run: RunFolder, newest: int, keep: int) -> None:
     """The best is kept too, and so is update 0. One that is held is left for the next pruning."""
     steps = [step for step in checkpoint_steps(run) if 0 < step <= newest]
     old = steps[:-keep] if keep else []
-    best = _lowest(_held_out_losses(run), steps) if old else None
+    best = _lowest(_badness(run), checkpoint_steps(run)) if old else None
     for step in (step for step in old if step != best):
         with ExitStack() as stack:
             try:
@@ -130,20 +133,31 @@ def _held_out_losses(run: RunFolder) -> dict[int, float]:
     return {step: loss for step, loss in losses.items() if loss is not None and math.isfinite(loss)}
 
 
+def _badness(run: RunFolder) -> dict[int, float]:
+    """By update: the held-out loss or, in a run that has none, minus the score of whole games in training."""
+    if losses := _held_out_losses(run):
+        return losses
+    scores = {}
+    for document in run.read_evaluations("training-"):
+        games = document["episodes"]
+        if lowered_limit(load_game(run.read_spec().game), document["protocol"], games) is None:
+            scores[document["step"]] = -statistics.fmean(game["score"] for game in games)
+    return scores
+
+
 def _lowest(losses: Mapping[int, float], steps: Iterable[int]) -> int | None:
     return min((step for step in steps if step in losses), key=losses.__getitem__, default=None)
 
 
 def _best_step(run: RunFolder) -> int:
-    losses = _held_out_losses(run)
-    if (best := _lowest(losses, _require_steps(run))) is None:
+    badness = _badness(run)
+    if (best := _lowest(badness, _require_steps(run))) is None:
         raise UndercroftError(
-            f"{run.path} has no held-out loss to tell its best checkpoint by. Train with --holdout."
+            f"{run.path} has no held-out loss, and no scores of whole games, to tell its best checkpoint by. "
+            "Train with --holdout, or with --eval-every."
         )
-    if (lowest := _lowest(losses, losses)) != best:
-        say(
-            f"The held-out loss was lowest at update {lowest}, which is not kept. The best that is, is {best}."
-        )
+    if (lowest := _lowest(badness, badness)) != best:
+        say(f"The run was at its best at update {lowest}, which is not kept. The best that is, is {best}.")
     return best
 
 

@@ -144,11 +144,11 @@ class PlayConfig:
     eval_episodes: int = adjustable(50)
     """Games in each of those evaluations, rounded up to be the same for each task. 0 turns them off."""
     eval_max_steps: int | None = adjustable(None)
-    """Abort those games after this many steps, rather than at the game's own limit."""
+    """Truncate those games after this many steps. The results are named for the limit, and choose no checkpoint."""
     eval_seed: int = adjustable(50)
     """Chooses those games. They never coincide with the games of `eval`."""
     eval_processes: int | None = adjustable(None)
-    """Worker processes for them, at most one a core; by default, up to 8. On a GPU, one."""
+    """Worker processes for them, at most one a core; by default, up to 8, or 2 for a network that plays on a GPU."""
 
     def way_of_playing(self, greedy: bool | None, temperature: float | None) -> tuple[bool, float]:
         """Whether to play greedily and at what temperature, given what the user asked for, if anything."""
@@ -189,7 +189,7 @@ class LoggingConfig:
     checkpoint_every: int = adjustable(1000)
     """Updates between checkpoints. Held-out games are measured at each."""
     keep_checkpoints: int = adjustable(3)
-    """Keep only this many of the newest checkpoints, and the one with the lowest held-out loss. 0 keeps all."""
+    """Keep only this many of the newest checkpoints, and the best. 0 keeps all."""
     log: tuple[Literal["wandb", "tensorboard"], ...] = adjustable(())
     """Mirror the config, metrics and raw scores there."""
     project: str = adjustable("undercroft")

@@ -1,7 +1,7 @@
 """What a run's JSON files must hold. A document that passes is used as it was written, other keys and all."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -35,6 +35,30 @@ class _Settings(_Shape):
     train_seed: int
 
 
+@dataclass(frozen=True)
+class Stage:
+    """One run's part in the training of a policy."""
+
+    algorithm: str
+    experiment: str
+    """Equal for runs whose settings differ only in the training seed."""
+    train_seed: int | None
+    updates: _Count
+    env_steps: _Count = 0
+    data: str = ""
+    """The identity of its dataset."""
+    tasks: list[str] = field(default_factory=list)
+    learned_worlds: list[str] | None = None
+    """None if they are not known."""
+    held_out_worlds: list[str] = field(default_factory=list)
+    first_online_seed: _Count = 0
+    online_games: _Count = 0
+
+    @property
+    def online_seeds(self) -> range:
+        return range(self.first_online_seed, self.first_online_seed + self.online_games)
+
+
 class _Dataset(_Shape):
     path: str
     fingerprint: str
@@ -42,12 +66,20 @@ class _Dataset(_Shape):
     steps: _Count
     held_out: list[Any]
     action_counts: list[_Count] = []
+    identity: str = ""
+    learned_worlds: list[str] = []
+    held_out_worlds: list[str] = []
+    first_online_seed: _Count = 0
+    online_games: _Count = 0
+    env_steps: _Count = 0
 
 
 class _Origin(_Shape):
     path: str
     digest: str
     experiment: str
+    step: _Count = 0
+    lineage: list[Annotated[Stage, Field(strict=False)]] = []
 
 
 class _Game(_Shape):
@@ -56,6 +88,7 @@ class _Game(_Shape):
     score: Annotated[_Number, Field(strict=False)]  # a game may score with true and false
     end: str
     cause: str = ""
+    seen: bool | None = None
     steps: _Count = 0
     idle_steps: _Count = 0
     behaviour: dict[str, _Count] = {}
@@ -102,7 +135,17 @@ class ModelCard:
     action_set: str | None = None
 
 
+class _GameInPlay(_Shape):
+    number: _Count
+
+
+class _Live(_Shape):
+    steps: _Count
+    games: Annotated[list[_GameInPlay], Field(min_length=1)]
+
+
 class _Position(_Shape):
+    live: _Live | None = None
     buffer: dict[str, Any] = {}
     last_actions: list[Any]
 

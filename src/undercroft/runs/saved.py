@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,10 +13,10 @@ from undercroft.errors import UndercroftError, require
 from undercroft.runs.checkpoints import Which, held_checkpoint
 from undercroft.runs.documents import ModelCard, validated
 from undercroft.runs.folder import RunFolder, RunSpec
-from undercroft.runs.policy_file import read_policy_file, write_policy_file
+from undercroft.runs.policy_file import read_policy_file
 from undercroft.runs.shipped import is_shipped, shipped_file
 from undercroft.runs.tensor_files import load_tensors, read_metadata
-from undercroft.system.files import StrPath, publishing, refuse_existing
+from undercroft.system.files import publishing
 from undercroft.system.machine import cache_folder
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 class SavedPolicy:
     source: Path
     spec: RunSpec
+    """Its `dataset` also says how much the run had played, by this update."""
     model: ModelCard | None
     """None in a checkpoint from before it was saved."""
     step: int
@@ -69,6 +70,9 @@ def open_saved(source: Path, checkpoint: Which = None) -> Iterator[SavedPolicy]:
     with held_checkpoint(run, checkpoint) as found:
         card = read_metadata(found.weights_path).get("model")
         model = None if card is None else validated(ModelCard, card, found.weights_path)
+        if live := found.state()["feed"].get("live"):
+            games = max(game["number"] for game in live["games"]) + 1 if live["steps"] else 0
+            spec = replace(spec, dataset=spec.dataset | {"env_steps": live["steps"], "online_games": games})
         yield SavedPolicy(
             source, spec, model, found.step, found.weights_path, found.digest, found.weights_digest, run
         )
@@ -77,18 +81,6 @@ def open_saved(source: Path, checkpoint: Which = None) -> Iterator[SavedPolicy]:
 def saved_spec(source: Path) -> RunSpec:
     file = _exported_file(source)
     return read_policy_file(file).run if file else RunFolder(source).read_spec()
-
-
-def export_policy(run: StrPath, out: StrPath, *, checkpoint: Which = None) -> None:
-    """Write a run's agent as one safetensors file, which `load_policy`, `evaluate`, `watch` and `train` take.
-
-    Args:
-        checkpoint: An update, or `best` for the lowest held-out loss; by default, the newest.
-    """
-    refuse_existing(Path(out))
-    with open_saved(Path(run), checkpoint) as saved:
-        code = saved.code_folder.path / "code" if saved.spec.code else None
-        write_policy_file(Path(out), saved.weights(), saved.step, saved.spec, saved.model, code)
 
 
 def _exported_file(source: Path) -> Path | None:
@@ -103,7 +95,8 @@ def _open_file(source: Path, path: Path) -> SavedPolicy:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
     folder = cache_folder() / "policies" / digest[:16]
     for name, text in policy.code.items():  # unpacked to be read; only `trust_code` runs it
-        if not (folder / "code" / name).exists():
-            with publishing(folder / "code" / name, replace=True) as draft:
-                draft.write_bytes(text.encode("latin-1", "replace"))
+        copy, contents = folder / "code" / name, text.encode("latin-1", "replace")
+        if not copy.exists() or copy.read_bytes() != contents:
+            with publishing(copy, replace=True) as draft:
+                draft.write_bytes(contents)
     return SavedPolicy(source, policy.run, policy.model, policy.step, path, digest, digest, RunFolder(folder))

@@ -4,6 +4,7 @@ from functools import partial
 from pathlib import Path
 
 from undercroft.data.importing import Notice
+from undercroft.data.tape import names_a_tape
 from undercroft.errors import require, unknown
 from undercroft.sources.conformity import checked_game, require_actions
 from undercroft.sources.minari_datasets import export_minari
@@ -25,6 +26,10 @@ def export_data(store: StrPath, out: StrPath, *, format: str, workers: int | Non
     """
     refuse_existing(Path(out))
     require(workers is None or workers > 0, "workers must be at least 1.")
+    require(
+        format == "tape" or not names_a_tape(Path(out)),
+        f"{out} is named as a tape, and the format is {format}. Choose another name.",
+    )
     with open_dataset(store) as dataset:
         game = checked_game(dataset)
         if format == "tape":

@@ -2,7 +2,7 @@
 
 import statistics
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,8 @@ from undercroft.errors import DamagedError
 from undercroft.game import Game, load_game
 from undercroft.sources.causes import count_causes, stored_result
 from undercroft.sources.conformity import checked_game
+from undercroft.sources.identity import Identity, dataset_identity, identities, taped_identity
+from undercroft.sources.importing import say_notices
 from undercroft.sources.tapes import find_tapes, verify_replays
 from undercroft.system.files import StrPath
 from undercroft.system.progress import ProgressBar, say
@@ -26,18 +28,34 @@ _PERCENTILES = (0, 10, 25, 50, 75, 90, 100)
 
 
 def store_info(path: StrPath) -> dict[str, Any]:
-    """The statistics of a store or of tapes. It reads the index and the actions. Tapes have no `fingerprint`."""
+    """The statistics of a store or of tapes. Nothing is replayed.
+
+    `identity` is equal for the same games in any order, with any fields, in a store or on tapes. `doubles` counts
+    the games that are there a second time. `fingerprint`, which tapes lack, names a store's very arrays.
+    """
     if tapes := find_tapes(Path(path)):
+        say_notices(tapes.notices)
         game = load_game(tapes.tape.game)
         fields = game.recorded_fields(tapes.tape.extras)
         info = _statistics(game, tapes.tape.episodes, fields, tapes.files)
         actions = (episode.actions() for episode in tapes.tape.episodes)
+        info |= _identify(lambda: list(map(taped_identity, tapes.tape.episodes)), tapes.doubles)
         return info | {"actions": _count_actions(game, actions), "fingerprint": None}
     with Dataset(Store(Path(path))) as store:
         game = checked_game(store)
         info = _statistics(game, store.episodes, list(store.fields.values()), [store.path])
         actions = (episode["actions"] for episode in store)
+        info |= _identify(lambda: identities(store, game))
         return info | {"actions": _count_actions(game, actions), "fingerprint": store.fingerprint}
+
+
+def _identify(read: Callable[[], list[Identity]], left_out: int = 0) -> dict[str, Any]:
+    try:
+        games = read()
+    except DamagedError as error:  # the index still has much to tell
+        say(f"The games cannot be told apart: {error}")
+        return {"identity": None, "doubles": None}
+    return {"identity": dataset_identity(games), "doubles": left_out + len(games) - len(set(games))}
 
 
 def _count_actions(game: Game, actions: Iterable[np.ndarray]) -> dict[str, int] | None:
@@ -82,7 +100,8 @@ def verify_store(path: StrPath) -> int:
 
     A tape is replayed, and its chunks are the spans between its checksums.
     """
-    if tapes := find_tapes(Path(path)):
+    if tapes := find_tapes(Path(path), keep_doubles=True):
+        say_notices(tapes.notices)
         return verify_replays(tapes)
     with closing(Store(Path(path))) as store, ProgressBar("Verifying", len(store.episodes)) as bar:
         for number in range(len(store.episodes)):

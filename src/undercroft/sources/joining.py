@@ -5,7 +5,6 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from undercroft.data.game_ids import SOURCE_ID
 from undercroft.data.importing import Converted, ImportPlan, Recording
 from undercroft.data.schema import Episode
 from undercroft.data.store import Store
@@ -23,12 +22,8 @@ def plan_copies(path: Path, tasks: Sequence[str]) -> tuple[str, ImportPlan]:
         facts = episode.metadata
         if not wanted or game.episode_task(facts) in wanted:
             gameid = facts.get("gameid", place)
-            # Two seeds can give the very same steps in a small game.
-            identity = repr((episode.digest, facts.get("seed", facts.get(SOURCE_ID, gameid))))
             copy = partial(_copy, path, episode)
-            recordings.append(
-                Recording(f"game {gameid} of {path}", episode.steps, copy, identity, fatal=True)
-            )
+            recordings.append(Recording(f"game {gameid} of {path}", episode.steps, copy, fatal=True))
     return game.name, ImportPlan(tuple(store.fields.values()), recordings, [path])
 
 

@@ -16,7 +16,8 @@ from undercroft.data.writer import write_store
 from undercroft.errors import DamagedError, UndercroftError, require
 from undercroft.game import DEFAULT_GAME, Game, PublishedData, game_of_tasks, load_game
 from undercroft.sources.builtin import builtin_tapes
-from undercroft.sources.opening import import_data, notice_lines, prepare_store
+from undercroft.sources.importing import import_data, say_notices
+from undercroft.sources.opening import prepare_store
 from undercroft.sources.transfer import TransferError, fetch
 from undercroft.system.machine import cache_folder
 from undercroft.system.progress import format_bytes, say
@@ -97,8 +98,7 @@ def _task_store(game: Game, task: str) -> Path:
                     f"or make your own data: undercroft record --game {game.name} --out games.store"
                 ) from error
             try:
-                for line in notice_lines(import_data(file, store).notices):
-                    say(line)
+                say_notices(import_data(file, store).notices)
             except DamagedError:
                 file.unlink()  # or every later try would meet the same file
                 raise

@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePosixPath
+from typing import TypeGuard
 
 from undercroft.data.importing import Converted, ImportPlan, Notice, Recording
 from undercroft.data.writer import EpisodeEncoder
@@ -22,7 +23,7 @@ _Seeds = dict[int | None, int]
 """One recording's, by the game's number in it. A row that gives no number is under None."""
 
 
-def is_seed(value: object) -> bool:
+def is_seed(value: object) -> TypeGuard[int]:
     return isinstance(value, int) and 0 <= value < 2**64
 
 

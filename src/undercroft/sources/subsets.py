@@ -1,41 +1,29 @@
 """Making a store of some of another's games."""
 
-import operator
-import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 
-from undercroft.data.schema import Episode
-from undercroft.data.tape import TapedEpisode, names_a_tape, write_tape
+from undercroft.data.tape import names_a_tape, write_tape
 from undercroft.data.writer import write_store
 from undercroft.errors import UndercroftError, require, unknown
 from undercroft.game import Game, load_game
+from undercroft.sources.conditions import Stored, meeting
 from undercroft.sources.conformity import checked_game
+from undercroft.sources.identity import Identity, doubles_note, first_copies, identities, taped_identity
+from undercroft.sources.importing import Characters, say_notices
 from undercroft.sources.inspection import store_info
-from undercroft.sources.opening import Characters, open_dataset
+from undercroft.sources.opening import open_dataset
 from undercroft.sources.tapes import Tapes, find_tapes
 from undercroft.system.files import StrPath, publishing, refuse_existing
-
-Stored = TypeVar("Stored", Episode, TapedEpisode)
+from undercroft.system.progress import say
 
 _SCORE_BINS = 50
 _TEST_FRACTION = 0.1
-_COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
-    "<=": operator.le,
-    ">=": operator.ge,
-    "!=": operator.ne,
-    "==": operator.eq,
-    "=": operator.eq,
-    "<": operator.lt,
-    ">": operator.gt,
-    "~": operator.contains,
-}
-_CONDITION = re.compile(rf"\s*(\w+)\s*({'|'.join(_COMPARISONS)})\s*(.*?)\s*")
 
 
 def subset_store(
@@ -52,6 +40,8 @@ def subset_store(
 ) -> dict[str, Any]:
     """Copy some games, in their order, to a new store, or from tapes to a new .tape. Returns its `store_info`.
 
+    A game that the source has twice counts once, and games of one seed stay on one side of a split.
+
     Args:
         character: Keep only these tasks.
         where: Conditions on metadata, `steps` or `end`, such as `points>=1000` or `death~newt` (contains).
@@ -66,21 +56,33 @@ def subset_store(
         raise unknown("sampling", sampling, ("stratified", "top"))
     require(seed >= 0, "seed must be 0 or more.")
 
-    def parts(found: Sequence[Stored], game: Game) -> Iterable[tuple[Path, Sequence[Stored]]]:
-        kept = _choose(found, game, store, where, episodes, sampling, seed)
-        split = [kept] if test_out is None else _split(kept, game, test_fraction or _TEST_FRACTION, seed)
-        return zip(drafts, split, strict=True)
+    def parts(
+        found: Sequence[Stored], known_as: Sequence[Identity], game: Game
+    ) -> Iterable[tuple[Path, Sequence[Stored]]]:
+        distinct = [found[place] for place in first_copies(known_as)]
+        if doubles := len(found) - len(distinct):
+            say(f"In {store}, {doubles_note(doubles)}.")
+        kept = _choose(distinct, game, store, where, episodes, sampling, seed)
+        if test_out is None:
+            return zip(drafts, [kept], strict=True)
+        worlds = {id(episode): identity.world for episode, identity in zip(found, known_as, strict=True)}
+        return zip(drafts, _split(kept, worlds, game, test_fraction or _TEST_FRACTION, seed), strict=True)
 
     with ExitStack() as stack:
         # Neither appears until both are whole.
         drafts = [stack.enter_context(publishing(path)) for path in outs]
         if names_a_tape(outs[0]):
-            tape = _tapes_of(store).of_tasks(character).tape
-            for draft, taped in parts(tape.episodes, load_game(tape.game)):
+            tapes = _tapes_of(store).of_tasks(character)
+            say_notices(tapes.notices)
+            tape = tapes.tape
+            for draft, taped in parts(
+                tape.episodes, list(map(taped_identity, tape.episodes)), load_game(tape.game)
+            ):
                 write_tape(draft, replace(tape, episodes=taped))
         else:
             dataset = stack.enter_context(open_dataset(store, character=character))
-            for draft, kept in parts(dataset.episodes, checked_game(dataset)):
+            game = checked_game(dataset)
+            for draft, kept in parts(dataset.episodes, identities(dataset, game), game):
                 with write_store(draft, dataset.game, tuple(dataset.fields.values())) as writer:
                     for episode in kept:
                         writer.copy(dataset.path, episode)
@@ -103,14 +105,21 @@ def _tapes_of(source: StrPath) -> Tapes:
     raise UndercroftError(f"{source} is not a tape. Make one with `undercroft data export --format tape`.")
 
 
-def _split(kept: Sequence[Stored], game: Game, fraction: float, seed: int) -> list[Sequence[Stored]]:
-    """The games for training, and those for testing. Each task and each range of scores gives its share."""
-    require(len(kept) > 1, "One game cannot be split for training and testing.")
-    count = min(max(round(fraction * len(kept)), 1), len(kept) - 1)
-    scores = np.array([game.episode_results(episode.metadata).get("score", 0) for episode in kept])
-    tasks = [game.episode_task(episode.metadata) or "" for episode in kept]
-    tested = set(stratified(scores, count, seed, tasks).tolist())
-    return [[e for n, e in enumerate(kept) if (n in tested) == side] for side in (False, True)]
+def _split(
+    kept: Sequence[Stored], worlds: Mapping[int, str], game: Game, fraction: float, seed: int
+) -> list[Sequence[Stored]]:
+    """The games for training, and those for testing. Each task and each range of scores gives its share of worlds."""
+    by_world = {worlds[id(episode)]: episode for episode in kept}
+    require(
+        len(by_world) > 1, "One game, or the games of one seed, cannot be split for training and testing."
+    )
+    names = sorted(by_world)  # so that the order of the games does not matter
+    facts = [by_world[name].metadata for name in names]
+    count = min(max(round(fraction * len(names)), 1), len(names) - 1)
+    scores = np.array([game.episode_results(metadata).get("score", 0) for metadata in facts])
+    tasks = [game.episode_task(metadata) or "" for metadata in facts]
+    tested = {names[place] for place in stratified(scores, count, seed, tasks)}
+    return [[e for e in kept if (worlds[id(e)] in tested) == side] for side in (False, True)]
 
 
 def _choose(
@@ -122,8 +131,7 @@ def _choose(
     sampling: str,
     seed: int,
 ) -> Sequence[Stored]:
-    for test in [_parse(text, kept) for text in ([where] if isinstance(where, str) else where)]:
-        kept = list(filter(test, kept))
+    kept = meeting([where] if isinstance(where, str) else where, kept)
     require(bool(kept), f"No game of {source} meets those conditions.")
     if episodes is None:
         return kept
@@ -147,28 +155,3 @@ def stratified(scores: np.ndarray, count: int, seed: int, tasks: Sequence[str] =
     bins = np.digitize(scores, np.histogram_bin_edges(scores, _SCORE_BINS)[1:-1])
     by_bin = np.lexsort((rng.random(len(scores)), bins, np.array(tasks or [""] * len(scores))))
     return by_bin[(rng.integers(len(scores)) + len(scores) * np.arange(count)) // count]
-
-
-def _parse(text: str, episodes: Sequence[Stored]) -> Callable[[Stored], bool]:
-    def facts(episode: Stored) -> dict[str, Any]:
-        return episode.metadata | {"steps": episode.steps, "end": episode.end}
-
-    if not (match := _CONDITION.fullmatch(text)):
-        raise UndercroftError(f"{text!r} is not a condition. Write one like 'points>=1000' or 'death~newt'.")
-    key, symbol, wanted = match[1].lower(), match[2], match[3]
-    if key not in (known := {name for episode in episodes for name in facts(episode)}):
-        raise unknown("metadata key", key, known)
-
-    def test(episode: Stored) -> bool:
-        if (value := facts(episode).get(key)) is None:
-            return False
-        if isinstance(value, str) or symbol == "~":
-            return _COMPARISONS[symbol](str(value).lower(), wanted.lower())
-        try:
-            return _COMPARISONS[symbol](value, float(wanted))
-        except TypeError:  # its value is a list, say
-            return False
-        except ValueError:
-            raise UndercroftError(f"In {text!r}, {key} is a number and {wanted!r} is not.") from None
-
-    return test

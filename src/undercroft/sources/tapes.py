@@ -6,12 +6,14 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from undercroft.data.importing import ImportPlan, Recording
-from undercroft.data.tape import SUFFIX, Tape, TapedEpisode, is_tape, read_tape
+from undercroft.data.importing import ImportPlan, Notice, Recording
+from undercroft.data.source_files import files_under
+from undercroft.data.tape import Tape, TapedEpisode, is_tape, names_a_tape, read_tape
 from undercroft.data.tape_checks import check_count
-from undercroft.errors import UndercroftError, require
-from undercroft.game import DEFAULT_GAME, load_game
+from undercroft.errors import DamagedError, UndercroftError, require
+from undercroft.game import DEFAULT_GAME, game_names, load_game
 from undercroft.sources.builtin import builtin_tapes, is_builtin
+from undercroft.sources.identity import doubles_note, first_copies, taped_identity
 from undercroft.sources.replaying import Replay, environment_of
 from undercroft.system.machine import usable_cores
 from undercroft.system.progress import ProgressBar
@@ -24,6 +26,18 @@ class Tapes(NamedTuple):
     source: Path
     files: list[Path]
     tape: Tape
+    doubles: int = 0
+    """How many games were left out, as an earlier tape has them."""
+    others: Sequence[Path] = ()
+    """The files beside them that are not tapes."""
+
+    @property
+    def notices(self) -> list[Notice]:
+        advice = "left out: it is not a tape, and its folder is read for its tapes"
+        notices = [Notice(str(path), advice) for path in self.others]
+        if self.doubles:
+            notices.append(Notice(str(self.source), doubles_note(self.doubles)))
+        return notices
 
     def of_tasks(self, names: str | Sequence[str] | None) -> "Tapes":
         tasks = load_game(self.tape.game).tasks(names)
@@ -37,25 +51,68 @@ class Tapes(NamedTuple):
     def keeping(self, episodes: Sequence[TapedEpisode]) -> "Tapes":
         return self._replace(tape=replace(self.tape, episodes=episodes))
 
+    def without_doubles(self) -> "Tapes":
+        episodes = self.tape.episodes
+        seeds = {(episode.task, episode.seed) for episode in episodes}
+        if len(seeds) == len(episodes):  # so no actions need be unpacked
+            return self
+        places = first_copies([taped_identity(episode) for episode in episodes])
+        distinct = self.keeping([episodes[place] for place in places])
+        return distinct._replace(doubles=self.doubles + len(episodes) - len(places))
 
-def find_tapes(source: Path) -> Tapes | None:
-    """Those of `builtin`, a tape, or a folder of tapes. None for any other source."""
+
+def find_tapes(source: Path, *, keep_doubles: bool = False) -> Tapes | None:
+    """Those of `builtin`, a tape, or a folder with tapes at any depth. None for any other source."""
     if is_builtin(source):
-        files = builtin_tapes(load_game(DEFAULT_GAME))
-    elif source.is_dir():
-        files = [path for path in sorted(source.glob(f"*{SUFFIX}")) if is_tape(path)]
-    else:
-        files = [source] if is_tape(source) else []
-    return read_tapes(source, files) if files else None
+        return read_tapes(source, builtin_tapes(load_game(DEFAULT_GAME)))
+    if not source.is_dir():
+        return read_tapes(source, [source]) if is_tape(source) else None
+    files = tapes_under(source)
+    if not files:
+        return None
+    others = sorted(set(_visible_files(source)) - set(files))
+    only_below = all(path.parent != source for path in files)
+    if only_below and others and any(load_game(name).plan_import(source, ()) for name in game_names()):
+        return None  # it is a folder of recordings
+    for path in files:
+        if not is_tape(path):
+            fault = "is not a tape" if path.stat().st_size else "is empty"
+            raise DamagedError(f"{path} {fault}. Copy it again, or move it out of {source}.")
+    tapes = read_tapes(source, files)._replace(others=others)
+    return tapes if keep_doubles else tapes.without_doubles()
+
+
+def tapes_under(folder: Path) -> list[Path]:
+    """The files that are tapes, or are named as tapes."""
+    return [path for path in _visible_files(folder) if names_a_tape(path) or is_tape(path)]
+
+
+def _visible_files(folder: Path) -> list[Path]:
+    """Hidden ones are unfinished outputs, or a file manager's."""
+    return [
+        path
+        for path in files_under(folder)
+        if not any(part.startswith(".") for part in path.relative_to(folder).parts)
+    ]
 
 
 def read_tapes(source: Path, files: list[Path]) -> Tapes:
-    tapes = [read_tape(file) for file in files]
+    return Tapes(source, files, _as_one(source, [read_tape(file) for file in files]))
+
+
+def join_tapes(name: Path, parts: Sequence[Tapes]) -> Tapes:
+    files = [file for part in parts for file in part.files]
+    others = [file for part in parts for file in part.others]
+    tape = _as_one(name, [part.tape for part in parts])
+    return Tapes(name, files, tape, sum(part.doubles for part in parts), others).without_doubles()
+
+
+def _as_one(source: Path, tapes: Sequence[Tape]) -> Tape:
     games = sorted({tape.game for tape in tapes})
     require(len(games) == 1, f"{source} has tapes of {' and '.join(games)}. Name one.")
     extras = tuple(dict.fromkeys(name for tape in tapes for name in tape.extras))
     episodes = [episode for tape in tapes for episode in tape.episodes]
-    return Tapes(source, files, replace(tapes[0], extras=extras, episodes=episodes))
+    return replace(tapes[0], extras=extras, episodes=episodes)
 
 
 def plan_replays(tapes: Tapes, observations: Sequence[str] = ()) -> ImportPlan:
@@ -65,7 +122,7 @@ def plan_replays(tapes: Tapes, observations: Sequence[str] = ()) -> ImportPlan:
         Recording(replay.name, replay.episode.steps, partial(replay.encode, fields), fatal=True)
         for replay in _replays(tapes)
     ]
-    return ImportPlan(fields, recordings, tapes.files)
+    return ImportPlan(fields, recordings, tapes.files, tapes.notices)
 
 
 def verify_replays(tapes: Tapes) -> int:

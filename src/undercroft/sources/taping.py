@@ -50,7 +50,7 @@ def export_tape(dataset: Dataset, game: Game, out: Path, workers: int) -> list[N
             about = f"{game.episode_task(stored.metadata) or 'of no known task'}, {stored.steps:,} steps"
             notices.append(Notice(f"game {dataset.gameids[number]} ({about})", f"left out: {outcome}"))
     reasons = "".join(f"\n  {source}: {message}" for source, message in notices[:20])
-    require(bool(episodes), f"No game of {dataset.path} can be taped.{reasons}")
+    require(bool(episodes), f"No game can be taped, so {out} is not written.{reasons}")
     write_tape(out, Tape(game.name, environment, extras, episodes))
     return notices
 
@@ -68,7 +68,6 @@ def _tape(game: Game, path: Path, number: int, fields: Sequence[Field]) -> Taped
             return "its task is not known"
         if ((actions < 0) | (actions >= game.action_sizes)).any():
             return "some of its actions are not known"
-        assert seed is not None
         departures = []
         try:
             for setup in game.replayer().possible_setups(game.task(task), seed, episode):

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
+from undercroft.errors import UndercroftError
+
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
@@ -53,6 +55,21 @@ def sigterm_handler_kept() -> Iterator[None]:
             signal.signal(signal.SIGTERM, handler)
 
 
+class _Terminated(SystemExit):
+    pass
+
+
+@contextmanager
+def exits_refused(who: str) -> Iterator[None]:
+    """For a user's code, whose `sys.exit(0)` would look like success."""
+    try:
+        yield
+    except _Terminated:
+        raise
+    except SystemExit as error:
+        raise UndercroftError(f"{who} called sys.exit({error.code!r}). Remove that call.") from error
+
+
 def exit_by_unwinding(number: int, frame: FrameType | None) -> None:
     """A signal handler under which workers and scratch folders are cleaned up."""
-    raise SystemExit(128 + number)
+    raise _Terminated(128 + number)

@@ -2,31 +2,36 @@
 
 import ast
 import hashlib
+import site
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+import sysconfig
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import spec_from_file_location
 from pathlib import Path, PurePosixPath
 from types import CodeType, ModuleType
 
 from undercroft.errors import UndercroftError, require
+from undercroft.system.interrupts import exits_refused
 
 Sources = Mapping[str, bytes]
 """Files by their relative paths, such as `layers/attention.py`."""
 
 
-def run_file(path: Path) -> ModuleType:
+def run_file(path: Path, *, afresh: bool = False) -> ModuleType:
+    """Once for each version of it, unless `afresh`."""
     require(path.is_file(), f"{path} does not exist.")
     source = path.read_bytes()
     modules = modules_of(path)
     make_importable(path, modules)
     name = f"undercroft_user_{hashlib.sha256(repr((source, modules)).encode()).hexdigest()[:16]}"
-    if name not in sys.modules:
+    if afresh or name not in sys.modules:
         # Compiled from the bytes just read: an import could find stale bytecode, and would write some.
         module = sys.modules[name] = ModuleType(name)
         module.__file__ = str(path.resolve())
         try:
-            exec(compile(source, module.__file__, "exec"), vars(module))
+            with exits_refused(str(path)):
+                exec(compile(source, module.__file__, "exec"), vars(module))
         except BaseException as error:
             del sys.modules[name]
             if isinstance(error, ModuleNotFoundError):
@@ -35,6 +40,17 @@ def run_file(path: Path) -> ModuleType:
                 ) from error
             raise
     return sys.modules[name]
+
+
+def forget_own_modules(names: Iterable[str]) -> None:
+    """The next import of each runs it again. Installed libraries stay, as many cannot be loaded twice."""
+    libraries = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
+    files = {name: getattr(sys.modules.get(name), "__file__", None) or "" for name in names}
+    compiled = {name.partition(".")[0] for name, file in files.items() if file.endswith(".so")}
+    for name, file in files.items():
+        stays = name.partition(".")[0] in ("undercroft", *compiled)
+        if file and not stays and not any(Path(file).is_relative_to(folder) for folder in libraries):
+            del sys.modules[name]
 
 
 def kept_folder(path: Path) -> Path:

@@ -1,6 +1,7 @@
 """What an encoder's reader makes of a dataset. It needs each game from its start, so it is done once and kept."""
 
 import hashlib
+import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -9,19 +10,21 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from filelock import FileLock
 
 from undercroft.data.dataset import Dataset, Mode
 from undercroft.data.schema import Field
-from undercroft.data.store import Store
+from undercroft.data.store import Store, opens
 from undercroft.data.writer import EncodedEpisode, EpisodeEncoder, write_store
-from undercroft.errors import DamagedError, require
+from undercroft.errors import require
 from undercroft.game import Game
 from undercroft.nn.encoder import Reader
-from undercroft.runs.agent import Agent
-from undercroft.system.machine import cache_folder
+from undercroft.runs.agent import Agent, config_kinds
+from undercroft.system.cache import cached
+from undercroft.system.own_modules import modules_of
 from undercroft.system.progress import ProgressBar, say
+from undercroft.system.settings import field_names
 from undercroft.training.data import stored_fields_asked_for
+from undercroft.version import __version__
 
 _KEPT = ("actions", "rewards", "dones")
 _CHUNK_STEPS = 256
@@ -37,9 +40,7 @@ def as_read_by(agent: Agent, dataset: Dataset, mode: Mode = "compressed") -> Dat
             not set(names) & set(extras), f"{reader.name} has a field with the name of one that is asked for."
         )
         _require_extras(agent, dataset, reader)
-        store = Store(_cached_features(dataset, agent.game, reader, extras))
-        if any(store.fields.get(field.name) != field for field in reader.fields):
-            raise DamagedError(f"{store.path} is not what its name says. It is in the cache: delete it.")
+        store = Store(_cached_features(dataset, agent, reader, extras))
         return _unpacked(Dataset(store, mode), [*names, *extras])
     return _unpacked(dataset.in_mode(mode), [*agent.game.observations, *extras])
 
@@ -64,31 +65,49 @@ def _unpacked(dataset: Dataset, inputs: Sequence[str]) -> Dataset:
     return dataset
 
 
-def _cached_features(dataset: Dataset, game: Game, reader: Reader, extras: Sequence[str]) -> Path:
+def _cached_features(dataset: Dataset, agent: Agent, reader: Reader, extras: Sequence[str]) -> Path:
     """A store in the cache with the same episodes, and the reader's fields in place of the observations."""
-    digest = hashlib.sha256(
-        repr((dataset.fingerprint, [e.metadata for e in dataset.episodes], *extras)).encode()
-    )
-    path = cache_folder() / "features" / f"{reader.name}-{digest.hexdigest()[:16]}.store"
-    path.parent.mkdir(parents=True, exist_ok=True)
     fields = (*reader.fields, *(dataset.fields[name] for name in (*_KEPT, *extras)))
-    if not path.exists():
+
+    def read_games(path: Path) -> None:
         say(f"Reading the games once, into {path}")
-    with FileLock(path.with_suffix(".lock")):
-        if not path.exists():
-            with (
-                write_store(path, game.name, fields) as store,
-                ProgressBar("Reading the games", len(dataset)) as bar,
-            ):
-                threads = ThreadPoolExecutor(torch.get_num_threads())
-                try:
-                    read = partial(_read_episode, dataset, game, reader, fields, store.scratch)
-                    for episode in threads.map(read, range(len(dataset))):
-                        store.add(episode)
-                        bar.update(len(store.episodes))
-                finally:
-                    threads.shutdown(cancel_futures=True)
-    return path
+        with (
+            write_store(path, agent.game.name, fields) as store,
+            ProgressBar("Reading the games", len(dataset)) as bar,
+        ):
+            threads = ThreadPoolExecutor(torch.get_num_threads())
+            try:
+                read = partial(_read_episode, dataset, agent.game, reader, fields, store.scratch)
+                for episode in threads.map(read, range(len(dataset))):
+                    store.add(episode)
+                    bar.update(len(store.episodes))
+            finally:
+                threads.shutdown(cancel_futures=True)
+
+    games = [dataset.fingerprint, [(episode.end, episode.metadata) for episode in dataset.episodes]]
+    key = [__version__, reader.name, _own_code(agent, reader), repr(fields), games]
+    return cached("features", reader.name, key, read_games, opens)
+
+
+def _own_code(agent: Agent, reader: Reader) -> str:
+    """A hash of all that could make this reader differ from ours of the same name. A subclass inherits the name."""
+    classes = [kind for part in (reader, agent.network.encoder) for kind in type(part).__mro__]
+    modules = {sys.modules.get(kind.__module__) for kind in classes if not _is_ours_or_torch(kind)}
+    files = sorted(Path(file) for module in modules if (file := getattr(module, "__file__", None)))
+    if "encoder" in agent.code:
+        files.append(agent.code["encoder"])
+    if not files:
+        return ""
+    sources = [(file.read_bytes(), modules_of(file)) for file in files]
+    kinds = config_kinds(agent.game, agent.spec.algorithm, agent.code)
+    settings = [
+        agent.spec.settings.get(name) for kind in (kinds.encoder, kinds.game) for name in field_names(kind)
+    ]
+    return hashlib.sha256(repr((type(reader).__qualname__, sources, settings)).encode()).hexdigest()
+
+
+def _is_ours_or_torch(kind: type) -> bool:
+    return kind.__module__.partition(".")[0] in ("undercroft", "torch", *sys.stdlib_module_names)
 
 
 def _read_episode(

@@ -16,6 +16,7 @@ import numpy as np
 
 from undercroft.errors import UndercroftError, install_command, require
 from undercroft.runs.folder import RunFolder
+from undercroft.runs.lineage import Lineage
 from undercroft.system.files import publishing
 from undercroft.system.progress import say
 
@@ -57,7 +58,8 @@ class _Wandb:
         self._run.define_metric("*", step_metric="step")  # its own counter cannot go back on a resume
 
     def log(self, record: Record, games: Sequence[Record]) -> None:
-        self._run.log({**record} | ({"eval/scores": [game["score"] for game in games]} if games else {}))
+        scores = {f"{_evaluation_in(record)}/scores": [game["score"] for game in games]} if games else {}
+        self._run.log({**record} | scores)
 
     def close(self) -> None:
         self._run.finish()
@@ -105,8 +107,9 @@ class _TensorBoard:
             if "/" in name:
                 self._writer.add_scalar(name, value, record["step"])
         if scores := [game["score"] for game in games]:
-            self._writer.add_histogram("eval/scores", np.array(scores, float), record["step"])
-            self._writer.add_text("eval/raw_scores", json.dumps(scores), record["step"])
+            kind = _evaluation_in(record)
+            self._writer.add_histogram(f"{kind}/scores", np.array(scores, float), record["step"])
+            self._writer.add_text(f"{kind}/raw_scores", json.dumps(scores), record["step"])
 
     def close(self) -> None:
         self._writer.close()
@@ -148,7 +151,7 @@ class Loggers:
 
     def _with_games(self, record: Record) -> tuple[Record, Sequence[Record]]:
         found = []
-        if "eval/mean_score" in record:
+        if _evaluation_in(record):
             with suppress(UndercroftError):  # one of a newer format
                 found = self._run.read_evaluations(f"training-{record['step']:09d}")
         return record, found[-1]["episodes"] if found else []
@@ -167,6 +170,14 @@ class Loggers:
             )
 
 
+def _evaluation_in(record: Record) -> str | None:
+    """`eval`, or the name that states a limit on the games' steps."""
+    return next((name.partition("/")[0] for name in record if name.startswith("eval")), None)
+
+
 def _flat_config(run: RunFolder) -> dict[str, Any]:
     spec = dict(vars(run.read_spec()))
+    spec["dataset"] = {name: value for name, value in spec["dataset"].items() if not name.endswith("_worlds")}
+    if origin := spec["init_from"]:
+        spec["init_from"] = origin | {"lineage": Lineage.before(origin).summary()}
     return spec.pop("settings") | spec

@@ -101,8 +101,8 @@ class Loop:
         config, budget = self._agent.config, self._budget
         wanted = (budget.step or self._starts_from_a_player) and config.eval_every and config.eval_episodes
         due = wanted and (budget.spent or budget.every(config.eval_every))
-        if due and (means := score_checkpoint(self._run, config, budget.step, self._group.device)):
-            self._log.write("eval", means)
+        if due and (scored := score_checkpoint(self._run, config, budget.step, self._group.device)):
+            self._log.write(*scored)
 
     def _checkpoint(self) -> None:
         training = self._learner.training_state()

@@ -13,7 +13,6 @@ from undercroft.data.mixture import Mixture
 from undercroft.data.schema import SCORES
 from undercroft.data.trajectory import Source
 from undercroft.errors import require
-from undercroft.evaluation.seeds import first_online_seed
 from undercroft.game import Game
 from undercroft.nn.encoder import extras_read_by
 from undercroft.rollout.actor import ActorSpec
@@ -66,7 +65,7 @@ class OnlinePlan:
             games=self.games,
             steps=online.rollout_steps if isinstance(online, OffPolicyConfig) else agent.config.seq_len,
             ticks=self._ticks,
-            first_seed=first_online_seed(agent.config.train_seed),
+            first_seed=agent.spec.dataset["first_online_seed"],
             max_steps=online.online_max_steps,
             taped=can_be_taped(self._game),
             fields=tuple(agent.algorithm.needs.fields),

@@ -37,8 +37,8 @@ SHARE_WITH_DATA = 0.75
 _USUAL_ENV_STEPS = 4_000_000
 
 
-def settle_online(configs: Configs, has_data: bool) -> Configs:
-    """With what was left to depend on the others filled in."""
+def settle_online(configs: Configs, has_data: bool, by_epochs: bool) -> Configs:
+    """With what was left to depend on the others filled in. `by_epochs` is whether the user chose the epochs."""
     common, online = configs.common, configs.online
     if not isinstance(online, OnlineConfig):
         return configs
@@ -64,13 +64,15 @@ def settle_online(configs: Configs, has_data: bool) -> Configs:
             not configs.steps.rare_share,
             "rare_share is about recorded games, and this run has none. Add --rare-share 0.",
         )
-        if (online.env_steps, common.update_steps, common.max_minutes) == (None, None, None):
-            online = replace(online, env_steps=_USUAL_ENV_STEPS)
     else:
         require(
             games < common.batch_size,
             f"online_share {online.online_share} leaves none of a batch's {common.batch_size} rows to the data.",
         )
+    # An on-policy run's length is that of its play, however much data it clones on the side.
+    by_play = online.online_share == 1 or (on_policy and not by_epochs)
+    if by_play and (online.env_steps, common.update_steps, common.max_minutes) == (None, None, None):
+        online = replace(online, env_steps=_USUAL_ENV_STEPS)
     if on_policy:
         require(common.seq_len > 1, "seq_len is the length of a rollout here, and must be at least 2.")
         require(common.sampler == "sequential", "An on-policy algorithm needs the sampler sequential.")

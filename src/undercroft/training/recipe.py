@@ -14,6 +14,7 @@ from undercroft.runs.agent import ROLES, Code, Configs, config_kinds, is_on_poli
 from undercroft.runs.checkpoints import checkpoint_steps
 from undercroft.runs.config import ModelConfig
 from undercroft.runs.folder import RunFolder
+from undercroft.runs.migrate import former_presets
 from undercroft.runs.saved import is_saved_policy, saved_spec
 from undercroft.sources.opening import fields_offered, game_of
 from undercroft.system.config_files import read_config_file
@@ -136,10 +137,11 @@ def draft_recipe(algorithm: StrPath, config: StrPath | None, given: Mapping[str,
 def make_recipe(algorithm: StrPath, config: StrPath | None, given: Mapping[str, Any]) -> Recipe:
     """`given` holds settings and the other arguments of `train`; of the latter, None means "not given"."""
     draft = draft_recipe(algorithm, config, given)
-    recipe = _settle(draft)
-    if "encoder" in draft.values or recipe.configs.common.encoder not in draft.game.preset_encoders:
-        return recipe
-    return _settle(replace(draft, values={**draft.values, "encoder": _fitting_encoder(recipe)}))
+    recipe = _settle(draft, {})
+    if "encoder" not in draft.values and recipe.configs.common.encoder in draft.game.preset_encoders:
+        draft = replace(draft, values={**draft.values, "encoder": _fitting_encoder(recipe)})
+    run = RunFolder(recipe.out)
+    return _settle(draft, former_presets(run.read_spec()) if checkpoint_steps(run) else {})
 
 
 def _fitting_encoder(recipe: Recipe) -> str:
@@ -158,11 +160,13 @@ def _fitting_encoder(recipe: Recipe) -> str:
     return next(name for name, read in game.preset_encoders.items() if offered >= set(read))
 
 
-def _settle(draft: Draft) -> Recipe:
+def _settle(draft: Draft, former: Mapping[str, Any]) -> Recipe:
     game, name, preset, code = draft.game, draft.algorithm, draft.preset, draft.code
     paths = {n: _path(draft.choices[n]) for n in ("data", "out", "init_from", "checkpoints_path")}
-    merged = {**draft.preset_values, **draft.values}
-    configs = settle_online(Configs._make(fill(kind, merged) for kind in draft.kinds), bool(paths["data"]))
+    chosen = {**former, **draft.values}
+    merged = {**draft.preset_values, **chosen}
+    filled = Configs._make(fill(kind, merged) for kind in draft.kinds)
+    configs = settle_online(filled, has_data=bool(paths["data"]), by_epochs="epochs" in chosen)
     check_trainable(configs.common)
     encoders = ("", *game.preset_encoders)
     usual = {1, *(game.preset_settings(preset, encoder).get("sample_temperature") for encoder in encoders)}

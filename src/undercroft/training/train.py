@@ -11,7 +11,7 @@ from undercroft.runs.checkpoints import checkpoint_steps
 from undercroft.runs.code import keep_modules
 from undercroft.runs.folder import RunFolder, RunSpec
 from undercroft.runs.provenance import record_provenance
-from undercroft.sources.opening import Characters
+from undercroft.sources.importing import Characters
 from undercroft.system.files import StrPath
 from undercroft.system.progress import say
 from undercroft.training import loggers

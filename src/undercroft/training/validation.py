@@ -8,11 +8,13 @@ from typing import Any
 
 import torch
 
+from undercroft.evaluation.devices import is_large
 from undercroft.evaluation.evaluate import play
 from undercroft.evaluation.options import PlayOptions
 from undercroft.game import load_game
 from undercroft.runs.config import PlayConfig
 from undercroft.runs.folder import RunFolder
+from undercroft.runs.saved import open_saved
 from undercroft.system.machine import usable_cores
 from undercroft.system.progress import say
 from undercroft.training.data import TrainingData
@@ -34,31 +36,33 @@ def measure_held_out(
         return learner.measure(itertools.islice(source, batches))
 
 
-def score_checkpoint(run: RunFolder, config: PlayConfig, step: int, device: torch.device) -> dict[str, float]:
-    """The means of its games. There are none if it has been scored already, or if that fails."""
-    if any(record["step"] == step and "eval/mean_score" in record for record in run.read_metrics()):
-        return {}
+def score_checkpoint(
+    run: RunFolder, config: PlayConfig, step: int, device: torch.device
+) -> tuple[str, dict[str, float]] | None:
+    """The name of its metrics, and the means of its games. None if it has been scored already, or if that fails."""
+    logged = (name for record in run.read_metrics() if record["step"] == step for name in record)
+    if any(name.startswith("eval") for name in logged):
+        return None
     try:
-        spec = run.read_spec()
-        options = play_options(config, step, len(load_game(spec.game).tasks_to_play((), spec.tasks)), device)
-        result = play(run.path, "training", options)
+        with open_saved(run.path, step) as saved:
+            tasks = load_game(saved.spec.game).tasks_to_play((), saved.spec.tasks)
+            where = device if is_large(saved) else torch.device("cpu")
+        result = play(run.path, "training", play_options(config, step, len(tasks), where))
     except Exception as error:  # whatever it was, the checkpoint is saved, and training needs no score
         say(f"The evaluation of update {step} failed, which does not stop training: {error}")
-        return {}
-    say(f"Update {step}: score {result.score_text()} in {options.episodes} games")
-    return {name: value for name, value in result.means().items() if value is not None}
+        return None
+    say(f"Update {step}: {result.score_name} {result.score_text()} in {len(result.episodes)} games")
+    kind = "eval" if result.step_limit is None else f"eval_within_{result.step_limit}_steps"
+    return kind, {name: value for name, value in result.means().items() if value is not None}
 
 
 def play_options(config: PlayConfig, step: int, tasks: int, device: torch.device) -> PlayOptions:
-    workers = config.eval_processes and min(config.eval_processes, usable_cores())
-    if device.type == "cuda":
-        workers = 1  # each holds a CUDA context and a network, in the memory that training is using
     return PlayOptions(
         episodes=tasks * math.ceil(config.eval_episodes / tasks),
         seed=config.eval_seed,
         checkpoint=step,
         max_steps=config.eval_max_steps,
-        workers=workers,
+        workers=config.eval_processes and min(config.eval_processes, usable_cores()),
         device=str(device),
         trust_code=True,  # it is a copy of the files that this training was given
     )
