@@ -157,7 +157,7 @@ class Game(ABC):
     clock: str | None = None
     """The metric that is the game's own time, if a step can leave that unchanged."""
     losing_ends: tuple[str, ...] = ("death",)
-    """The ends that `death_penalty` applies to."""
+    """The ends that are the player's own fault. In online training they are terminal, and cost `death_penalty`."""
     critic_observations: tuple[str, ...] = ()
     """What `critic_inputs` reads. A player need not be able to see them."""
     critic_width: int = 0

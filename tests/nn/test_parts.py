@@ -65,6 +65,29 @@ def test_the_parallel_scan_equals_the_recurrence_and_its_gradients(steps):
     )
 
 
+def test_the_lru_compiles_to_one_graph_of_real_numbers_with_the_same_results():
+    torch.manual_seed(0)
+    core = LRUCore(5, 6, 1, 0.0)
+    arguments = (
+        torch.randn(2, 3, 5),
+        torch.randn(2, core.state_size),
+        torch.tensor([[0, 1, 0], [0, 0, 0]]) > 0,
+    )
+    kinds = set()
+
+    def note_kinds(graph, inputs):
+        kinds.update(getattr(node.meta.get("example_value"), "dtype", None) for node in graph.graph.nodes)
+        return graph
+
+    results = []
+    for form in (core, torch.compile(core, backend=note_kinds, fullgraph=True)):
+        outputs, state = form(*arguments)
+        gradients = torch.autograd.grad(outputs.square().sum() + state.sum(), list(core.parameters()))
+        results.append((outputs, state, gradients))
+    assert kinds - {None} == {torch.float32, torch.bool}
+    torch.testing.assert_close(*results)
+
+
 def test_the_lru_plays_step_by_step_as_it_trains_and_forgets_between_games():
     torch.manual_seed(0)
     core, inputs, is_first = LRUCore(5, 6, 2, 0.0), torch.randn(2, 9, 5), torch.zeros(2, 9, dtype=torch.bool)

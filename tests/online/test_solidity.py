@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,7 @@ from undercroft import DamagedError, UndercroftError
 from undercroft.evaluation.seeds import first_online_seed, game_seeds
 from undercroft.runs.checkpoints import checkpoint_steps, find_checkpoint
 from undercroft.runs.folder import RunFolder
+from undercroft.runs.identity import experiment_name
 
 TOY = {"game": "toy", "batch_size": 4, "seq_len": 7, "update_steps": 6, "online_workers": 1, "train_seed": 0}
 
@@ -123,6 +125,32 @@ def test_settings_that_cannot_work_are_refused_before_anything_is_written(
     with pytest.raises(UndercroftError, match=message):
         undercroft.train(algorithm, out=tmp_path / "run", **TOY | settings)
     assert not (tmp_path / "run").exists()
+
+
+def test_a_setting_of_play_is_part_of_the_method_only_of_a_run_that_plays(tmp_path, toy_run, recall_run):
+    with pytest.raises(UndercroftError, match=r"random_moves was 0.0 and is now 0.3"):
+        undercroft.train("ppo", out=earlier_copy(toy_run, tmp_path), random_moves=0.3, **TOY)
+
+    def methods(path):
+        run = RunFolder(path)
+        spec, noise = run.read_spec(), {"random_moves": 0.3}
+        noisy = replace(spec, settings=spec.settings | noise, playing=noise)
+        return len({experiment_name(run, each) for each in (spec, noisy)})
+
+    assert (methods(toy_run), methods(recall_run)) == (2, 1)
+
+
+def test_nor_may_an_algorithms_own_change_if_it_plays(tmp_path):
+    settings = TOY | {
+        "online_share": 1,
+        "update_steps": 1,
+        "rollout_steps": 8,
+        "num_heads": 2,
+        "out": tmp_path,
+    }
+    undercroft.train("rem", random_moves=0.3, **settings)
+    with pytest.raises(UndercroftError, match=r"epsilon was 0.01 and is now 0.5; random_moves was 0.3 and"):
+        undercroft.train("rem", epsilon=0.5, random_moves=0, **settings)
 
 
 def test_a_run_does_not_resume_on_another_task(tmp_path, toy_run):

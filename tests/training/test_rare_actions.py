@@ -11,22 +11,27 @@ from undercroft.data.writer import EpisodeEncoder, write_store
 from undercroft.game import load_game
 from undercroft.nn.heads import with_noise
 from undercroft.nn.smote import rare_classes, smote
+from undercroft.runs.folder import RunFolder
 
 STEPS = {"core": "none", "seq_len": 1, "use_prev_action": False, "batch_size": 256, "update_steps": 120}
 RARE = {"rare_share": 0.5, "rare_power": 1.0, "lead_up": 0}
 
 
-@pytest.fixture(scope="module")
-def store(tmp_path_factory):
-    """Action 1 is taken at a tenth of the steps, whatever is shown."""
-    path, fields = tmp_path_factory.mktemp("rare") / "a.store", load_game("toy").fields
+def write_game(path, signs, actions):
+    fields = load_game("toy").fields
     with write_store(path, "toy", fields) as writer:
         encoder = EpisodeEncoder(fields, path.parent)
         steps = np.arange(2000)
-        arrays = {"sign": np.zeros((2000, 1), np.uint8), "actions": (steps % 10 == 9).astype(np.int16)}
+        arrays = {"sign": signs[:, None].astype(np.uint8), "actions": actions.astype(np.int16)}
         encoder.extend(arrays | {"rewards": np.zeros(2000, np.float32), "dones": steps == 1999})
         writer.add(encoder.finish({"task": "recall"}, end="finished", terminal=True))
     return path
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    """Action 1 is taken at a tenth of the steps, whatever is shown."""
+    return write_game(tmp_path_factory.mktemp("rare") / "a.store", np.zeros(2000), np.arange(2000) % 10 == 9)
 
 
 def chance_of_one(policy, **settings):
@@ -94,6 +99,61 @@ def test_the_correction_goes_with_the_weights_and_is_in_the_protocol(store, tmp_
     assert played.protocol["prior_correction"] == 0.5
     with pytest.raises(UndercroftError, match="prior_correction"):
         undercroft.load_policy(plain, prior_correction=0.5)
+
+
+STILL = {"update_steps": 1, "learning_rate": 1e-30}
+
+
+@pytest.fixture(scope="module")
+def sources(store, tmp_path_factory):
+    folder, short = tmp_path_factory.mktemp("sources"), STEPS | {"update_steps": 10}
+    kinds = {"plain": {}, "rare": RARE, "half corrected": RARE | {"prior_correction": 0.5}}
+    return {
+        name: undercroft.train("bc", data=store, out=folder / name, **short | settings).run
+        for name, settings in kinds.items()
+    }
+
+
+@pytest.mark.parametrize(
+    ("source", "algorithm", "settings"),
+    [
+        *(("plain", algorithm, RARE) for algorithm in ("bc", "cql", "iql", "awac")),
+        ("plain", "bc", RARE | {"prior_correction": 0.5}),
+        ("rare", "bc", RARE | {"rare_share": 0.2}),
+        ("rare", "iql", RARE | {"change_weight": 9}),
+        ("half corrected", "bc", RARE),
+        ("half corrected", "awac", {}),
+    ],
+    ids=str,
+)
+def test_init_plays_as_its_source_whatever_each_favours(
+    store, sources, tmp_path, source, algorithm, settings
+):
+    for _ in ("new", "finished"):
+        undercroft.train(algorithm, data=store, init=sources[source], out=tmp_path, **STILL | settings)
+        assert chance_of_one(tmp_path) == pytest.approx(chance_of_one(sources[source]), rel=1e-5)
+    assert RunFolder(tmp_path).read_spec().init_from["same_play"]
+
+
+def test_rem_says_when_it_cannot_play_as_its_source(store, tmp_path, capfd):
+    """It corrects after its argmax, where no bias reaches."""
+    settings = {"data": store, "num_heads": 2} | STEPS | RARE | STILL
+    source = undercroft.train("rem", out=tmp_path / "source", **settings).run
+    same = undercroft.train("rem", init=source, out=tmp_path / "same", **settings).run
+    assert chance_of_one(same) == chance_of_one(source)
+    other = undercroft.train("rem", init=source, out=tmp_path / "other", **settings | {"rare_share": 0.2}).run
+    assert [RunFolder(run).read_spec().init_from["same_play"] for run in (same, other)] == [True, False]
+    assert capfd.readouterr().err.count("does not begin by playing as that does") == 1
+
+
+def test_the_correction_leaves_part_of_the_favour_of_a_change(tmp_path):
+    """The sign is the last action, and at a tenth of the steps the action changes. Neither action is rare."""
+    steps = np.arange(2000)
+    actions = steps // 10 % 2
+    store = write_game(tmp_path / "a.store", np.roll(actions, 1), actions)
+    settings = STEPS | {"rare_share": 0.01, "lead_up": 0, "change_weight": 5, "sampler": "clips"}
+    run = undercroft.train("bc", data=store, out=tmp_path / "run", **settings).run
+    assert chance_of_one(run) == pytest.approx(5 / 14, abs=0.03)
 
 
 def test_smote_moves_rare_steps_toward_near_ones_of_the_same_action():

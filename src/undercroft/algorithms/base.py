@@ -82,7 +82,7 @@ class TDBatch(Batch):
     discounts: Tensor
     """gamma, or 0 at a game's last step, where the next step belongs to another game."""
     has_target: Tensor
-    """0 at the last step of a game that was cut or aborted, since what came next is not known; else 1."""
+    """0 at the last step of a game that was truncated, since what came next is not known; else 1."""
 
     def td_error(self, values: Tensor, next_values: Tensor) -> Tensor:
         """`values - (r + gamma * next_values)`, minding the ends of games. No gradient reaches the target."""

@@ -30,7 +30,7 @@ class OnPolicyConfig:
     reward_power: float = 1.0
     """Shaping: the size of each reward is raised to this power."""
     death_penalty: float = 0.0
-    """Shaping: this is then taken off the reward of a step that loses the game."""
+    """Shaping: this is then taken off the reward of a step that loses the game, as by dying or by stalling."""
     idle_penalty: float = 0.0
     """Shaping: and this, off that of a step in which the game's clock stands still."""
     rashness_penalty: float = 0.0

@@ -26,7 +26,7 @@ class Trajectory(Generic[Array]):
     """A row's memory is cleared here: a game's first step, or the first after a jump."""
     is_last: Array
     is_terminal: Array
-    """The game really ended here, and was not cut or aborted."""
+    """The game really ended here, or in the agent's own play it reached one of the game's `losing_ends`."""
     weights: Array
     """How much each step's loss counts."""
     extras: dict[str, Array] = field(default_factory=dict)

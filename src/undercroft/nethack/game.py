@@ -75,7 +75,7 @@ class NetHack(Game):
     metrics = ("depth", "experience_level", "turns")
     final_metrics = ("max_depth", "progression")
     clock = "turns"
-    losing_ends = ("death", "quit", "escaped")
+    losing_ends = ("death", "quit", "escaped", "no_progress")
     critic_observations = critic_inputs.OBSERVATIONS
     critic_width = critic_inputs.WIDTH
     online_settings = ONLINE_SETTINGS

@@ -44,7 +44,7 @@ class Encoder(nn.Module):
     """The size of the vector that `forward` gives for an observation."""
     scores_actions: bool = False
     """If so, `forward` gives a score for each action after those `width` numbers. A learned multiple of the
-    scores is added to every linear head that has an output for each action."""
+    scores is added to every head that has an output for each action."""
     extra_inputs: Sequence[str] = ()
     """Fields that `prepare` is given besides the observations: stored ones, or derived ones such as `returns_to_go`."""
     reader: Reader | None = None

@@ -88,7 +88,7 @@ class FrozenNetwork:
         self._norm = frozen_norm(norm)
         self._heads = {
             name: FrozenLinear(head, slots) if isinstance(head, nn.Linear) else np.copy
-            for name, head in network.heads.items()
+            for name, head in _bare_heads(network).items()
         }
         self._gains = {name: gain.detach().numpy() for name, gain in network.gains.items()}
 
@@ -111,7 +111,7 @@ def freeze(network: Network, slots: int, *, exact: bool = True) -> FrozenNetwork
         or type(network.core) is not Core
         or network.trunk is None
         or network.use_prev_action
-        or not all(map(_is_plain, network.heads.values()))
+        or not all(map(_is_plain, _bare_heads(network).values()))
     ):
         return None
     frozen = FrozenNetwork(network, slots if exact else ANY_ROUNDING)
@@ -124,6 +124,16 @@ def freeze(network: Network, slots: int, *, exact: bool = True) -> FrozenNetwork
     slack = 0 if exact else _ROUNDING
     agrees = all(np.allclose(given[name], wanted[name][:, 0].numpy(), slack, slack) for name in wanted)
     return frozen if agrees else None
+
+
+def _bare_heads(network: Network) -> dict[str, nn.Module]:
+    """Each without any `Sequential` that holds nothing else."""
+    bare = {}
+    for name, head in network.heads.items():
+        while type(head) is nn.Sequential and len(head) == 1:
+            head = head[0]
+        bare[name] = head
+    return bare
 
 
 def _is_plain(head: nn.Module) -> bool:

@@ -7,6 +7,7 @@ The recurrence is linear, so a whole sequence is computed by a parallel scan.
 """
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
@@ -17,20 +18,27 @@ from undercroft.nn.cores import Core
 _SMALLEST_RADIUS, _LARGEST_RADIUS, _LARGEST_PHASE = 0.5, 0.99, math.pi / 2
 
 
-def scan(decays: Tensor, inputs: Tensor, is_first: Tensor, state: Tensor) -> Tensor:
+def scan(
+    decays: Tensor,
+    inputs: Tensor,
+    is_first: Tensor,
+    state: Tensor,
+    times: Callable[[Tensor, Tensor], Tensor] = torch.mul,
+) -> Tensor:
     """Every h[t] = decays * h[t - 1] + inputs[t], where h[t - 1] counts as 0 at a first step.
 
     decays: [units]; inputs: [batch, time, units]; is_first: [batch, time]; state: [batch, units].
     Each round doubles the steps that a sum spans, unless a game begins within them.
     """
     carried = ~is_first[..., None]
-    sums = torch.cat((inputs[:, :1] + decays * state[:, None] * carried[:, :1], inputs[:, 1:]), 1)
+    sums = torch.cat((inputs[:, :1] + times(decays, state[:, None]) * carried[:, :1], inputs[:, 1:]), 1)
     span = 1
     while span < inputs.shape[1]:
-        reached = sums[:, span:] + decays * sums[:, :-span] * carried[:, span:]
+        reached = sums[:, span:] + times(decays, sums[:, :-span]) * carried[:, span:]
         sums = torch.cat((sums[:, :span], reached), 1)
         carried = torch.cat((carried[:, :span], carried[:, span:] & carried[:, :-span]), 1)
-        decays, span = decays * decays, 2 * span
+        decays = times(decays, decays)
+        span *= 2
     return sums
 
 
@@ -49,10 +57,32 @@ class _Layer(nn.Module):
 
     def forward(self, signal: Tensor, state: Tensor, is_first: Tensor) -> tuple[Tensor, Tensor]:
         normed = self.norm(signal)
-        decays = torch.polar((-self.log_damping.exp()).exp(), self.log_phase.exp())
-        inputs = _complex(self.b(normed)) * self.log_gamma.exp()
-        states = torch.view_as_real(scan(decays, inputs, is_first, _complex(state))).flatten(-2)
+        states = self._states(self.b(normed), state, is_first)
         return functional.glu(self.gate(functional.gelu(self.c(states) + self.d * normed))), states[:, -1]
+
+    def _states(self, inputs: Tensor, state: Tensor, is_first: Tensor) -> Tensor:
+        # inputs: [batch, time, 2 * units]; state: [batch, 2 * units]. Each real part is followed by its imaginary one.
+        radii = (-self.log_damping.exp()).exp()
+        phases = self.log_phase.exp()
+        gamma = self.log_gamma.exp()
+        if torch.compiler.is_compiling():  # it makes no code for complex numbers
+            decays = _paired(radii * phases.cos(), radii * phases.sin())
+            return scan(
+                decays, inputs.float() * _paired(gamma, gamma), is_first, state.float(), _times_paired
+            )
+        states = scan(torch.polar(radii, phases), _complex(inputs) * gamma, is_first, _complex(state))
+        return torch.view_as_real(states).flatten(-2)
+
+
+def _paired(real: Tensor, imaginary: Tensor) -> Tensor:
+    return torch.stack((real, imaginary), -1).flatten(-2)
+
+
+def _times_paired(left: Tensor, right: Tensor) -> Tensor:
+    """(a + bi)(c + di), in real numbers."""
+    a, b = left.unflatten(-1, (-1, 2)).unbind(-1)
+    c, d = right.unflatten(-1, (-1, 2)).unbind(-1)
+    return _paired(a * c - b * d, a * d + b * c)
 
 
 def _complex(pairs: Tensor) -> Tensor:

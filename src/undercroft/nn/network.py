@@ -1,6 +1,6 @@
 """The one network shape: encoder, previous action, core, heads."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import torch
@@ -9,9 +9,11 @@ from torch import Tensor, nn
 from undercroft.nn.cores import Core
 from undercroft.nn.encoder import Encoder
 from undercroft.nn.heads import one_hot
+from undercroft.nn.probing import has_output_per_action, probing, takes_more_than_features
 
 Outputs = dict[str, Tensor]
 """Each head's output, `[batch, time, ...]`."""
+Blend = Callable[[Tensor], Tensor]
 
 
 class Inputs(NamedTuple):
@@ -21,7 +23,7 @@ class Inputs(NamedTuple):
     """[batch, time]; negative where there is none."""
     is_first: Tensor
     """[batch, time]. It may be on the CPU, and is for a core that `branches_on_firsts`."""
-    blend: Callable[[Tensor], Tensor] | None = None
+    blend: Blend | None = None
     """A change to the encoder's `[batch * time, width]`, in training."""
 
 
@@ -48,18 +50,35 @@ class Network(nn.Module):
         self._skips = bool(trunk_dim and (self.core.state_size or not encoder.scores_actions))
         self.head_inputs = self.core.width + trunk_dim * self._skips
         self.heads = nn.ModuleDict(make_heads(self.head_inputs))
-        scored = [
+        self.scorable_heads = [
             name
             for name, head in self.heads.items()
-            if encoder.scores_actions and getattr(head, "out_features", None) == sum(action_sizes)
+            if encoder.scores_actions and has_output_per_action(head, self.head_inputs, sum(action_sizes))
         ]
-        # Only the first head, which is the one that plays, starts out with them: to a value they are noise.
+        # A loss that calls a head itself would train it without the scores that it then played with.
+        scored = [name for name in self.scorable_heads if not takes_more_than_features(self.heads[name])]
+        # Only the first, which is the one that plays, starts out with the scores: to a value they are noise.
         self.gains = nn.ParameterDict(
             {name: nn.Parameter(torch.tensor([float(name == scored[0])])) for name in scored}
         )
         # What favouring rare actions adds to each logit. Play can take it off again.
         self.prior_shift: Tensor | None
         self.register_buffer("prior_shift", torch.zeros(sum(action_sizes)) if shifts_prior else None)
+
+    @property
+    def playing_head(self) -> str:
+        return next(iter(self.heads))
+
+    def match_gains(self, stored: Collection[str]) -> None:
+        """Before loading weights with these names. They decide which heads are given the encoder's scores."""
+        scored = [name for name in self.heads if self.encoder.scores_actions and f"gains.{name}" in stored]
+        self.gains = nn.ParameterDict({name: nn.Parameter(torch.zeros(1)) for name in scored})
+
+    def blank_outputs(self, batch_size: int, steps: int) -> Outputs:
+        """What the heads make of features that are all zero."""
+        features = next(self.parameters()).new_zeros(batch_size, steps, self.head_inputs)
+        with probing(self.heads):
+            return {name: head(features) for name, head in self.heads.items()}
 
     def initial_state(self, batch_size: int) -> Tensor:
         return next(self.parameters()).new_zeros(batch_size, self.core.state_size)

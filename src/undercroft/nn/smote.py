@@ -24,15 +24,20 @@ def smote(encodings: Tensor, classes: Tensor, chance: float) -> Tensor:
     """With that chance, a step moves a random part of the way to one of the nearest others of its class.
 
     encodings: [steps, width]; classes: [steps], negative for a step that stays as it is.
+    `classes` is on the CPU, as finding the rare steps on a GPU would wait for it.
     """
+    if torch.compiler.is_compiling():  # it would be compiled again for each number of rare steps
+        return torch.compiler.disable(smote)(encodings, classes, chance)
     (rare,) = (classes >= 0).nonzero(as_tuple=True)
     if len(rare) < 2:
         return encodings
-    points, classes = encodings[rare], classes[rare]
+    classes = classes[rare].to(encodings.device, non_blocking=True)
+    rare = rare.to(encodings.device, non_blocking=True)
+    points = encodings[rare]
     with torch.no_grad():
         distances = torch.cdist(points.float(), points.float(), compute_mode="donot_use_mm_for_euclid_dist")
         # A step that was drawn twice is no neighbour of itself.
-        distances[(classes[:, None] != classes) | (distances == 0)] = torch.inf
+        distances.masked_fill_((classes[:, None] != classes) | (distances == 0), torch.inf)
         distances, nearest = distances.topk(min(_NEIGHBOURS, len(rare)), largest=False)
         counts = distances.isfinite().sum(-1, keepdim=True)
         which, whether, how_far = torch.rand(3, len(rare), 1, device=points.device)

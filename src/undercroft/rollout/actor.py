@@ -1,26 +1,26 @@
 """A worker of online training: it plays a rollout of its games with each set of weights that it is sent."""
 
 import gc
+import os
 import tempfile
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from undercroft.data.schema import SCORES, Arrays
 from undercroft.data.trajectory import Trajectory
-from undercroft.errors import require
-from undercroft.game import Game
+from undercroft.errors import UndercroftError
+from undercroft.game import Game, GameInterruptedError
 from undercroft.rollout.episode import Assignment, Finished, LiveEpisode, RolloutSpec
 from undercroft.rollout.game_in_play import GameInPlay, Progress
 from undercroft.rollout.network_policy import NetworkPolicy
 from undercroft.rollout.policies import Decision
 from undercroft.rollout.pulse import NO_GAME, Pulse
-from undercroft.rollout.vector_env import VectorEnv
+from undercroft.rollout.vector_env import Interrupted, VectorEnv
 from undercroft.runs.agent import FEATURES, Code, build_agent
 from undercroft.runs.controls import Controls
 from undercroft.runs.folder import RunSpec
@@ -40,6 +40,10 @@ _GAMES_IN_CACHE = 8
 """More games than this, stepped in turn, push each other out of the processor's cache."""
 _CATCH_UP_STEPS = 256
 _SPARE_LOSSES = 3
+
+
+class GamesLostError(UndercroftError):
+    """So many games, or workers, have failed in a row that training cannot go on."""
 
 
 @dataclass(frozen=True)
@@ -83,11 +87,15 @@ class Rollout(NamedTuple):
     games: list[GameInPlay]
 
 
-def serve(connection: Connection, spec: ActorSpec, games: Sequence[GameInPlay]) -> None:
+def serve(
+    connection: Connection, spec: ActorSpec, games: Sequence[GameInPlay], pulse_descriptor: int
+) -> None:
     """It answers each order with a rollout for each group of its games."""
     order = connection.recv()
-    pulse = Pulse(Path(tempfile.gettempdir()))
-    policy = Policy(build_agent(spec.run, spec.code), step=0, greedy=False, temperature=1.0, seed=None)
+    pulse = Pulse(pulse_descriptor)
+    agent = build_agent(spec.run, spec.code)
+    agent.network.match_gains(order.weights)
+    policy = Policy(agent, step=0, greedy=False, temperature=1.0, seed=None)
     size = _GAMES_IN_CACHE if NetworkPolicy(spec.game, policy, 1, exact=False).is_compiled else len(games)
     groups = [games[start : start + size] for start in range(0, len(games), size)]
     actors = [Actor(spec, policy, group, order.crashed, pulse) for group in groups]
@@ -139,8 +147,19 @@ class Actor:
             while slot not in self._envs.playing:
                 if self._assignments[slot].number in crashed:
                     self._move_on(slot)
-                elif interrupted := self._envs.start(self._assignments[slot], slot):
-                    self._give_up(slot, interrupted.reason)
+                else:
+                    self._start(slot)
+
+    def _start(self, slot: int) -> bool:
+        """Returns whether the slot's game has begun. If not, it is given up."""
+        assignment = self._assignments[slot]
+        try:
+            interrupted = self._envs.start(assignment, slot)
+        except GameInterruptedError as error:  # its environment could not be made
+            interrupted = Interrupted(assignment.number, str(error))
+        if interrupted:
+            self._give_up(slot, interrupted.reason)
+        return not interrupted
 
     def _step(self, columns: dict[str, list[Any]], inputs: dict[str, list[Any]]) -> int:
         """One step of every slot. Returns how many steps of the games that was."""
@@ -156,7 +175,7 @@ class Actor:
         decision, ends = self._tick()
         self._keep(decision, columns, inputs)
         for _ in range(spec.ticks - 1):
-            ends |= self._tick()[1] if self._envs.playing else {}
+            ends |= self._tick()[1] if self._envs.playing else set()
 
         columns["steps_before"].append(steps_before)
         columns["rewards"].append(
@@ -167,23 +186,24 @@ class Actor:
                 [e.info[clock] - was for e, was in zip(episodes, times_before, strict=True)]
             )
         columns["is_last"].append([slot in ends for slot in range(len(episodes))])
-        columns["is_terminal"].append([episode.terminated for episode in episodes])
-        columns[IS_LOST].append([ends.get(slot) in spec.game.losing_ends for slot in range(len(episodes))])
+        # A losing end is the policy's own doing, so it has no future even if the game calls it a truncation.
+        losing = [episode.info.get("end") in spec.game.losing_ends for episode in episodes]
+        columns["is_terminal"].append(np.logical_or([episode.terminated for episode in episodes], losing))
+        columns[IS_LOST].append(losing)
         return sum(episode.steps for episode in episodes) - sum(steps_before)
 
-    def _tick(self) -> tuple[Decision, dict[int, str]]:
-        """Also gives the end of each slot's game, if it has ended."""
+    def _tick(self) -> tuple[Decision, set[int]]:
+        """Also gives the slots whose games have ended."""
         decision, ended = self._envs.step()
-        ends = {}
+        ends = set()
         for game in ended:
             slot = [assignment.number for assignment in self._assignments].index(game.number)
             if isinstance(game, Finished):
                 self._results.append(game.result)
                 self._move_on(slot)
-                ends[slot] = game.result["end"]
             else:
                 self._give_up(slot, game.reason)
-                ends[slot] = "crashed"
+            ends.add(slot)
         return decision, ends
 
     def _keep(self, decision: Decision, columns: dict[str, list[Any]], inputs: dict[str, list[Any]]) -> None:
@@ -241,8 +261,7 @@ class Actor:
 
     def _take_up(self, slot: int, progress: Progress) -> None:
         """Play its tape again, and let the agent's reader see it."""
-        if interrupted := self._envs.start(self._assignments[slot], slot):
-            self._give_up(slot, interrupted.reason)
+        if not self._start(slot):
             return
         episode = self._envs.playing[slot]
         goes_on = self._replay(slot, episode, progress.actions)
@@ -267,6 +286,8 @@ class Actor:
         return True
 
     def _give_up(self, slot: int, reason: str) -> None:
+        if not os.path.isdir(tempfile.gettempdir()):  # then every later game would be lost too
+            raise FileNotFoundError("its worker's temporary folder was removed")
         self._lost.append(reason)
         require_few_losses(self._lost, self._spec)
         self._move_on(slot)
@@ -277,7 +298,7 @@ class Actor:
 
 def require_few_losses(reasons: Sequence[str], spec: ActorSpec) -> None:
     """One rollout may lose every game that it began with, and a few more. Beyond that, something is broken."""
-    require(
-        len(reasons) <= spec.games + _SPARE_LOSSES,
-        f"{len(reasons)} games in a row were lost, so training cannot go on. The last: {reasons[-1]}",
-    )
+    if len(reasons) > spec.games + _SPARE_LOSSES:
+        raise GamesLostError(
+            f"{len(reasons)} games in a row were lost, so training cannot go on. The last: {reasons[-1]}"
+        )

@@ -9,7 +9,7 @@ import numpy as np
 
 from undercroft.data.schema import Arrays
 from undercroft.data.trajectory import Source, Trajectory, join_rows
-from undercroft.rollout.actor import ActorSpec
+from undercroft.rollout.actor import ActorSpec, GamesLostError, Rollout
 from undercroft.rollout.actors import Actors
 from undercroft.rollout.game_in_play import GameInPlay
 from undercroft.sources.causes import count_causes, count_parts
@@ -58,11 +58,10 @@ class LiveGames(Source):
         if self._actors is None:
             self._actors = Actors(self._spec, self._games[self._rows], self._workers)
             self._actors.order(self._weights.arrays())
-        ours = self._actors.collect()
+        rollouts = self._collect(self._actors)
         self._weights.refresh()
         self._actors.order(self._weights.arrays())
 
-        rollouts = [rollout for some in self._gathered(ours) for rollout in some]
         self._games = [game for rollout in rollouts for game in rollout.games]
         kept = ("score", "cause", "end", *self._spec.game.metrics, "steps")
         for rollout in rollouts:
@@ -73,6 +72,20 @@ class LiveGames(Source):
             for reason in rollout.lost:
                 say(f"A game was lost ({reason}). The others go on.")
         return join_rows([rollout.trajectory for rollout in rollouts])
+
+    def _collect(self, actors: Actors) -> list[Rollout]:
+        """Those of the whole group. If one process has to stop then all do, so that they can save together."""
+        ours: list[Rollout] | GamesLostError
+        try:
+            ours = actors.collect()
+        except GamesLostError as error:
+            ours = error
+        rollouts = []
+        for theirs in self._gathered(ours):
+            if isinstance(theirs, GamesLostError):
+                raise theirs
+            rollouts += theirs
+        return rollouts
 
     def metrics(self) -> dict[str, float]:
         """The means are of the latest games, as the game scores them."""

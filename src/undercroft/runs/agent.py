@@ -19,6 +19,7 @@ from undercroft.nn.encoder import extras_read_by
 from undercroft.nn.heads import with_noise
 from undercroft.nn.lru import LRUCore
 from undercroft.nn.network import Network, Outputs
+from undercroft.nn.probing import probing
 from undercroft.runs.config import ModelConfig, TrainConfig
 from undercroft.runs.controls import Controls
 from undercroft.runs.documents import ModelCard
@@ -80,12 +81,40 @@ class Agent:
 
     def logits(self, outputs: Outputs) -> Tensor:
         """What it plays by."""
-        logits, shift = self.algorithm.play(outputs), self.network.prior_shift
-        if shift is not None:
-            logits = logits - self.steps.prior_correction * shift
+        logits = self.uncorrected_logits(outputs)
+        if self.network.prior_shift is not None:
+            logits = logits - self.correction()
         if chance := self.steps.random_moves:
-            logits = with_noise(logits, self.game.action_sizes, self._is_move.to(logits.device), chance)
+            is_move = self._is_move.to(logits.device, non_blocking=True)
+            logits = with_noise(logits, self.game.action_sizes, is_move, chance)
         return logits
+
+    def uncorrected_logits(self, outputs: Outputs) -> Tensor:
+        """What the algorithm's `play` returns, checked: `[batch, time, actions]`."""
+        wanted = (*next(iter(outputs.values())).shape[:2], self.algorithm.num_actions)
+        logits: object = self.algorithm.play(outputs)
+        if isinstance(logits, Tensor) and logits.shape == wanted and logits.is_floating_point():
+            return logits
+        given = (
+            f"{logits.dtype} {list(logits.shape)}" if isinstance(logits, Tensor) else type(logits).__name__
+        )
+        raise UndercroftError(
+            f"{type(self.algorithm).__name__}'s `play` returned {given}. It must return a tensor of floats with "
+            f"a logit for each action at each step: [batch, time, actions], which here is {list(wanted)}."
+        )
+
+    def require_logits(self) -> None:
+        """Better before training than after it. The shapes are those of a batch, and of a step of play."""
+        with probing(self.network):
+            for steps in (3, 1):
+                self.uncorrected_logits(self.network.blank_outputs(2, steps))
+
+    def correction(self) -> Tensor:
+        """What play takes off each logit, for the favour that training gave to rare actions."""
+        shift = self.network.prior_shift
+        return (
+            torch.zeros(self.algorithm.num_actions) if shift is None else self.steps.prior_correction * shift
+        )
 
     @cached_property
     def _is_move(self) -> Tensor:

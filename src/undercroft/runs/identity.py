@@ -22,7 +22,7 @@ def deciding_settings(run: RunFolder, spec: RunSpec) -> dict[str, Any]:
         "train_seed",
         *spec.playing,
         *(field.name for field in _fields(spec) if field.metadata.get("adjustable")),
-    }
+    } - learned_play_settings(spec)
     code = run.code(spec, trust_code=True)  # it is read, not run
     return {
         "preset": spec.preset,
@@ -34,6 +34,15 @@ def deciding_settings(run: RunFolder, spec: RunSpec) -> dict[str, Any]:
             for role in ("algorithm", "encoder", *code)
         },
     }
+
+
+def learned_play_settings(spec: RunSpec) -> set[str]:
+    """The settings of play that bear on this run's weights, and so are as fixed as any other."""
+    # A researcher's file may have an `online_share` of its own. The run then has none of our online settings.
+    if spec.settings.get("online_share") and "online_workers" in spec.settings:
+        return set(spec.playing)  # it learns from games that are played by them
+    # The first weights are set so as to play, with this correction, as their source does.
+    return {"prior_correction"} & spec.playing.keys() if spec.init_from else set()
 
 
 def experiment_name(run: RunFolder, spec: RunSpec) -> str:

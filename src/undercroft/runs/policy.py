@@ -13,6 +13,7 @@ from torch import Tensor
 from undercroft.data.schema import SCORES, Arrays
 from undercroft.errors import DamagedError, UndercroftError
 from undercroft.nn.device import choose_device
+from undercroft.nn.generator import borrowed_generator
 from undercroft.nn.network import Inputs, Outputs
 from undercroft.runs.agent import Agent, build_agent, with_play_settings
 from undercroft.runs.checkpoints import Which
@@ -270,13 +271,14 @@ def load_policy(
     with open_saved(Path(run), checkpoint) as saved:
         weights = saved.weights()
     code = saved.code(trust_code)
-    with torch.random.fork_rng(devices=[]):  # building draws random weights, which is not the caller's affair
+    with borrowed_generator():  # building draws random weights, which is not the caller's affair
         agent = build_agent(with_play_settings(saved.spec, code, settings), code)
     reader = agent.network.encoder.reader
     if saved.model and saved.model.reader != (reader.name if reader else None):
         raise UndercroftError(
             f"{run} learned from the reader {saved.model.reader}, and its encoder now has {reader and reader.name}."
         )
+    agent.network.match_gains(weights)
     try:
         agent.network.load_state_dict(weights)
     except RuntimeError as error:

@@ -51,6 +51,7 @@ class Worker:
     """Runs `main(connection, *arguments)` in a new process. What it raises is raised by `receive`.
 
     If its parent dies it is killed, after a SIGTERM and up to `grace` seconds if it is given any.
+    It inherits the open files that `descriptors` name, under the same numbers.
     """
 
     def __init__(
@@ -60,10 +61,11 @@ class Worker:
         environment: Mapping[str, str] | None = None,
         log: IO[str] | None = None,
         grace: float = 0,
+        descriptors: Sequence[int] = (),
     ) -> None:
         self.connection, theirs = Pipe()
         # A folder of its own, because a killed worker cannot remove its temporary files.
-        self.folder = Path(tempfile.mkdtemp(prefix="undercroft-worker-"))
+        self.folder = Path(tempfile.mkdtemp(prefix="undercroft-worker-", dir=temporary_folder()))
         variables = {**os.environ, **dict.fromkeys(THREAD_LIMITS, "1"), **(environment or {})}
         variables |= {"TMPDIR": str(self.folder), "PYTHONPATH": os.pathsep.join(sys.path)}
         if log is None:
@@ -73,7 +75,7 @@ class Worker:
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-c", f"import {__name__} as w; w._serve({theirs.fileno()}, {grace})"],
-                pass_fds=[theirs.fileno()],
+                pass_fds=[theirs.fileno(), *descriptors],
                 env=variables,
                 stdin=subprocess.PIPE,
                 stdout=log or 2,  # standard output may be reserved for JSON
@@ -110,6 +112,13 @@ class Worker:
         self._process.communicate()
         self.connection.close()
         shutil.rmtree(self.folder, ignore_errors=True)
+
+
+def temporary_folder() -> Path:
+    """This process's, made again if a cleaner has removed it."""
+    folder = Path(tempfile.gettempdir())
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    return folder
 
 
 def ready(workers: Iterable[Worker], timeout: float | None = None) -> list[Worker]:

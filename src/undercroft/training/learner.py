@@ -13,7 +13,7 @@ from undercroft.data.schema import Arrays
 from undercroft.data.trajectory import Trajectory
 from undercroft.errors import UndercroftError
 from undercroft.nn.heads import accuracy
-from undercroft.nn.network import Inputs, Network, Outputs
+from undercroft.nn.network import Blend, Inputs, Network, Outputs
 from undercroft.nn.smote import rare_classes, smote
 from undercroft.rollout.actor import IS_FRESH
 from undercroft.runs.agent import Agent
@@ -50,6 +50,7 @@ class Learner:
         config, needs, device = agent.config, agent.algorithm.needs, group.device
         self._config = config
         self._algorithm = agent.algorithm
+        self._play = agent.uncorrected_logits
         self._needs = needs
         self._group = group
         self._action_shares = action_shares
@@ -95,7 +96,7 @@ class Learner:
         """The mean metrics of consecutive ones. Training goes on exactly as if this had not been called."""
         memories, measured = self._blank_memories(), []
         self.network.eval()
-        with torch.random.fork_rng(devices=[self._group.device] if self._group.device.type == "cuda" else []):
+        with self._group.generators_kept():
             for trajectory in trajectories:
                 metrics, memories = self._losses(trajectory, memories)
                 measured.append(metrics)
@@ -133,30 +134,31 @@ class Learner:
         return {name: self.network.initial_state(self._config.batch_size) for name in self._forwards}
 
     def _run_networks(
-        self, trajectory: Trajectory[Tensor], memories: Memories
+        self, trajectory: Trajectory[Tensor], memories: Memories, blend: Blend | None = None
     ) -> tuple[dict[str, Outputs], Memories]:
         inputs = Inputs(trajectory.observations, trajectory.previous_actions, trajectory.is_first)
         measuring = not torch.is_grad_enabled()
         outputs, after = {}, {}
         for name, forward in self._forwards.items():
             learns = name == "network" and not measuring
-            blend = self._smote(trajectory) if learns and self._steps.smote else None
+            seen = inputs._replace(blend=blend) if learns else inputs
             with torch.set_grad_enabled(learns):
-                outputs[name], memory = forward(inputs._replace(blend=blend), memories[name], measuring)
+                outputs[name], memory = forward(seen, memories[name], measuring)
             after[name] = memory.detach()
         return outputs, after
 
-    def _smote(self, trajectory: Trajectory[Tensor]) -> Callable[[Tensor], Tensor]:
+    def _smote(self, trajectory: Trajectory[Tensor]) -> Blend:
+        """From a trajectory whose actions and weights are still on the host."""
         assert self._action_shares is not None
-        shares = self._action_shares().to(trajectory.actions.device)
-        is_rare = shares < self._steps.rare_share
+        is_rare = self._action_shares() < self._steps.rare_share
         classes = rare_classes(trajectory.actions, self.network.action_sizes, is_rare)
         classes = classes.where(trajectory.weights > 0, -1)
         return partial(smote, classes=classes.flatten(), chance=self._steps.smote)
 
     def _losses(self, trajectory: Trajectory[Tensor], memories: Memories) -> tuple[Metrics, Memories]:
+        blend = self._smote(trajectory) if self._steps.smote else None
         trajectory = self.transfer.receive(trajectory)
-        outputs, after = self._run_networks(trajectory, memories)
+        outputs, after = self._run_networks(trajectory, memories, blend)
         batch = self.batch(trajectory, outputs)
         losses = self._algorithm.loss(batch)
         weights = trajectory.weights[:, : self._config.seq_len]
@@ -165,7 +167,7 @@ class Learner:
         if self._penalized:
             loss = loss + self._config.l2 * torch.cat([w.flatten() for w in self._penalized]).square().sum()
         with torch.no_grad():
-            hits = accuracy(self._algorithm.play(batch.outputs), batch.actions, self.network.action_sizes)
+            hits = accuracy(self._play(batch.outputs), batch.actions, self.network.action_sizes)
             logged = {
                 name: (values * weights).sum() for name, values in (losses | {"accuracy": hits}).items()
             }

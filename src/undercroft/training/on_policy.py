@@ -1,5 +1,6 @@
 """One update of an on-policy algorithm: a whole rollout, in minibatches."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -121,11 +122,15 @@ class OnPolicyLearner(Learner):
         drawn = _CERTAIN_ONE_IN * (rng.integers(_CERTAIN_ONE_IN, size=certain.shape) == 0)
         steps = replace(steps, weights=np.where(certain, drawn * steps.weights, steps.weights))
         order = rng.permutation(np.flatnonzero(steps.weights))
+        largest = math.ceil(len(steps.weights) / self._settings.minibatches)
+        largest -= largest % self._group.size
         for places in np.array_split(order, self._settings.minibatches):
             places = places[: len(places) - len(places) % self._group.size]
             if len(places):
                 minibatch = steps.map(lambda array, places=places: array[places])  # type: ignore[misc]
-                yield self._prepared(minibatch, self._group.rows(len(places)))
+                if "graphs" in self._config.accelerate:
+                    minibatch = _padded(minibatch, largest)
+                yield self._prepared(minibatch, self._group.rows(len(minibatch.weights)))
 
     def _prepared(self, minibatch: Trajectory[np.ndarray], rows: slice) -> Trajectory[Tensor]:
         """The fresh steps' weights sum to 1, and so do the recorded ones'."""
@@ -134,6 +139,14 @@ class OnPolicyLearner(Learner):
         extras = minibatch.extras | {_SENDS: self._controls.sends(minibatch.actions.clip(0))}
         minibatch = replace(minibatch, weights=(weights / totals).astype(np.float32), extras=extras)
         return as_tensors(minibatch, self.network.encoder, rows)
+
+
+def _padded(minibatch: Trajectory[np.ndarray], rows: int) -> Trajectory[np.ndarray]:
+    """With copies of its own steps that weigh nothing. A CUDA graph is recorded anew for each shape that it meets."""
+    real = len(minibatch.weights)
+    padded = minibatch.map(lambda array: array[np.arange(rows) % real])
+    padded.weights[real:] = 0
+    return padded
 
 
 def _turn_off_dropout(network: nn.Module) -> None:

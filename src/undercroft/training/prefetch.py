@@ -18,8 +18,8 @@ _BATCHES_AHEAD = 3
 class DeviceTransfer:
     """`send` is called where trajectories are made, and `receive` where they are used.
 
-    With `overlap`, on a GPU, one goes from pinned memory on a stream of its own, while an earlier one is
-    still being learned from. Otherwise nothing moves until it is received.
+    With `overlap`, on a GPU, the observations and extras go from pinned memory on a stream of their own, while an
+    earlier trajectory is still being learned from. The rest is small, and can be read on the host until it is received.
     """
 
     def __init__(self, device: torch.device, *, overlap: bool, firsts_too: bool) -> None:
@@ -31,14 +31,22 @@ class DeviceTransfer:
         if self._stream is None:
             return trajectory
         torch.cuda.set_device(self._stream.device)  # each thread has its own, and it starts as the first GPU
+        pinned = trajectory.map(lambda tensor: tensor.pin_memory())
         with torch.cuda.stream(self._stream):
-            sent = trajectory.map(lambda tensor: tensor.pin_memory().to(self._device, non_blocking=True))
+            observations = self._copied(pinned.observations)
+            extras = self._copied(pinned.extras)
         self._stream.synchronize()  # only this thread waits, and only for the copy
-        return sent if self._firsts_too else replace(sent, is_first=trajectory.is_first)
+        return replace(pinned, observations=observations, extras=extras)
 
     def receive(self, trajectory: Trajectory[Tensor]) -> Trajectory[Tensor]:
+        # No thread sends games in play ahead. The GPU is still at the last update, so a copy overlaps even from here.
+        if self._stream is not None and not trajectory.actions.is_pinned():
+            trajectory = self.send(trajectory)
         received = trajectory.map(self._arrive)
         return received if self._firsts_too else replace(received, is_first=trajectory.is_first)
+
+    def _copied(self, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        return {name: tensor.to(self._device, non_blocking=True) for name, tensor in tensors.items()}
 
     def _arrive(self, tensor: Tensor) -> Tensor:
         if tensor.is_cuda:  # or its memory could go to the next copy while an update is still reading it

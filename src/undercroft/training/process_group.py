@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import timedelta
 from typing import Any, TypeVar
 
@@ -57,10 +57,21 @@ class ProcessGroup:
             raise box[1]
         return box[0]
 
+    def seed(self, seed: int) -> None:
+        """Only the generators that this process draws from. `torch.manual_seed` would seed every GPU's."""
+        torch.default_generator.manual_seed(seed)
+        if self.device.type == "cuda":
+            with torch.cuda.device(self.device):
+                torch.cuda.manual_seed(seed)
+
+    def generators_kept(self) -> AbstractContextManager[None]:
+        """Those generators are afterwards as they were before."""
+        return torch.random.fork_rng(devices=[self.device] if self.device.type == "cuda" else [])
+
     def seed_update(self, seed: int, step: int) -> None:
         """Each process needs its own dropout, and a checkpoint holds only one generator."""
         if self.size > 1:
-            torch.manual_seed(hash((seed, step, self.rank)) % 2**32)
+            self.seed(hash((seed, step, self.rank)) % 2**32)
 
     def greatest(self, *values: float) -> list[float]:
         return self._reduced(values, distributed.ReduceOp.MAX) if self.size > 1 else list(values)
@@ -91,7 +102,7 @@ class ProcessGroup:
 @contextmanager
 def process_group(device_name: str) -> Iterator[ProcessGroup]:
     """Under torchrun, each process takes the GPU of its local rank, and only the first speaks."""
-    with _own_share_of_threads(), _joined(device_name) as group:
+    with _own_share_of_threads(), _joined(device_name) as group, group.generators_kept():
         yield group
 
 

@@ -1,28 +1,28 @@
 """What a run may start from: its own earlier self, or another run's weights."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from undercroft.errors import UndercroftError
 from undercroft.nn.network import Network
+from undercroft.runs.agent import Agent
 from undercroft.runs.checkpoints import checkpoint_steps
 from undercroft.runs.code import changed_modules
 from undercroft.runs.folder import RunFolder, RunSpec
-from undercroft.runs.identity import experiment_name
+from undercroft.runs.identity import experiment_name, learned_play_settings
 from undercroft.runs.saved import open_saved
 from undercroft.system.progress import say
 from undercroft.system.settings import as_json, defaults_of
+from undercroft.training.adopting import ENSEMBLE, add_to_logits, as_heads_of, head_that_played
 from undercroft.training.recipe import Recipe
 
 _SHAPING = ("encoder", "trunk_dim", "core", "rnn_hidden_dim", "rnn_layers", "use_prev_action")
-_PLAYING_HEADS = ("policy", "q")
-_ENSEMBLE = "heads.q.heads"
 _PRIOR_SHIFT = "prior_shift"
+_CORRECTION = "correction"
+"""In the record of an origin, until `keep_starting_play` takes it out: what the source's play took off its logits."""
 
 
 def as_begun(run: RunFolder, recipe: Recipe) -> Recipe:
@@ -50,7 +50,8 @@ def require_same_result(run: RunFolder, wanted: RunSpec, recipe: Recipe) -> None
         "algorithm": (saved.algorithm, wanted.algorithm),
     }
     defaults = {name: value for config in recipe.configs for name, value in defaults_of(type(config)).items()}
-    for name in (field.name for field in recipe.fixed_fields):
+    learned = (learned_play_settings(saved) | learned_play_settings(wanted)) & wanted.settings.keys()
+    for name in (*(field.name for field in recipe.fixed_fields), *sorted(learned)):
         was = as_json({name: saved.settings.get(name, defaults.get(name))})[name]
         pairs[name] = (was, wanted.settings[name])
     changes = [f"{name} was {was} and is now {now}" for name, (was, now) in pairs.items() if was != now]
@@ -83,20 +84,19 @@ def require_same_result(run: RunFolder, wanted: RunSpec, recipe: Recipe) -> None
 
 
 def start_from(source: Path, spec: RunSpec, network: Network, adopts: bool = False) -> dict[str, Any]:
-    """Load a run's or a file's weights. Heads that it lacks stay new. Returns a record of where they came from."""
+    """Load a run's or a file's weights. Heads that it lacks stay new. Returns a record of where they came from.
+
+    `keep_starting_play` must follow, once the network has a prior shift of its own.
+    """
     with open_saved(source) as saved:
         weights = saved.weights()
     theirs, ours = saved.spec, network.state_dict()
-    playing, of_ensemble = next(iter(network.heads)), f"{_ENSEMBLE}.weight" in weights
     shift = weights.pop(_PRIOR_SHIFT, None)
-    if adopts:
-        weights |= _as_playing_head(weights, network)
-    # So that it begins by playing as the source does. A run that favours rare actions has a shift of its own.
-    if shift is not None and _PRIOR_SHIFT not in ours and (bias := f"heads.{playing}.bias") in weights:
-        weights[bias] = weights[bias] - theirs.playing.get("prior_correction", 1) * shift
     fitting = {
         name: tensor for name, tensor in weights.items() if name in ours and ours[name].shape == tensor.shape
     }
+    heads = as_heads_of(network, weights, adopts)
+    fitting |= heads
     unfilled = ours.keys() - fitting.keys() - {_PRIOR_SHIFT}
     unused = {name for name in weights if name not in fitting}
     if any(not name.startswith(("heads.", "gains.")) for name in unfilled | unused):
@@ -111,46 +111,41 @@ def start_from(source: Path, spec: RunSpec, network: Network, adopts: bool = Fal
         f"Starting from {source} at update {saved.step}"
         + (f", with new heads: {', '.join(new_heads)}." if new_heads else ".")
     )
-    same_play = playing not in new_heads and of_ensemble == (f"{_ENSEMBLE}.weight" in ours)
+    playing = network.playing_head
+    played = head_that_played(weights, network)
+    same_head = (adopts or playing == played) and any(name.startswith(f"heads.{playing}.") for name in heads)
+    same_form = (f"{ENSEMBLE}.weight" in weights) == (f"{ENSEMBLE}.weight" in ours)
+    loses_scores = f"gains.{played}" in weights and playing not in network.gains
+    same_play = same_head and same_form and not loses_scores
     if not same_play:
         say(
             f"{spec.algorithm} chooses its actions in another way, so it does not begin by playing as that does."
         )
-    origin = {
+    origin: dict[str, Any] = {
         "path": str(source),
         "step": saved.step,
         "digest": saved.digest,
         "weights": saved.weights_digest,
         "same_play": same_play,
     }
+    if same_head:
+        correction = theirs.playing.get("prior_correction", 1)
+        origin[_CORRECTION] = 0.0 if shift is None else (correction * shift).tolist()
     return origin | {"experiment": experiment_name(saved.code_folder, theirs)}
 
 
-def _as_playing_head(weights: Mapping[str, Tensor], network: Network) -> dict[str, Tensor]:
-    """The head that played, in the form of the one that will.
-
-    CQL's Q is its policy's logits. An ensemble gives the mean of its members, and takes a copy for each.
-    """
-    ours, playing = network.state_dict(), next(iter(network.heads))
-    layers = (*(f"heads.{head}" for head in _PLAYING_HEADS), _ENSEMBLE)
-    source = next((layer for layer in layers if f"{layer}.weight" in weights), None)
-    target = _ENSEMBLE if f"{_ENSEMBLE}.weight" in ours else f"heads.{playing}"
-    if source is None or source == target or target not in layers or f"{target}.weight" not in ours:
-        return {}
-    actions, adopted = sum(network.action_sizes), {}
-    if len(weights[f"{source}.weight"]) % actions:  # it has another action set
-        return {}
-    for part in ("weight", "bias"):
-        if (tensor := weights.get(f"{source}.{part}")) is None:
-            continue
-        if source == _ENSEMBLE:
-            tensor = tensor.unflatten(0, (-1, actions)).mean(0)
-        if target == _ENSEMBLE:
-            tensor = torch.cat([tensor] * (len(ours[f"{target}.bias"]) // actions))
-        adopted[f"{target}.{part}"] = tensor
-    if (gain := f"gains.{source.removeprefix('heads.')}") in weights:
-        adopted[f"gains.{playing}"] = weights[gain]
-    return adopted
+def keep_starting_play(agent: Agent) -> None:
+    """Play takes a prior shift off the logits. The head makes up the difference between the source's and this run's."""
+    origin = agent.spec.init_from
+    if not origin or _CORRECTION not in origin:  # a resumed run has done this
+        return
+    offset = agent.correction() - torch.tensor(origin.pop(_CORRECTION))
+    if not add_to_logits(agent, offset) and origin["same_play"]:
+        origin["same_play"] = False
+        say(
+            f"{origin['path']} favoured other rare actions, and no bias of {agent.spec.algorithm}'s head can "
+            "make up for that. So it does not begin by playing as that does."
+        )
 
 
 def _same_origin(saved: dict[str, Any] | None, source: Path | None) -> bool:

@@ -7,13 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from undercroft.errors import UndercroftError
-from undercroft.runs.checkpoints import checkpoint_steps
+from undercroft.nn.generator import borrowed_generator
+from undercroft.nn.network import Network
+from undercroft.runs.checkpoints import checkpoint_steps, find_checkpoint
 from undercroft.runs.code import keep_modules
 from undercroft.runs.folder import RunFolder, RunSpec
 from undercroft.runs.provenance import record_provenance
 from undercroft.sources.importing import Characters
 from undercroft.system.files import StrPath
-from undercroft.system.progress import say
+from undercroft.system.progress import say, silenced
 from undercroft.training import loggers
 from undercroft.training.budget import Budget
 from undercroft.training.learner import Learner
@@ -23,7 +25,7 @@ from undercroft.training.on_policy import OnPolicyLearner
 from undercroft.training.preparing import Prepared, prepare
 from undercroft.training.process_group import ProcessGroup, process_group
 from undercroft.training.recipe import Recipe, make_recipe
-from undercroft.training.starting import as_begun, require_same_result
+from undercroft.training.starting import as_begun, keep_starting_play, require_same_result
 from undercroft.training.transforms import make_source
 from undercroft.training.validation import measure_held_out
 
@@ -38,6 +40,7 @@ class TrainResult:
     """The last value of everything in metrics.jsonl."""
 
 
+@borrowed_generator()
 def train(
     algorithm: StrPath,
     *,
@@ -52,6 +55,8 @@ def train(
     **settings: Any,
 ) -> TrainResult:
     """Train an agent into a run folder. The same call again resumes it.
+
+    It leaves the caller's generators as they were. Calls in several threads take turns.
 
     Args:
         algorithm: `bc`, `cql`, `iql`, `awac`, `rem`, `ppo`, or a .py file with an algorithm, encoder or core.
@@ -78,6 +83,8 @@ def train(
         run.require_run_or_empty()
         recipe = as_begun(run, recipe)
         ready = prepare(run, recipe, group, stack)
+        ready.agent.require_logits()
+        keep_starting_play(ready.agent)
         group.led(lambda: _claim(run, ready.agent.spec, recipe, stack))
         budget = _train(run, ready, group, stack)
         metrics = group.led(
@@ -89,6 +96,7 @@ def train(
 def _train(run: RunFolder, ready: Prepared, group: ProcessGroup, stack: ExitStack) -> Budget:
     agent, data, held_out, plan = ready
     config = agent.config
+    _settle_gains(run, agent.network)
     budget = Budget(config, data.epoch_steps if data else 0, config.batch_steps, agent.online.env_steps)
     shares = data.action_shares if data else None
     learner = (
@@ -109,6 +117,19 @@ def _train(run: RunFolder, ready: Prepared, group: ProcessGroup, stack: ExitStac
         say(_announcement(run, ready, group))
     loop.run()
     return budget
+
+
+def _settle_gains(run: RunFolder, network: Network) -> None:
+    """Which heads get the encoder's action scores. It must be known before the optimiser is made."""
+    if network.encoder.scores_actions and checkpoint_steps(run):
+        with silenced(True):  # the loop says which checkpoints are damaged
+            network.match_gains(find_checkpoint(run).weights())
+        return
+    for name in network.scorable_heads:
+        if name not in network.gains:
+            say(
+                f"The head {name} takes more than the features, so it is not given the encoder's action scores."
+            )
 
 
 def _announcement(run: RunFolder, ready: Prepared, group: ProcessGroup) -> str:

@@ -61,8 +61,9 @@ class Impala(Encoder):
 
     def initialize_heads(self, heads: nn.ModuleDict, action_sizes: Sequence[int]) -> None:
         for head in heads.values():
-            if isinstance(head, nn.Linear) and head.out_features == sum(action_sizes):
-                _glorot(head, list(action_sizes))
+            layers = [layer for layer in head.modules() if isinstance(layer, nn.Linear)]
+            if layers and layers[-1].out_features == sum(action_sizes):
+                _glorot(layers[-1], list(action_sizes))
 
     def unpenalized(self) -> Collection[nn.Parameter]:
         return [self.picture.weight]  # type: ignore[list-item]
