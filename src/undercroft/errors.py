@@ -2,11 +2,7 @@
 
 import difflib
 import importlib
-import re
-import shlex
-import sys
 from collections.abc import Iterable
-from importlib.util import find_spec
 from types import ModuleType
 
 
@@ -31,28 +27,11 @@ def require(condition: bool, message: str) -> None:
         raise UndercroftError(message)
 
 
-def install_command(extra: str) -> str:
-    """The shell command that gives this interpreter an extra, or one requirement, such as `video` or `nle`.
-
-    It names the packages themselves, as the name `undercroft` on the package index is another project's.
-    """
-    from importlib.metadata import requires
-
-    packages = []
-    for line in requires("undercroft") or []:
-        requirement, _, marker = line.partition(";")
-        names = re.findall(r"extra == .([\w-]+)", marker) or re.findall(r"^[\w-]+", requirement)
-        if extra in names:
-            packages.append(requirement.strip())
-    if find_spec("pip"):
-        installer = [sys.executable, "-m", "pip", "install"]
-    else:  # uv makes environments without it
-        installer = ["uv", "pip", "install", "--python", sys.executable]
-    # An editable install knows only the extras that its checkout had when it was installed.
-    return shlex.join(installer + (packages or ["--editable", f".[{extra}]"]))
+def install_command(extra: str | None = None) -> str:
+    return f"pip install 'undercroft-rl[{extra}]'" if extra else "pip install undercroft-rl"
 
 
-def import_optional(module: str, purpose: str, extra: str) -> ModuleType:
+def import_optional(module: str, purpose: str, extra: str | None = None) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:

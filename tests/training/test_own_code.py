@@ -77,7 +77,7 @@ def test_an_own_setting_keeps_its_name_when_we_add_one_like_it(tmp_path, sandbox
     assert main(["train", str(tmp_path / "mine.py"), *flags.split(), f"--{name}=2.5"]) == 0
     agent = undercroft.load_policy(tmp_path / "run", trust_code=True)._agent
     assert getattr(agent.algorithm.config, name) == 2.5
-    assert (agent.steps.smote, agent.steps.action_set, agent.game_config.max_reward) == (0, None, None)
+    assert (agent.steps.smote, agent.steps.action_set, agent.groups.game.max_reward) == (0, None, None)
 
 
 def test_init_from_starts_from_trained_weights(tmp_path, recall_run, recall_store):

@@ -3,16 +3,18 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar, Protocol
 
 import numpy as np
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 
 from undercroft.data.derived import Derive
+from undercroft.data.trajectory import Trajectory
 from undercroft.errors import require
 from undercroft.nn.network import Outputs
-from undercroft.system.settings import NoSettings, check_ranges
+from undercroft.config.fields import Fraction, NonNegative, Positive, Settings
 
 Losses = dict[str, Tensor]
 """`loss`, which is minimised, and anything else to log. Each is `[batch, time]`; the loop takes the means."""
@@ -40,7 +42,7 @@ class Needs:
             require(
                 not isinstance(getattr(self, name), str), f"Needs' {name} is a list of names, not one name."
             )
-        check_ranges(self, fractions="target_rate")
+        require(0 <= (self.target_rate or 0) <= 1, f"target_rate must be from 0 to 1, not {self.target_rate}.")
 
     @property
     def copies(self) -> list[str]:
@@ -90,20 +92,84 @@ class TDBatch(Batch):
 
 
 @dataclass(frozen=True)
-class TDConfig:
+class TDConfig(Settings):
     """Derive a config from this to get rewards, the next step and a target network."""
 
-    gamma: float = 0.999
+    gamma: Fraction = 0.999
     """The discount."""
-    tau: float = 0.005
+    tau: Fraction = 0.005
     """How far the target network moves toward the trained one after each update."""
     normalize_rewards: bool = True
     """Divide rewards by the running root mean square of their discounted sums."""
-    clip_range: float = 10.0
+    clip_range: Positive = 10.0
     """Then clip them to plus or minus this."""
 
-    def __post_init__(self) -> None:
-        check_ranges(self, positive="clip_range", fractions="gamma tau")
+
+@dataclass(frozen=True)
+class OnPolicyConfig(Settings):
+    """Derive a config from this to learn from whole rollouts of the agent's own play. A game may tune these."""
+
+    gamma: Fraction = 0.99
+    """The discount for each tick of the game's clock, which in NetHack is a turn. With no clock, for each step."""
+    gae_lambda: Fraction = 0.95
+    """How far an advantage looks ahead, before it trusts the critic."""
+    minibatches: Annotated[int, Field(gt=0, le=65_536)] = 4
+    """A rollout is learned from in this many parts."""
+    update_epochs: Annotated[int, Field(gt=0, le=1000)] = 1
+    """How many times a rollout is learned from."""
+    certainty: Fraction = 1.0
+    """Steps whose action had a probability above this are subsampled 1 in 8 and reweighted, which saves time.
+    Feed-forward networks only."""
+    critic_learning_rate: Annotated[float, Field(gt=0, le=1)] = 1e-3
+    """The critic's learning rate, which is constant."""
+    critic_warmup: Fraction = 0.05
+    """With --init, only the critic learns for this share of the run."""
+    reward_power: Fraction = 1.0
+    """Reward shaping: the size of each reward is raised to this power."""
+    death_penalty: NonNegative = 0.0
+    """Reward shaping: the cost of a step that loses the game, as by dying or by stalling."""
+    idle_penalty: NonNegative = 0.0
+    """Reward shaping: the cost of a step in which the game's clock stands still."""
+    rashness_penalty: NonNegative = 0.0
+    """Reward shaping: the cost of each unit by which a step raises the game's measure of rashness."""
+
+
+@dataclass(frozen=True)
+class OnPolicyBatch(Batch):
+    """The batch of an algorithm whose config is an `OnPolicyConfig`. `is_fresh` is false in the rows of `--data`.
+
+    The loop adds the loss's mean over the fresh steps to its mean over the recorded ones.
+    """
+
+    log_probabilities: Tensor
+    """Of the whole action taken, by the network as it is now. It carries a gradient."""
+    played_log_probabilities: Tensor
+    """The same, by the network that played."""
+    advantages: Tensor
+    """Generalised advantage estimates, divided by their recent root mean square."""
+    progress: float
+    """The share of the run that is over."""
+
+
+class RolloutLearner(Protocol):
+    """What an on-policy update is given to work with. It holds the network, the optimiser and the device."""
+
+    device: torch.device
+    is_recurrent: bool
+    starts_trained: bool
+    """Whether the run began from another policy's weights."""
+    progress: float
+    """The share of the run that was over as this update began."""
+    is_last_update: bool
+
+    def learn(self, minibatch: Trajectory[np.ndarray]) -> dict[str, Tensor]:
+        """One gradient step on the algorithm's loss. A recurrent network goes on from the minibatch before."""
+
+    def carry_state(self, minibatch: Trajectory[np.ndarray]) -> None:
+        """Take the recurrent state through these steps, and learn nothing."""
+
+    def rewind_state(self) -> None:
+        """Put the recurrent state back to where this rollout began."""
 
 
 def _td_config(config: Any) -> TDConfig | None:
@@ -111,8 +177,10 @@ def _td_config(config: Any) -> TDConfig | None:
 
 
 class Algorithm(ABC):
-    Config: ClassVar[type[Any]] = NoSettings
+    Config: ClassVar[type[Any]] = Settings
     """A frozen dataclass. Its fields become flags of `train`, and their docstrings the help."""
+    Update: ClassVar[type[Any] | None] = None
+    """For an on-policy algorithm: what turns a rollout into gradient steps. By default, `PPOUpdate`."""
 
     def __init__(self, config: Any, action_sizes: Sequence[int]) -> None:
         require(

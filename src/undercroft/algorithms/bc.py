@@ -13,18 +13,15 @@ from math import log
 import torch
 from torch import Tensor, nn
 
-from undercroft.algorithms import Algorithm, Batch, Losses, Outputs, by_head, check_ranges, pick
+from undercroft.algorithms import Algorithm, Batch, Losses, Outputs, by_head, Fraction, NonNegative, Positive, Settings, pick
 
 
 @dataclass(frozen=True)
-class BCConfig:
-    label_smoothing: float = 0.0
+class BCConfig(Settings):
+    label_smoothing: Fraction = 0.0
     """The share of each target that is spread evenly over its head's options."""
-    class_weighting: float = 0.0
+    class_weighting: Fraction = 0.0
     """Weigh each head's loss by the recorded option's share of the data, to the power of minus this."""
-
-    def __post_init__(self) -> None:
-        check_ranges(self, fractions="label_smoothing class_weighting")
 
 
 def bc_loss(

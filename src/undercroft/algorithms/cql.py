@@ -10,17 +10,13 @@ from dataclasses import dataclass
 
 from torch import Tensor, nn
 
-from undercroft.algorithms import Algorithm, Losses, Outputs, TDBatch, TDConfig, check_ranges, pick
+from undercroft.algorithms import Algorithm, Losses, Outputs, TDBatch, TDConfig, Fraction, NonNegative, Positive, Settings, pick
 
 
 @dataclass(frozen=True)
 class CQLConfig(TDConfig):
-    alpha: float = 1e-4
+    alpha: NonNegative = 1e-4
     """The weight of the TD loss."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_ranges(self, non_negative="alpha")
 
 
 def cql_loss(batch: TDBatch, config: CQLConfig) -> Losses:

@@ -19,25 +19,19 @@ from undercroft.algorithms import (
     Outputs,
     TDBatch,
     TDConfig,
-    check_limits,
-    check_ranges,
+    Fraction, NonNegative, Positive, Settings,
     pick,
 )
 
 
 @dataclass(frozen=True)
 class IQLConfig(TDConfig):
-    expectile_tau: float = 0.8
+    expectile_tau: Fraction = 0.8
     """Which expectile of Q the value learns: 0.5 is the mean, and near 1 the best recorded action."""
-    temperature: float = 1.0
+    temperature: NonNegative = 1.0
     """Multiplies the advantage. 0 is plain cloning."""
-    max_weight: float = 100.0
+    max_weight: Positive = 100.0
     """The most that one step's cloning loss may weigh."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_ranges(self, positive="max_weight", non_negative="temperature", fractions="expectile_tau")
-        check_limits(self, max_weight=3e38)  # float32's range
 
 
 def iql_loss(batch: TDBatch, config: IQLConfig) -> Losses:

@@ -7,8 +7,10 @@ Nothing ties it to the recorded actions. It plays by the mean of its heads.
 """
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 
 from undercroft.algorithms import (
@@ -18,23 +20,17 @@ from undercroft.algorithms import (
     TDBatch,
     TDConfig,
     adjustable,
-    check_limits,
-    check_ranges,
+    Fraction, NonNegative, Positive, Settings,
     pick,
 )
 
 
 @dataclass(frozen=True)
 class REMConfig(TDConfig):
-    num_heads: int = 200
+    num_heads: Annotated[int, Field(gt=0, le=2000)] = 200
     """The number of Q heads."""
-    epsilon: float = adjustable(0.01)
+    epsilon: Fraction = adjustable(0.01)
     """In sampled play, the chance of a random action. Greedy play takes none."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_ranges(self, positive="num_heads", fractions="epsilon")
-        check_limits(self, num_heads=2000)
 
 
 class Ensemble(nn.Module):

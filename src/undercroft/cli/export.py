@@ -20,7 +20,7 @@ class Export(Printing):
     """An update, or `best` by held-out loss or else by score in training; by default, the newest."""
 
 
-def main(arguments: Sequence[str]) -> None:
+def export_main(arguments: Sequence[str]) -> None:
     command = parse(Export, "export", arguments)
     export_policy(command.run, command.out, checkpoint=command.checkpoint)
     size = command.out.stat().st_size

@@ -8,6 +8,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from undercroft.system.progress import printable
+
 if TYPE_CHECKING:
     from undercroft.evaluation.results import Evaluation
 
@@ -19,7 +21,7 @@ def print_json(value: Any) -> None:
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     table = Table(*header, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for row in rows:
-        table.add_row(*row)
+        table.add_row(*map(printable, row))
     console = Console(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
         console.width = 200
@@ -29,7 +31,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 def print_facts(facts: Mapping[str, str]) -> None:
     width = max(map(len, facts))
     for name, value in facts.items():
-        print(f"{name:<{width}}  " + str(value).replace("\n", "\n" + " " * (width + 2)))
+        print(f"{name:<{width}}  " + printable(str(value)).replace("\n", "\n" + " " * (width + 2)))
 
 
 def counts(counted: Mapping[str, int]) -> str:
@@ -60,11 +62,15 @@ def figure(value: float) -> str:
 
 def evaluation_facts(evaluation: "Evaluation") -> dict[str, str]:
     summary = evaluation.to_json()
-    facts = {"score ± s.e.": evaluation.score_text(), "median score": figure(summary["median_score"])}
+    facts = {f"{evaluation.score_name} ± s.e.": evaluation.score_text(), "median": figure(summary["median_score"])}
     for name, mean in evaluation.means().items():
         if name != "mean_score" and mean is not None:
             facts[name.removeprefix("mean_").replace("_", " ")] = figure(mean)
     facts["ends"] = counts(summary["ends"])
+    if seen := sum(bool(episode.get("seen")) for episode in evaluation.episodes):
+        facts["seen in training"] = f"{seen} of these worlds"
+    if evaluation.crashed:
+        facts["left out"] = f"{len(evaluation.crashed)} that crashed"
     if evaluation.worker_failures:
         facts["workers replaced"] = str(evaluation.worker_failures)
     return facts
@@ -77,5 +83,7 @@ def print_evaluation(evaluation: "Evaluation") -> None:
     games = f"{len(evaluation.episodes)} of {tasks}, seed {evaluation.seed}"
     summary = evaluation.to_json()
     causes = cause_facts(evaluation.game, summary["causes"], summary["ends"])
-    facts = {"player": player, "games": games} | evaluation_facts(evaluation) | causes
+    stages = ", then ".join(f"{s['algorithm']} for {s['updates']:,} updates" for s in evaluation.lineage)
+    facts = {"player": player} | ({"trained by": stages} if stages else {}) | {"games": games}
+    facts |= evaluation_facts(evaluation) | causes
     print_facts(facts | {"protocol": protocol})

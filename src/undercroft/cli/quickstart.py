@@ -23,7 +23,7 @@ class Quickstart(Printing):
     """Where the network runs: auto, cpu, cuda or cuda:N."""
 
 
-def main(arguments: Sequence[str]) -> None:
+def quickstart_main(arguments: Sequence[str]) -> None:
     command = parse(Quickstart, "quickstart", arguments)
     outcome = run_quickstart(
         command.out, game=command.game, scale=command.scale, teacher=command.teacher, device=command.device

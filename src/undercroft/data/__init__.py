@@ -1,1 +1,1 @@
-"""The store, its codecs and its samplers. Nothing here knows a game or imports torch."""
+"""Stores and tapes: writing, opening and converting them, and drawing batches. Nothing here imports torch."""

@@ -1,19 +1,47 @@
 """A store, opened for reading in one of three modes."""
 
+import bisect
+import itertools
+from typing import TYPE_CHECKING
+from undercroft.data.schema import Arrays
+from undercroft.errors import require
 import copy
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, Self, get_args
-
 import numpy as np
-
 from undercroft.data.blocks import Block, gather
 from undercroft.data.lazy_episode import LazyEpisode
 from undercroft.data.schema import Arrays, Episode, Field
 from undercroft.data.store import Store, fingerprint
 from undercroft.data.unpacked import InMemory, Memmapped, Unpacked
-from undercroft.data.windows import Windows
 from undercroft.errors import unknown
+from undercroft.data.store import Store
+from undercroft.errors import DamagedError, UndercroftError
+from undercroft.game import Game, load_game
+
+
+class Windows:
+    """A dataset's runs of consecutive steps, by number, for loaders that draw items at random."""
+
+    def __init__(self, dataset: "Dataset", length: int, fields: tuple[str, ...]) -> None:
+        steps = [episode.steps for episode in dataset.episodes]
+        longest = max(steps, default=0)
+        require(1 <= length <= longest, f"A window's length must be from 1 to {longest}, the longest game's.")
+        self._dataset = dataset
+        self._length = length
+        self._fields = fields
+        self._firsts = list(itertools.accumulate((max(0, n - length + 1) for n in steps), initial=0))
+
+    def __len__(self) -> int:
+        return self._firsts[-1]
+
+    def __getitem__(self, number: int) -> Arrays:
+        number = range(len(self))[number]
+        episode = bisect.bisect_right(self._firsts, number) - 1
+        start = number - self._firsts[episode]
+        return self._dataset.read(episode, start, start + self._length, self._fields)
+
 
 Mode = Literal["compressed", "in_memory", "memmap"]
 
@@ -162,3 +190,23 @@ class Dataset:
 
     def _block(self, index: int, step: int, names: tuple[str, ...]) -> Block:
         return self._reader.block(self._numbers[index], step, names)
+
+
+def checked_game(store: Store | Dataset) -> Game:
+    """Its checksums say only that a store is as it was written, not that it holds what its game should."""
+    game = load_game(store.game)
+    require_fields(store, game)
+    return game
+
+
+def require_fields(store: Store | Dataset, game: Game) -> None:
+    for field in game.fields:
+        found = store.fields.get(field.name)
+        if found is None or (found.dtype, found.shape) != (field.dtype, field.shape):
+            raise UndercroftError(f"{store.path} has no {field.name} of {field.dtype} {field.shape}.")
+
+
+def require_actions(actions: np.ndarray, game: Game, source: object) -> None:
+    """A negative one is merely unknown."""
+    if (actions >= game.action_sizes).any():
+        raise DamagedError(f"{source} has actions that {game.name} does not have.")

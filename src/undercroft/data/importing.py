@@ -1,130 +1,176 @@
-"""Turning recordings into a store, on all cores. A game supplies the plan; this carries it out."""
+"""Importing anything that can be read, other stores too, into a store or a tape."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from functools import partial
+import os
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
-
-from undercroft.data.schema import Field
-from undercroft.data.writer import EncodedEpisode, EpisodeEncoder, write_store
-from undercroft.errors import DamagedError, UndercroftError
+from undercroft.data import layout
+from undercroft.data.dataset import Dataset
+from undercroft.data.store import Store
+from undercroft.data.tape import names_a_tape, read_tape, write_tape
+from undercroft.data.writer import write_store
+from undercroft.errors import UndercroftError, require
+from undercroft.game import game_names, load_game
+from undercroft.sources.identity import doubles_note, first_copies, identities
+from undercroft.sources.seed_tables import with_seeds
+from undercroft.sources.tapes import Tapes, find_tapes, join_tapes, plan_replays, tapes_under
+from undercroft.sources.taping import export_tape
+from undercroft.system.files import StrPath, publishing, refuse_existing, scratch_beside
 from undercroft.system.machine import usable_cores
-from undercroft.system.progress import ProgressBar
-from undercroft.system.workers import WorkerDiedError, run_jobs
+from undercroft.system.progress import say
+from functools import partial
+from undercroft.data.schema import Episode
+from undercroft.data.writer import EpisodeEncoder
+from undercroft.sources.conformity import checked_game
 
 
-class Notice(NamedTuple):
-    """Something that the user should know about one source file or game."""
-
-    source: str
-    message: str
+Characters = str | Sequence[str] | None
 
 
-Converted = tuple[EncodedEpisode | None, list[str]]
-"""The episode, or None if it turned out not to be wanted, and any remarks on it."""
+def import_data(
+    source: StrPath | Sequence[StrPath],
+    out: StrPath,
+    *,
+    character: Characters = None,
+    workers: int | None = None,
+    seeds: StrPath | None = None,
+    observations: str | Sequence[str] = (),
+) -> ImportSummary:
+    """Convert recordings to a store at `out`, or to a tape if that ends in .tape. Each game is kept once.
 
-
-@dataclass(frozen=True)
-class Recording:
-    name: str
-    size: int
-    """In any unit, for the progress bar."""
-    convert: Callable[[EpisodeEncoder], Converted]
-    """Runs in a worker. It raises `UndercroftError` for a recording that must be skipped."""
-    identity: str | None = None
-    """Recordings with the same one are copies of one game, and only the first is imported."""
-    fatal: bool = False
-    """If it fails to convert, the import stops with that error, instead of skipping it."""
-    split: "Callable[[], Sequence[Recording]] | None" = None
-    """Runs in a worker first. The games that it finds, if any, are converted in this recording's stead."""
-
-
-@dataclass(frozen=True)
-class ImportPlan:
-    fields: tuple[Field, ...]
-    recordings: Sequence[Recording]
-    files: Sequence[Path]
-    """All that will be read. A cached conversion is named by their contents."""
-    notices: Sequence[Notice] = ()
-
-
-@dataclass
-class ImportSummary:
-    episodes: int = 0
-    steps: int = 0
-    bytes: int = 0
-    notices: list[Notice] = field(default_factory=list)
-
-
-def join_plans(plans: Sequence[ImportPlan]) -> ImportPlan:
-    if len({plan.fields for plan in plans}) > 1:
-        kinds = "; ".join(dict.fromkeys(", ".join(field.name for field in plan.fields) for plan in plans))
+    Args:
+        source: One or several of: `builtin`; a tape, or a folder of them; a Katakomba HDF5 file; an NLD folder,
+            zip or recording; a MineRL folder or zip; a store, to be joined with the others.
+        character: Keep only the games of these tasks.
+        workers: Processes to use; by default, one for each core.
+        seeds: A CSV table with the columns `recording` (the end of its path) and `seed`.
+        observations: Further fields for the store, which a tape's replay can give: NetHack's `blstats`, say.
+    """
+    target = Path(out)
+    refuse_existing(target)
+    require(workers is None or workers > 0, "workers must be at least 1.")
+    named = [source] if isinstance(source, str | os.PathLike) else source
+    paths = list({Path(path).resolve(): Path(path) for path in named}.values())
+    require(bool(paths), "Name at least one source.")
+    if len(paths) == 1 and layout.is_store(paths[0]) and not names_a_tape(target):
         raise UndercroftError(
-            f"The sources do not have the same fields ({kinds}). Import each kind by itself."
+            f"{paths[0]} is a store already, and can be used as it is. To join stores, name several."
         )
-    return ImportPlan(
-        plans[0].fields,
-        [recording for plan in plans for recording in plan.recordings],
-        [file for plan in plans for file in plan.files],
-        [notice for plan in plans for notice in plan.notices],
+    extras = [observations] if isinstance(observations, str) else list(observations)
+    taped = [tapes for path in paths if (tapes := find_tapes(path))]
+    if names_a_tape(target) and len(taped) == len(paths) and seeds is None:
+        return _copy_tapes(join_tapes(target, taped).of_tasks(character), extras, target)
+
+    # Tapes of one game can give the same fields, whichever each was made with.
+    extras += [name for tapes in taped for name in tapes.tape.extras]
+    extras += [name for path in paths if layout.is_store(path) for name in extras_of(path)]
+    planned = [plan_source(path, character, extras, extras_asked_for=bool(observations)) for path in paths]
+    games = sorted({game for game, _ in planned})
+    require(len(games) == 1, f"A store holds one game, and the sources are of {' and '.join(games)}.")
+    plan = join_plans([plan for _, plan in planned])
+    if seeds is not None:
+        plan = with_seeds(plan, Path(seeds))
+    if names_a_tape(target):
+        return _import_as_tape(plan, games[0], target, workers)
+    return import_once_each(plan, games[0], target, workers)
+
+
+def extras_of(store_path: Path) -> list[str]:
+    with closing(Store(store_path)) as store:
+        return [field.name for field in load_game(store.game).extra_fields if field.name in store.fields]
+
+
+def plan_source(
+    source: Path,
+    character: Characters,
+    extras: Sequence[str] = (),
+    *,
+    extras_asked_for: bool = False,
+) -> tuple[str, ImportPlan]:
+    """The name of its game, and how to import it."""
+    if tapes := find_tapes(source):
+        return tapes.tape.game, plan_replays(tapes.of_tasks(character), extras)
+    require(source.exists(), f"{source} does not exist.")
+    require(
+        not extras_asked_for,
+        f"Only a tape's replay can add observations, and {source} is not a tape. "
+        "Make one with `undercroft data export --format tape`.",
+    )
+    named = [character] if isinstance(character, str) else list(character or ())
+    if layout.is_store(source):
+        return plan_copies(source, named)
+    for name in game_names():
+        if (plan := load_game(name).plan_import(source, named)) is not None:
+            advice = "left out: its folder is read for its recordings. Name this tape as a source too"
+            strays = [Notice(str(path), advice) for path in tapes_under(source)]
+            return name, replace(plan, notices=[*plan.notices, *strays])
+    raise UndercroftError(
+        f"{source} is not a store, and holds no recordings in a known format "
+        "(a tape, Katakomba's HDF5, or NLD's ttyrec files or MineRL's trajectories in a folder or zip)."
     )
 
 
-def run_import(plan: ImportPlan, game: str, out: Path, workers: int | None = None) -> ImportSummary:
-    """Episodes enter the store in the plan's order, however many workers there are."""
-    plan = _without_copies(plan)
-    notices = list(plan.notices)
-    total = sum(recording.size for recording in plan.recordings)
-    with write_store(out, game, plan.fields) as store, ProgressBar("Importing", total) as bar:
-        jobs = [partial(_convert, recording, plan.fields, store.scratch) for recording in plan.recordings]
-        finished: dict[int, list[tuple[str, Converted]]] = {}
-        written = done = 0
-        for index, result in run_jobs(jobs, workers or usable_cores()):
-            recording = plan.recordings[index]
-            crashed = isinstance(result, WorkerDiedError)
-            finished[index] = [(recording.name, _after_crash(recording, result))] if crashed else result
-            while written in finished:
-                for name, (encoded, remarks) in finished.pop(written):
-                    notices += [Notice(name, remark) for remark in remarks]
-                    if encoded is not None:
-                        store.add(encoded)
-                written += 1
-            done += recording.size
-            bar.update(done, f"{written + len(finished)} of {len(jobs)} games")
-        if not store.episodes:
-            reasons = "".join(f"\n  {source}: {message}" for source, message in notices[:20])
-            raise DamagedError(f"No game could be imported.{reasons or ' None is of that character.'}")
-    steps = sum(episode.steps for episode in store.episodes)
-    return ImportSummary(len(store.episodes), steps, out.stat().st_size, notices)
+def import_once_each(plan: ImportPlan, game: str, out: Path, workers: int | None = None) -> ImportSummary:
+    """Doubles can be told only once they are converted, as their formats may differ."""
+    with publishing(out) as draft:
+        summary = run_import(plan, game, draft, workers)
+        with Dataset(Store(draft)) as imported:
+            kept = imported.select(first_copies(identities(imported, load_game(game))))
+            if doubles := len(imported) - len(kept):
+                whole = draft.rename(draft.with_name(f"{draft.name}.with-doubles"))
+                with write_store(draft, game, plan.fields) as writer:
+                    for episode in kept.episodes:
+                        writer.copy(whole, episode)
+                summary.notices.append(Notice(out.name, doubles_note(doubles)))
+            return ImportSummary(len(kept), kept.steps, draft.stat().st_size, summary.notices)
 
 
-def _without_copies(plan: ImportPlan) -> ImportPlan:
-    firsts: dict[object, Recording] = {}
-    notices = list(plan.notices)
-    for number, recording in enumerate(plan.recordings):
-        if (first := firsts.setdefault(recording.identity or number, recording)) is not recording:
-            notices.append(Notice(recording.name, f"skipped: it is a copy of {first.name}"))
-    return replace(plan, recordings=list(firsts.values()), notices=notices)
+def _copy_tapes(tapes: Tapes, extras: Sequence[str], out: Path) -> ImportSummary:
+    game = load_game(tapes.tape.game)
+    fields = game.recorded_fields([*tapes.tape.extras, *extras])
+    names = tuple(field.name for field in fields if field not in game.fields)
+    write_tape(out, replace(tapes.tape, extras=names))
+    return _summary_of_tape(out, tapes.notices)
 
 
-def _after_crash(recording: Recording, death: WorkerDiedError) -> Converted:
-    if str(death) == "SIGKILL":  # no fault of the recording's, so it must not be left out
-        raise UndercroftError(
-            f"The worker for {recording.name} was killed, perhaps for memory. Use fewer --workers."
-        )
-    if recording.fatal:
-        raise UndercroftError(f"The worker for {recording.name} crashed ({death}).")
-    return None, [f"skipped: its decoder crashed ({death})"]
+def _import_as_tape(plan: ImportPlan, game: str, out: Path, workers: int | None) -> ImportSummary:
+    with scratch_beside(out) as scratch:
+        store = scratch / "imported.store"
+        notices = import_once_each(plan, game, store, workers).notices
+        with Dataset(Store(store)) as dataset:
+            notices += export_tape(dataset, load_game(game), out, workers or usable_cores())
+    return _summary_of_tape(out, notices)
 
 
-def _convert(recording: Recording, fields: Sequence[Field], scratch: Path) -> list[tuple[str, Converted]]:
-    """Each of its games, with a name for the notices."""
-    try:
-        if recording.split and (games := recording.split()):
-            return [converted for game in games for converted in _convert(game, fields, scratch)]
-        return [(recording.name, recording.convert(EpisodeEncoder(fields, scratch)))]
-    except UndercroftError as error:
-        if recording.fatal:
-            raise
-        return [(recording.name, (None, [f"skipped: {error}"]))]
+def _summary_of_tape(path: Path, notices: list[Notice]) -> ImportSummary:
+    episodes = read_tape(path).episodes
+    return ImportSummary(len(episodes), sum(e.steps for e in episodes), path.stat().st_size, notices)
+
+
+def say_notices(notices: Sequence[Notice]) -> None:
+    for line in notice_lines(notices):
+        say(line)
+
+
+def notice_lines(notices: Sequence[Notice]) -> list[str]:
+    return [f"  {source}: {message}" for source, message in notices]
+
+
+def plan_copies(path: Path, tasks: Sequence[str]) -> tuple[str, ImportPlan]:
+    """The store's game, and how to copy its games of `tasks`: all, if none is named."""
+    with closing(Store(path)) as store:
+        game = checked_game(store)
+    wanted = game.tasks(tasks)
+    recordings = []
+    for place, episode in enumerate(store.episodes):
+        facts = episode.metadata
+        if not wanted or game.episode_task(facts) in wanted:
+            gameid = facts.get("gameid", place)
+            copy = partial(_copy, path, episode)
+            recordings.append(Recording(f"game {gameid} of {path}", episode.steps, copy, fatal=True))
+    return game.name, ImportPlan(tuple(store.fields.values()), recordings, [path])
+
+
+def _copy(path: Path, episode: Episode, encoder: EpisodeEncoder) -> Converted:
+    return encoder.copy(path, episode), []

@@ -1,12 +1,15 @@
-"""What a store says about its contents: fields, episodes and chunks."""
+"""What a store says about its episodes and their chunks, and the fields that follow from a whole game."""
 
 import itertools
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
-
 import numpy as np
+from undercroft.game import Field
+from collections.abc import Callable, Mapping
+from typing import Any
+
 
 Arrays = dict[str, np.ndarray]
 
@@ -14,25 +17,6 @@ SCORES = "scores"
 """A game may have an extra field of this name: the score before each step, which is in `info`."""
 EPISODE, STEP = "/episode", "/step"
 """The keys under which a sampler says where each step lies in its dataset."""
-
-
-@dataclass(frozen=True)
-class Field:
-    """One array that every step of a store has."""
-
-    name: str
-    dtype: str
-    shape: tuple[int, ...] = ()
-    codec: str = "plain"
-    section: str | None = None
-    """Fields that name the same section are packed together, which pays when they change together."""
-
-    @property
-    def step_bytes(self) -> int:
-        return np.dtype(self.dtype).itemsize * math.prod(self.shape)
-
-    def empty(self, steps: int) -> np.ndarray:
-        return np.empty((steps, *self.shape), self.dtype)
 
 
 def sections(fields: Iterable[Field]) -> dict[str, list[Field]]:
@@ -55,7 +39,7 @@ class Episode:
 
     steps: int
     terminal: bool
-    """True if the game really ended; false if it was aborted or its recording was cut."""
+    """True if the game really ended; false if it, or its recording, was truncated."""
     end: str
     """How it ended, in the game's own words, or `cut`."""
     metadata: dict[str, Any]
@@ -79,3 +63,24 @@ def numbers_in(metadata: Mapping[str, Any], keys: Mapping[str, str]) -> dict[str
     """For each name, the value of its key, if that is a finite number. A recording's metadata can hold anything."""
     found = {name: metadata.get(key) for name, key in keys.items()}
     return {name: v for name, v in found.items() if isinstance(v, int | float) and abs(v) < 2**63}
+
+
+Derive = Callable[[Mapping[str, np.ndarray], Mapping[str, Any]], np.ndarray]
+"""From a game's stored fields and its metadata, to an array `[steps, ...]`."""
+
+
+def returns_to_go(episode: Mapping[str, np.ndarray], metadata: Mapping[str, Any]) -> np.ndarray:
+    """The sum of this step's reward and all later ones, undiscounted."""
+    return episode["rewards"][::-1].cumsum(dtype=np.float64)[::-1].astype(np.float32)
+
+
+def steps_taken(episode: Mapping[str, np.ndarray], metadata: Mapping[str, Any]) -> np.ndarray:
+    return np.arange(len(episode["rewards"]), dtype=np.int32)
+
+
+def steps_to_go(episode: Mapping[str, np.ndarray], metadata: Mapping[str, Any]) -> np.ndarray:
+    """0 at the last step."""
+    return steps_taken(episode, metadata)[::-1]
+
+
+DERIVED: dict[str, Derive] = {derive.__name__: derive for derive in (returns_to_go, steps_taken, steps_to_go)}

@@ -3,14 +3,14 @@
 import random
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
-
 import numpy as np
-
 from undercroft.data.blocks import Block, Piece, gather
 from undercroft.data.dataset import Dataset
-from undercroft.data.recycling import Recycler
 from undercroft.data.schema import EPISODE, STEP, Arrays
 from undercroft.errors import require, unknown
+import weakref
+from collections import deque
+from undercroft.data.schema import Field
 
 
 class SequentialBuffer:
@@ -161,3 +161,23 @@ class LocatingBuffer(SequentialBuffer):
             EPISODE: np.repeat(owners, counts).reshape(self._shape),
             STEP: steps.reshape(self._shape),
         }
+
+
+_SMALLEST_WORTH_KEEPING = 1 << 17
+_SPARES = 4
+
+
+class Recycler:
+    def __init__(self) -> None:
+        self._spares: dict[int, deque[np.ndarray]] = {}
+
+    def empty(self, field: Field, steps: int) -> np.ndarray:
+        size = steps * field.step_bytes
+        if size < _SMALLEST_WORTH_KEEPING:
+            return field.empty(steps)
+        spares = self._spares.setdefault(size, deque(maxlen=_SPARES))
+        memory = spares.pop() if spares else np.empty(size, np.uint8)
+        # Through a memoryview, so that every later view keeps `owner` alive rather than `memory`.
+        owner = np.frombuffer(memory.data, field.dtype)
+        weakref.finalize(owner, spares.append, memory)
+        return owner.reshape(steps, *field.shape)

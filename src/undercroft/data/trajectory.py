@@ -4,8 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, Self, TypeVar
-
 import numpy as np
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
 
 Array = TypeVar("Array")
 Other = TypeVar("Other")
@@ -38,6 +41,10 @@ class Trajectory(Generic[Array]):
             is_named = isinstance(part, dict)
             parts[name] = {key: change(array) for key, array in part.items()} if is_named else change(part)
         return Trajectory(**parts)
+
+    def __getitem__(self, index: Any) -> "Trajectory[Any]":
+        """The same part of every array."""
+        return self.map(lambda array: array[index])  # type: ignore[index]
 
     def arrays(self) -> Iterator[Array]:
         for part in vars(self).values():
@@ -91,3 +98,30 @@ class SourceWrapper(Source):
 
     def close(self) -> None:
         self.source.close()
+
+
+class Mixture(Source):
+    """Fresh games and recorded ones in one batch, the fresh first. An extra that only they have is zero elsewhere."""
+
+    def __init__(self, fresh: Source, recorded: Source) -> None:
+        self._fresh = fresh
+        self._recorded = recorded
+
+    def __next__(self) -> Trajectory[np.ndarray]:
+        fresh, recorded = next(self._fresh), next(self._recorded)
+        rows = len(recorded.actions)
+        zeros = {
+            name: np.zeros((rows, *array.shape[1:]), array.dtype) for name, array in fresh.extras.items()
+        }
+        return join_rows([fresh, replace(recorded, extras=zeros | recorded.extras)])
+
+    def state_dict(self) -> dict[str, Any]:
+        return self._fresh.state_dict() | {"recorded": self._recorded.state_dict()}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._fresh.load_state_dict(state)
+        self._recorded.load_state_dict(state["recorded"])
+
+    def close(self) -> None:
+        self._fresh.close()
+        self._recorded.close()

@@ -15,14 +15,15 @@ from undercroft.evaluation.devices import WORKERS_ON_A_GPU
 from undercroft.evaluation.journal import Journal
 from undercroft.evaluation.options import PlayOptions, check_options, split_options
 from undercroft.evaluation.output import recording
-from undercroft.evaluation.policy_spec import Player, PolicySpec, find_policy
+from undercroft.evaluation.policy_spec import AnyPolicy, PolicySpec, find_policy
 from undercroft.evaluation.results import Evaluation, require_few_crashes, require_score
 from undercroft.evaluation.seeds import Purpose
 from undercroft.evaluation.worlds import drawn_worlds, stored_worlds
-from undercroft.game import Game
-from undercroft.rollout.cluster import RaySupervisor
+from undercroft.game import Environments, Game
+from undercroft.game.parts import varied
+from undercroft.rollout.cluster import WholeGamesOnRay
 from undercroft.rollout.episode import Assignment, RolloutSpec
-from undercroft.rollout.supervisor import CRASHED, Supervisor
+from undercroft.play.whole_games import CRASHED, WholeGames
 from undercroft.runs.lineage import Lineage, lineage_of
 from undercroft.sources.replaying import can_be_taped, environment_of
 from undercroft.system.files import StrPath
@@ -30,7 +31,7 @@ from undercroft.system.machine import usable_cores
 from undercroft.system.progress import say
 
 
-def evaluate(policy: Player, *, out: StrPath | None = None, **options: Any) -> Evaluation:
+def evaluate(policy: AnyPolicy, *, out: StrPath | None = None, **options: Any) -> Evaluation:
     """Play seeded games, and add the result to the run folder, with a tape of them.
 
     It plays no world that the policy, or one that it started from, was trained with, unless `seeds_from` asks for it.
@@ -46,7 +47,7 @@ def evaluate(policy: Player, *, out: StrPath | None = None, **options: Any) -> E
     return play(policy, "eval", *split_options(options), out=out)
 
 
-def record(policy: Player, out: StrPath, **options: Any) -> Evaluation:
+def record(policy: AnyPolicy, out: StrPath, **options: Any) -> Evaluation:
     """Save games, with their seeds, as a store or a .tape. They are never the games that `evaluate` plays.
 
     If it is stopped, the same call goes on from the games that were finished.
@@ -55,7 +56,7 @@ def record(policy: Player, out: StrPath, **options: Any) -> Evaluation:
 
 
 def play(
-    policy: Player,
+    policy: AnyPolicy,
     purpose: Purpose,
     options: PlayOptions,
     own_options: Mapping[str, Any] | None = None,
@@ -69,8 +70,8 @@ def play(
         lineage = lineage_of(saved, options.seeds_from and Path(options.seeds_from)) if saved else Lineage()
         game = _game_to_play(player, options, recorded=out is not None)
         games, protocol = _choose_games(player, lineage, game, purpose, options)
-        slots = min(player.slots, game.play_limits().seats)
-        spec = RolloutSpec(game, partial(player.make_policy, game), slots, options.max_steps)
+        num_envs = min(player.num_envs, game.play_limits().num_envs)
+        spec = RolloutSpec(game, partial(player.make_player, game), num_envs, options.max_steps)
 
         run = saved.run if saved and purpose != "record" else None
         if run and can_be_taped(game) and (options.max_steps or 0) <= MAX_STEPS:
@@ -92,8 +93,8 @@ def play(
         if len(left) < len(games):
             say(f"{len(games) - len(left)} of these games were finished earlier.")
         started = time.monotonic()
-        supervisor = _supervisor(spec, left, options, player)
-        crashed = _play_games(supervisor, journal)
+        games_to_play = _whole_games(spec, left, options, player)
+        crashed = _play_games(games_to_play, journal)
         finished = [journal.games[one.number] for one in games if one.number not in crashed]
         if output and finished:
             output.write(finished, games)
@@ -107,7 +108,7 @@ def play(
             seed=options.seed,
             protocol=protocol,
             episodes=[_completed(one.result, game, lineage) for one in finished],
-            worker_failures=supervisor.failures,
+            worker_failures=games_to_play.failures,
             seconds=time.monotonic() - started,
             store=None if out is None else os.path.abspath(out),
             weights=saved.weights_digest if saved else None,
@@ -129,10 +130,10 @@ def play(
 def _game_to_play(player: PolicySpec, options: PlayOptions, *, recorded: bool) -> Game:
     game = player.game.showing(field.name for field in player.game.recorded_fields(options.observations))
     require(
-        recorded or game.shown == player.game.shown,
+        recorded or Environments.of(game).shown == Environments.of(player.game).shown,
         f"{player.name} would not look at those observations. To record them, give an out.",
     )
-    return game.for_play(game.play, 1 if recorded else player.observe_every)
+    return varied(game, observe_every=1 if recorded else player.observe_every)
 
 
 def _choose_games(
@@ -157,24 +158,24 @@ def _choose_games(
     return [Assignment(number, *world) for number, world in enumerate(worlds)], protocol
 
 
-def _supervisor(
+def _whole_games(
     spec: RolloutSpec, games: Sequence[Assignment], options: PlayOptions, player: PolicySpec
-) -> Supervisor | RaySupervisor:
+) -> WholeGames | WholeGamesOnRay:
     limits = spec.game.play_limits()
     hang_seconds = max(player.hang_seconds, limits.hang_seconds)
     if options.ray is not None:
-        return RaySupervisor(spec, games, options.ray, hang_seconds, on_gpu=player.on_gpu)
+        return WholeGamesOnRay(spec, games, options.ray, hang_seconds, on_gpu=player.on_gpu)
     # The limit on workers is for the memory of networks. A script can have every core.
-    most = limits.workers if spec.slots > 1 or limits.seats == 1 else usable_cores()
+    most = limits.workers if spec.num_envs > 1 or limits.num_envs == 1 else usable_cores()
     if player.on_gpu:
         most = min(most, WORKERS_ON_A_GPU)
-    return Supervisor(spec, games, options.workers or min(usable_cores(), most), hang_seconds)
+    return WholeGames(spec, games, options.workers or min(usable_cores(), most), hang_seconds)
 
 
-def _play_games(supervisor: Supervisor | RaySupervisor, journal: Journal) -> dict[int, dict[str, Any]]:
+def _play_games(games_to_play: WholeGames | WholeGamesOnRay, journal: Journal) -> dict[int, dict[str, Any]]:
     """Returns the games that crashed, by number. They stay out of the journal, so that they are tried again."""
     crashed = {}
-    with closing(supervisor.play("Playing")) as playing:
+    with closing(games_to_play.play("Playing")) as playing:
         for game in playing:
             if game.result["end"] == CRASHED:
                 crashed[game.number] = game.result
@@ -195,7 +196,7 @@ def _plays_as_before(
     probe = max(earlier, key=lambda game: journal.games[game.number].result["steps"])
 
     def play_again() -> object:
-        (game,) = _supervisor(replace(spec, taped=False), [probe], options, player).play(
+        (game,) = _whole_games(replace(spec, taped=False), [probe], options, player).play(
             "Checking the policy"
         )
         return game.result

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from undercroft.config.settings import check_device_name
 from undercroft.errors import UndercroftError, require, unknown
 from undercroft.evaluation.seeds import game_seeds
 from undercroft.game import Game, game_names, load_game
@@ -63,10 +64,7 @@ def check_options(options: PlayOptions) -> None:
         options.seeds_from is None or is_builtin(options.seeds_from) or Path(options.seeds_from).exists(),
         f"{options.seeds_from} does not exist.",
     )
-    require(
-        bool(re.fullmatch(r"auto|cpu|cuda(:\d+)?", options.device)),
-        f"Unknown device {options.device!r}. Use auto, cpu, cuda or cuda:N.",
-    )
+    check_device_name(options.device)
     require(
         options.ray is None or ":" not in options.device, "Ray chooses each task's GPU. Use --device cuda."
     )

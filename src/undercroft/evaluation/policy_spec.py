@@ -11,34 +11,43 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
-
 import cloudpickle
-
 from undercroft.errors import UndercroftError, require
-from undercroft.evaluation.devices import play_device
 from undercroft.evaluation.options import PlayOptions, check_option_names
 from undercroft.game import Game, game_names, game_of_tasks, load_game
-from undercroft.rollout.network_policy import NETWORK_SLOTS, NetworkPolicy
+from undercroft.play.players import NETWORK_ENVS, NetworkPlayer
+from undercroft.game.parts import extra_names, varied
+from undercroft.game import Training
+from undercroft.config.fields import field_names
 from undercroft.rollout.own_players import OwnPlayer, can_play, policy_in
 from undercroft.rollout.policies import (
-    MakePlayer,
+    MakeScript,
     RandomPlayer,
-    ScriptedPolicy,
-    VectorPolicy,
+    ScriptPlayer,
+    Player,
     make_demonstrator,
     make_teacher,
 )
-from undercroft.runs.config import TrainConfig
+from undercroft.runs.config import EvaluationConfig
 from undercroft.runs.saved import SavedPolicy, is_saved_policy, open_saved
 from undercroft.runs.shipped import is_shipped
 from undercroft.system.files import StrPath
 from undercroft.system.own_modules import modules_of
 from undercroft.system.settings import fill
+from undercroft.runs.saved import SavedPolicy
 
 if TYPE_CHECKING:
     from undercroft.runs.policy import Policy
 
-Player = StrPath | Callable[..., Any] | object
+
+_LARGE_BYTES = 64 * 2**20
+"""Of weights. A smaller network's step costs about as much as the game's, so a GPU has little to take over."""
+
+WORKERS_ON_A_GPU = 2
+"""Each holds a CUDA context and a copy of the network."""
+
+
+AnyPolicy = StrPath | Callable[..., Any] | object
 """A name or a path; a `Policy`; a function from an observation to an action; or a class, or object, with `act`."""
 
 
@@ -46,10 +55,10 @@ Player = StrPath | Callable[..., Any] | object
 class PolicySpec:
     name: str
     game: Game
-    make_policy: Callable[[Game], VectorPolicy]
+    make_player: Callable[[Game], Player]
     tasks: Sequence[str]
     protocol: dict[str, Any]
-    slots: int = 1
+    num_envs: int = 1
     observe_every: int = 1
     hang_seconds: float = 0
     """How long it may take over a step, if that is longer than the game allows."""
@@ -70,7 +79,7 @@ def is_player(policy: object) -> bool:
 
 
 def find_policy(
-    policy: Player, options: PlayOptions, own_options: Mapping[str, Any], stack: ExitStack
+    policy: AnyPolicy, options: PlayOptions, own_options: Mapping[str, Any], stack: ExitStack
 ) -> PolicySpec:
     """`own_options` are the game's, and an agent's settings of play. What workers load lasts until `stack` closes."""
     if not isinstance(policy, str | os.PathLike) and _is_trained(policy):
@@ -91,11 +100,11 @@ def find_policy(
         spec = _agent(saved, options, settings)
         own_options = {name: value for name, value in own_options.items() if name not in settings}
     check_option_names(own_options, spec.game, spec.saved.spec if spec.saved else None)
-    return replace(spec, game=spec.game.for_play(fill(spec.game.PlayConfig, own_options)))
+    return replace(spec, game=varied(spec.game, play=fill(spec.game.PlayConfig, own_options)))
 
 
 def _is_trained(policy: object) -> bool:
-    module = sys.modules.get("undercroft.runs.policy")  # importing it would bring in torch
+    module = sys.modules.get("undercroft.play.policy")  # importing it would bring in torch
     return module is not None and isinstance(policy, module.Policy)
 
 
@@ -105,20 +114,21 @@ def _names_a_script(name: str) -> bool:
 
 def _game_taught_by(name: str) -> Game | None:
     games = map(load_game, game_names())
-    return next((game for game in games if game.teacher and game.teacher.name == name), None)
+    return next((game for game in games if (teacher := game.teacher) and teacher.name == name), None)
 
 
-def _script(name: str, make_player: MakePlayer, options: PlayOptions) -> PolicySpec:
+def _script(name: str, make_script: MakeScript, options: PlayOptions) -> PolicySpec:
     for option in ("checkpoint", "greedy", "sample_temperature"):
         require(getattr(options, option) is None, f"{option} applies to a run's agent, not to {name}.")
     game = load_game(options.game) if options.game else game_of_tasks(options.character)
-    make_policy = partial(ScriptedPolicy, make_player=make_player)
-    return PolicySpec(name, game, make_policy, [game.default_task], {"play": "scripted"})
+    make_player = partial(ScriptPlayer, make_script=make_script)
+    return PolicySpec(name, game, make_player, [game.default_task], {"play": "scripted"})
 
 
 def _teacher(game: Game, options: PlayOptions) -> PolicySpec:
-    assert game.teacher is not None
-    name, observations, version, _, hang_seconds = game.teacher
+    teacher = game.teacher
+    assert teacher is not None
+    name, observations, version, _, hang_seconds = teacher
     require(options.game in (None, game.name), f"{name} plays {game.name}, not {options.game}.")
     spec = _script(name, make_teacher, replace(options, game=game.name))
     protocol = spec.protocol | {"player": version()}
@@ -158,7 +168,7 @@ def _defining_code(policy: object) -> bytes:
 
 def _seeing(spec: PolicySpec, names: Sequence[str]) -> PolicySpec:
     """A score depends on what the player may see, so the protocol names any further observations."""
-    extras = [field.name for field in spec.game.extra_fields if field.name in names]
+    extras = [name for name in extra_names(spec.game) if name in names]
     protocol = spec.protocol | ({"observations": " ".join(extras)} if extras else {})
     return replace(spec, game=spec.game.showing(extras), protocol=protocol)
 
@@ -167,7 +177,7 @@ def _agent(saved: SavedPolicy, options: PlayOptions, settings: Mapping[str, Any]
     spec = saved.spec
     require(options.game in (None, spec.game), f"{saved.source} plays {spec.game}, not {options.game}.")
     game = load_game(spec.game).with_actions(saved.model.action_set if saved.model else None)
-    config = fill(TrainConfig, spec.settings)
+    config = fill(EvaluationConfig, spec.settings)
     greedy, temperature = config.way_of_playing(options.greedy, options.sample_temperature)
     code = saved.code(options.trust_code)
     if settings:
@@ -175,8 +185,8 @@ def _agent(saved: SavedPolicy, options: PlayOptions, settings: Mapping[str, Any]
 
         spec = with_play_settings(spec, code, settings)
     device = play_device(options.device, saved, on_ray=options.ray is not None)
-    make_policy = partial(
-        NetworkPolicy,
+    make_player = partial(
+        NetworkPlayer.load,
         run=saved.source,
         checkpoint=saved.step if saved.run else None,
         greedy=greedy,
@@ -187,19 +197,35 @@ def _agent(saved: SavedPolicy, options: PlayOptions, settings: Mapping[str, Any]
     )
     protocol = {"play": "sampled", "temperature": temperature, **spec.playing}
     if greedy:  # the built-in algorithms' own settings bear only on sampling
-        protocol = {"play": "greedy"} | {
-            n: v for n, v in spec.playing.items() if code or n in ("prior_correction", "react")
-        }
+        of_agent = field_names(Training.of(load_game(spec.agent_of or spec.game)).AgentConfig)
+        protocol = {"play": "greedy"} | {n: v for n, v in spec.playing.items() if code or n in of_agent}
     agent = PolicySpec(
         str(saved.source) if is_shipped(saved.source) else spec.algorithm,
         game,
-        make_policy,
+        make_player,
         spec.tasks,
         protocol,
-        slots=NETWORK_SLOTS,
-        observe_every=game.action_repeat if config.core == "none" else 1,
+        num_envs=NETWORK_ENVS,
+        observe_every=game.action_repeat if spec.settings["core"] == "none" else 1,
         saved=saved,
         identity=saved.digest,
         on_gpu=device != "cpu",
     )
     return _seeing(agent, saved.model.extra_inputs if saved.model else ())
+
+
+
+
+def is_large(saved: SavedPolicy) -> bool:
+    return saved.weights_path.stat().st_size > _LARGE_BYTES
+
+
+def play_device(asked: str, saved: SavedPolicy, *, on_ray: bool) -> str:
+    """A cluster's GPUs are used only when they are asked for, as its tasks would wait for ever if it had none."""
+    if asked != "auto":
+        return asked
+    if on_ray or not is_large(saved):
+        return "cpu"
+    from undercroft.nn.device import choose_device
+
+    return str(choose_device(asked))

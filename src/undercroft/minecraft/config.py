@@ -1,23 +1,29 @@
 """The settings of training and of play that only Minecraft has."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from undercroft.errors import require
-from undercroft.system.settings import added, check_ranges
+from undercroft.config.fields import Fraction, Positive, Settings, adjustable
 
 
 @dataclass(frozen=True)
-class MinecraftConfig:
+class MinecraftConfig(Settings):
+    """Which recorded ticks are learned from, and in what form."""
+
+    action_set: Literal["joint", "amiranashvili"] | None = None
+    """The actions as one head of 130, in place of ten heads; `amiranashvili` has that paper's pace too."""
     drop_no_ops: bool = True
     """Leave out the ticks at which the agent would do nothing."""
-    undersample: float = 0.0
+    undersample: Fraction = 0.0
     """The chance of leaving out a tick that has no craft, smelt, place or equip."""
-    only_won: bool = added(False)
+    only_won: bool = False
     """Leave out the games that did not reach their task's goal in its time. The sandbox's is an iron pickaxe."""
-    max_reward: float | None = added(None)
+    max_reward: Positive | None = None
     """Keep only the ticks whose next reward is at most this. 256 stops at the iron pickaxe."""
-    treechop_inventory: bool = added(False)
+    treechop_inventory: bool = False
     """Give Treechop's ticks the inventories of other tasks' players while those were gathering logs."""
     augmentation: Literal["weak", "strong"] = "weak"
     """The strength of noise, contrast and brightness: the paper's final setting, or its first."""
@@ -31,7 +37,7 @@ class MinecraftConfig:
     """Mirror half of the pictures, and their turns with them."""
 
     def __post_init__(self) -> None:
-        check_ranges(self, positive="max_reward", fractions="undersample")
+        super().__post_init__()
         require(
             self.augmentation == "weak" or self.noise or self.contrast or self.brightness,
             "Strong augmentation has no effect with noise, contrast and brightness all off. Turn one on.",
@@ -39,13 +45,41 @@ class MinecraftConfig:
 
 
 @dataclass(frozen=True)
+class RareActionConfig(Settings):
+    """Favouring the few steps that decide a game, and what play makes of that."""
+
+    rare_share: Fraction = 0.0
+    """An action that is taken at under this share of the recorded steps is rare, and is favoured. 0 favours none."""
+    rare_power: Fraction = 0.5
+    """A rare action's step counts (rare_share / its share) to this power times."""
+    lead_up: Annotated[int, Field(ge=0, le=10_000)] = 8
+    """So many steps before a rare one share as much extra weight again."""
+    change_weight: Annotated[float, Field(ge=1, le=10_000)] = 1.0
+    """With rare_share, a step at which the action changes counts at least so many times."""
+    smote: Fraction = 0.0
+    """The chance of moving a rare step's encoding part of the way to that of a near one with the same action."""
+    prior_correction: Annotated[float, Field(ge=0, le=100)] = adjustable(1.0)
+    """In play, take this much of the rise in each action's share back off its logit."""
+    random_moves: Fraction = adjustable(0.0)
+    """In sampled play, the chance that a head's choice is a random move, and never a command."""
+    react: bool = adjustable(False)
+    """In play, take the likeliest action as soon as the inventory changes, even between choices."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.rare_share > 0 or not self.smote, "smote needs to know what is rare. Add --rare-share.")
+
+
+@dataclass(frozen=True)
 class MinecraftPlay:
+    """Where Minecraft is played, and with what help."""
+
     env: Literal["sandbox", "minerl"] = "sandbox"
-    """Minecraft: play Undercroft's sandbox, or the real game through MineRL 0.4.4."""
+    """Play Undercroft's sandbox, or the real game through MineRL 0.4.4."""
     minerl_python: str | None = None
-    """Minecraft: the Python interpreter in which MineRL is installed."""
+    """The Python interpreter in which MineRL is installed."""
     assist: bool = False
-    """Minecraft: let a script do the crafting, placing of stations and equipping."""
+    """Let a script do the crafting, placing of stations and equipping."""
 
     def __post_init__(self) -> None:
         require(

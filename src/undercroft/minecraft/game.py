@@ -13,12 +13,12 @@ import numpy as np
 from undercroft.data.schema import numbers_in
 from undercroft.data.video import load_av
 from undercroft.errors import require, unknown
-from undercroft.game import ActionHead, Game, PlayLimits, PublishedData, QuickstartSizes, ScriptedPlayer
+from undercroft.game import Benchmark, Catalogue, Drawing, Environments, Formats, OnlineTraining, Outcomes, Scripts, Training, task_names, varied, ActionHead, Game, PlayLimits, PublishedData, QuickstartSizes, ScriptedPlayer
 from undercroft.minecraft import actions, augmentation, joint_actions
-from undercroft.minecraft.config import MinecraftConfig, MinecraftPlay
+from undercroft.minecraft.config import MinecraftConfig, MinecraftPlay, RareActionConfig
 from undercroft.minecraft.crafting import REWARDS
 from undercroft.minecraft.fields import FIELDS, OBSERVATIONS
-from undercroft.minecraft.presets import ENCODERS, ONLINE_SETTINGS, PRESETS, TD_SETTINGS, preset_settings
+from undercroft.minecraft.presets import ONLINE_SETTINGS, PRESETS, TD_SETTINGS
 from undercroft.minecraft.tasks import SANDBOX, TASKS, task_name
 
 if TYPE_CHECKING:
@@ -29,49 +29,52 @@ if TYPE_CHECKING:
     from undercroft.data.replayer import Replayer
     from undercroft.data.schema import Arrays
     from undercroft.nn.encoder import Encoder
+    from undercroft.play.policy import Policy
+    from undercroft.runs.agent import Agent
 
 _SANDBOX_VERSION = 1
 """Raise it with any change that could move a score."""
 _OUTCOME = ("cause", "last_milestone")
 
 
-class Minecraft(Game):
+class Minecraft(
+    Game, Benchmark, Catalogue, Drawing, Environments, Formats, OnlineTraining, Outcomes, Scripts, Training
+):
     Config = MinecraftConfig
+    AgentConfig = RareActionConfig
     PlayConfig = MinecraftPlay
+    network_settings = ("action_set",)
     name = "minecraft"
     fields = FIELDS
     observations = OBSERVATIONS
     action_heads: tuple[ActionHead, ...] = actions.HEADS
     action_repeat = 4
-    cue = "inventory"
     action_sets = tuple(joint_actions.PACES)
     presets = PRESETS
-    preset_encoders = ENCODERS
     td_settings = TD_SETTINGS
     online_settings = ONLINE_SETTINGS
     default_task = SANDBOX
     milestones = tuple(REWARDS)
 
-    @property
-    def default_data(self) -> tuple[str, ...]:
-        return "obtain-diamond", "obtain-iron-pickaxe"
-
     def preset_data(self, preset: str) -> tuple[str, ...]:
-        return (*self.default_data, "treechop") if preset == "amiranashvili" else self.default_data
+        obtaining = ("obtain-diamond", "obtain-iron-pickaxe")
+        return (*obtaining, "treechop") if preset == "amiranashvili" else obtaining
 
-    def preset_settings(self, preset: str, encoder: str) -> Mapping[str, Any]:
-        return preset_settings(preset, encoder)
-
-    def with_actions(self, name: str | None) -> Game:
-        if not name:
-            return self
+    def with_action_set(self, name: str) -> Game:
         if name not in self.action_sets:
             raise unknown("action set", name, self.action_sets)
-        game = copy.copy(self)
-        game.action_set = name
-        game.action_heads = (joint_actions.JOINT_HEAD,)
-        game.action_repeat = joint_actions.PACES[name].ticks
-        return game
+        ticks = joint_actions.PACES[name].ticks
+        return varied(self, action_set=name, action_heads=(joint_actions.JOINT_HEAD,), action_repeat=ticks)
+
+    def agent_type(self) -> type[Agent]:
+        from undercroft.minecraft.rare_actions import RareActionAgent
+
+        return RareActionAgent
+
+    def policy_type(self) -> type[Policy]:
+        from undercroft.minecraft.policy import MinecraftPolicy
+
+        return MinecraftPolicy
 
     def task(self, name: str) -> str:
         return task_name(name)
@@ -123,7 +126,7 @@ class Minecraft(Game):
     def plan_import(self, source: Path, tasks: Sequence[str]) -> ImportPlan | None:
         from undercroft.minecraft.minerl.importer import plan_import
 
-        return plan_import(source, lambda: self.tasks(tasks))
+        return plan_import(source, lambda: task_names(self, tasks))
 
     def require_import_tools(self) -> None:
         load_av()
@@ -167,10 +170,6 @@ class Minecraft(Game):
     def augment(self, batch: Arrays, variants: np.ndarray, rng: np.random.Generator, config: Any) -> Arrays:
         return augmentation.augment(batch, variants, rng, config)
 
-    def feasible_rare_actions(self, observations: Mapping[str, np.ndarray]) -> np.ndarray:
-        feasible = actions.feasible(observations["inventory"], observations["held"])
-        return feasible[:, joint_actions.TEN_HEADS_OPTIONS] if self.action_set else feasible
-
     def tasks_to_play(self, asked: Sequence[str], trained: Sequence[str]) -> Sequence[str]:
         if self.play.env == "sandbox":
             real = ", ".join(task for task in asked if task != SANDBOX)
@@ -183,7 +182,7 @@ class Minecraft(Game):
     def play_limits(self) -> PlayLimits:
         # Each real game is a Minecraft process of several GB, which takes minutes to start.
         return (
-            PlayLimits(seats=1, workers=1, hang_seconds=3600) if self.play.env == "minerl" else PlayLimits()
+            PlayLimits(num_envs=1, workers=1, hang_seconds=3600) if self.play.env == "minerl" else PlayLimits()
         )
 
     def make_env(self, task: str, max_steps: int | None = None) -> gymnasium.Env[Any, Any]:
@@ -213,9 +212,8 @@ class Minecraft(Game):
         limit = self._limit(tasks[0] if tasks else SANDBOX, max_steps)
         return {"environment": environment, "max_steps": limit, "assist": "on" if self.play.assist else "off"}
 
-    def replayer(self) -> Replayer:
+    def replayer(self) -> None:
         require(self.play.env == "sandbox", "A seed does not fix a game of MineRL, so it cannot be taped.")
-        return super().replayer()
 
     def make_demonstrator(self, rng: np.random.Generator, env: Any) -> ScriptedPlayer:
         from undercroft.minecraft.sandbox.demonstrator import Demonstrator

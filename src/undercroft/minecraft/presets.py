@@ -4,38 +4,29 @@ from typing import Any
 
 _MEMORYLESS = {"core": "none", "use_prev_action": False, "seq_len": 1, "sampler": "replay"}
 
-ENCODERS: dict[str, tuple[str, ...]] = {"gist": (), "glance": ()}
-
-_PLAIN_SMALL: dict[str, Any] = _MEMORYLESS | {
-    "encoder": "glance",
-    "batch_size": 128,
-    "buffer_size": 150_000,
-    "buffer_readers": 16,
-    "learning_rate": 2e-3,
-    "schedule": "linear",
-    "warmup_steps": 50,
-    "weight_decay": 0.02,
-    "clip_grad_norm": 1.0,
-    "label_smoothing": 0.001,
-    "noise": False,
-    "contrast": False,
-    "brightness": False,
-    "epochs": 5.0,
-    "holdout": 0.03,
-    "checkpoint_every": 5000,
-    "eval_every": 0,
-}
-
 PRESETS: dict[str, dict[str, Any]] = {
-    "small": _PLAIN_SMALL
+    "small": _MEMORYLESS
     | {
         "encoder": "gist",
         "sampler": "clips",
+        "batch_size": 128,
+        "buffer_size": 150_000,
+        "buffer_readers": 16,
+        "learning_rate": 2e-3,
+        "schedule": "linear",
+        "warmup_steps": 50,
+        "weight_decay": 0.1,
+        "clip_grad_norm": 1.0,
+        "noise": False,
+        "contrast": False,
+        "brightness": False,
+        "epochs": 5.0,
+        "holdout": 0.03,
+        "checkpoint_every": 5000,
+        "eval_every": 0,
         "rare_share": 0.02,
         "lead_up": 0,
         "change_weight": 5.0,
-        "weight_decay": 0.1,
-        "label_smoothing": 0.0,
         "random_moves": 0.02,
         "react": True,
     },
@@ -78,16 +69,15 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
 }
 
-TD_SETTINGS: dict[str, Any] = {"action_set": "joint", "sampler": "clips", "num_heads": 32}
+# Values need one head, and the step after each.
+_TD = {"sampler": "clips", "action_set": "joint", "num_heads": 32}
+TD_SETTINGS: dict[str, dict[str, Any]] = {"small": _TD, "paper": _TD}
+
 ONLINE_SETTINGS: dict[str, Any] = {
     "learning_rate": 1e-4,
     "gamma": 0.997,
     "reward_power": 0.5,
+    "rare_share": 0.0,
     "eval_every": 125,
     "eval_episodes": 16,
 }
-
-
-def preset_settings(preset: str, encoder: str) -> dict[str, Any]:
-    """With any other encoder `small` is as it was released, so that its runs resume."""
-    return _PLAIN_SMALL if preset == "small" and encoder != "gist" else PRESETS[preset]

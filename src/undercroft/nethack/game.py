@@ -8,20 +8,22 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pydantic import Field
 
 from undercroft.data.schema import numbers_in
 from undercroft.errors import import_optional, require, unknown
-from undercroft.game import ActionHead, Game, PublishedData, QuickstartSizes, ScriptedPlayer
+from undercroft.game import Benchmark, Catalogue, Drawing, Environments, Formats, OnlineTraining, Outcomes, Scripts, Training, task_names, ActionHead, Game, PublishedData, QuickstartSizes, ScriptedPlayer
 from undercroft.nethack import critic_inputs, xlog
 from undercroft.nethack.autoascend import AUTOASCEND
 from undercroft.nethack.behaviour import count_commands, read_turns
 from undercroft.nethack.fields import EXTRA_OBSERVATIONS, KATAKOMBA_FIELDS, OBSERVATIONS, SCORES
 from undercroft.nethack.keys import KEYS, key_name
-from undercroft.nethack.presets import ENCODERS, ONLINE_SETTINGS, PRESETS, preset_settings
+from undercroft.nethack.presets import ENCODERS, ONLINE_SETTINGS, PRESETS
 from undercroft.nethack.progression import progression
 from undercroft.nethack.tasks import MAX_STEPS, NO_PROGRESS_STEPS, TASKS, task_name
-from undercroft.system.settings import check_ranges
+from undercroft.config.fields import Fraction, Settings
 
 if TYPE_CHECKING:
     import gymnasium
@@ -44,22 +46,22 @@ _LOGGED_ENDS = ("death", "quit", "escaped", "ascended")
 
 
 @dataclass(frozen=True)
-class NetHackConfig:
-    font: str | None = None
-    """A font file, such as Hack, for the glyph pictures of a new chaotic_dwarf encoder. By default DejaVu Sans Mono."""
-    encoder_dim: int = 256
-    """The width of the logbook encoder, or the notebook's."""
-    encoder_dropout: float = 0.1
-    """The share of its words and of its outputs that it drops in training."""
+class NetHackConfig(Settings):
+    """NetHack's encoders."""
+
+    encoder_dim: Annotated[int, Field(ge=8, le=16_384)] = 256
+    """The width of the logbook encoder."""
+    encoder_dropout: Fraction = 0.1
+    """The share of the logbook's words and outputs that it drops in training."""
     mirror: bool = True
-    """Turn and mirror the map at random, with the movement keys. Only those two encoders do."""
-
-    def __post_init__(self) -> None:
-        require(8 <= self.encoder_dim <= 16_384, "encoder_dim must be from 8 to 16,384.")
-        check_ranges(self, fractions="encoder_dropout")
+    """For the logbook, turn and mirror the map at random, with the movement keys."""
+    font: str | None = None
+    """For a new chaotic_dwarf encoder, a font file such as Hack. By default DejaVu Sans Mono."""
 
 
-class NetHack(Game):
+class NetHack(
+    Game, Benchmark, Catalogue, Drawing, Environments, Formats, OnlineTraining, Outcomes, Scripts, Training
+):
     Config = NetHackConfig
     network_settings = ("encoder_dim",)
     name = "nethack"
@@ -79,6 +81,7 @@ class NetHack(Game):
     critic_observations = critic_inputs.OBSERVATIONS
     critic_width = critic_inputs.WIDTH
     online_settings = ONLINE_SETTINGS
+    builtin_folder = Path(__file__).parent
 
     def task(self, name: str) -> str:
         return task_name(name)
@@ -131,9 +134,6 @@ class NetHack(Game):
     def rashness(self, observations: Arrays) -> np.ndarray:
         return critic_inputs.levels_too_deep(observations)
 
-    def preset_settings(self, preset: str, encoder: str) -> Mapping[str, Any]:
-        return preset_settings(preset, encoder)
-
     def published_data(self) -> dict[str, PublishedData]:
         folder = Path(os.environ.get("KATAKOMBA_DATA_DIR") or "~/.katakomba/datasets").expanduser()
         repository = os.environ.get("KATAKOMBA_REPO_ID") or "Howuhh/katakomba"
@@ -149,15 +149,6 @@ class NetHack(Game):
             for name, task in TASKS.items()
         }
 
-    def builtin_tapes(self) -> Path:
-        return Path(__file__).with_name("tapes")
-
-    def builtin_agents(self) -> Path:
-        return Path(__file__).with_name("agents")
-
-    def builtin_baselines(self) -> Path:
-        return Path(__file__).with_name("baselines.json")
-
     def exporters(self) -> dict[str, Callable[[Dataset, Path], None]]:
         from undercroft.nethack.hdf5_export import write_hdf5
 
@@ -166,7 +157,7 @@ class NetHack(Game):
     def plan_import(self, source: Path, tasks: Sequence[str]) -> ImportPlan | None:
         from undercroft.nethack.importers.detect import plan_import
 
-        return plan_import(source, lambda: self.tasks(tasks))
+        return plan_import(source, lambda: task_names(self, tasks))
 
     def make_encoder(self, name: str, config: Any) -> Encoder:
         from undercroft.nethack.encoders.cells import CellEncoder
@@ -200,7 +191,7 @@ class NetHack(Game):
         return NetHackReplayer(self.make_env)
 
     def env_protocol(self, max_steps: int | None = None, tasks: Sequence[str] = ()) -> dict[str, Any]:
-        import_optional("nle", "Playing NetHack", "nle")
+        import_optional("nle", "Playing NetHack")
         return {
             "environment": f"NLE {version('nle')}",
             "max_steps": max_steps or MAX_STEPS,

@@ -4,11 +4,10 @@ from typing import Any
 
 from undercroft.nethack.fields import INVENTORY
 
-ENCODERS = {"logbook": INVENTORY, "logbook_tty": (), "notebook": ()}
+ENCODERS = {"logbook": INVENTORY, "logbook_tty": ()}
 
-# These two hold for the encoders before the logbook, and runs of those need them unchanged in order to resume.
 _SMALL = {
-    "encoder": "notebook",
+    "encoder": "logbook",
     "core": "none",
     "use_prev_action": False,
     "rnn_hidden_dim": 256,
@@ -23,7 +22,8 @@ _SMALL = {
     "warmup_steps": 50,
     "weight_decay": 0.05,
     "clip_grad_norm": 1.0,
-    "sample_temperature": 0.9,
+    # The logbook leads out of loops by itself, so it can play near its likeliest key, and is spared the rare wild one.
+    "sample_temperature": 0.5,
     "epochs": 3.0,
     "holdout": 0.05,
     "num_heads": 32,  # REM's 200 would be ten times the rest of the network
@@ -31,18 +31,17 @@ _SMALL = {
     "eval_episodes": 16,
 }
 
+# `small` runs short of games before it runs short of weights or epochs, so this grows only as a whole task's data does.
 _LARGE = _SMALL | {
-    "encoder_dim": 1024,
-    "trunk_dim": 1024,
+    "encoder_dim": 512,
+    "trunk_dim": 512,
     "core": "lru",
-    "rnn_hidden_dim": 1024,
-    "rnn_layers": 2,
+    "rnn_hidden_dim": 512,
     "batch_size": 256,
-    "seq_len": 64,
-    "start_within": None,
-    "learning_rate": 1e-3,
+    "seq_len": 32,
+    "learning_rate": 2e-3,
     "warmup_steps": 500,
-    "epochs": 20.0,
+    "epochs": 5.0,
     "holdout": 0.02,
     "eval_episodes": 50,
 }
@@ -61,32 +60,8 @@ _PAPER = {
     "eval_episodes": 50,
     "checkpoint_every": 10_000,
 }
-_WITHOUT_LOGBOOK: dict[str, dict[str, Any]] = {"small": _SMALL, "large": _LARGE, "paper": _PAPER}
 
-# The logbook leads out of loops by itself, so it can play near its likeliest key, and is spared the rare wild one.
-_LOGBOOK = {"encoder": "logbook", "sample_temperature": 0.5}
-
-# `small` runs short of games before it runs short of weights or passes, so this grows only as a whole task's data does.
-_LARGE_LOGBOOK = _LARGE | {
-    "encoder_dim": 512,
-    "trunk_dim": 512,
-    "rnn_hidden_dim": 512,
-    "rnn_layers": 1,
-    "seq_len": 32,
-    "start_within": _SMALL["start_within"],
-    "learning_rate": 2e-3,
-    "epochs": 5.0,
-}
-PRESETS: dict[str, dict[str, Any]] = {
-    "small": _SMALL | _LOGBOOK,
-    "large": _LARGE_LOGBOOK | _LOGBOOK,
-    "paper": _PAPER,
-}
-
-
-def preset_settings(preset: str, encoder: str) -> dict[str, Any]:
-    return (PRESETS if encoder in ("logbook", "logbook_tty") else _WITHOUT_LOGBOOK)[preset]
-
+PRESETS: dict[str, dict[str, Any]] = {"small": _SMALL, "large": _LARGE, "paper": _PAPER}
 
 ONLINE_SETTINGS: dict[str, Any] = {
     "seq_len": 256,

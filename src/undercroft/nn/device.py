@@ -1,11 +1,12 @@
-"""Where the network runs."""
+"""Where the network runs, and the random numbers that it draws there."""
 
 import re
-
 import torch
-
 from undercroft.errors import UndercroftError, require
 from undercroft.system.progress import say
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 def choose_device(name: str) -> torch.device:
@@ -59,3 +60,20 @@ def _lack_of_kernels(index: int) -> str:
     major, minor = torch.cuda.get_device_capability(index)
     name = torch.cuda.get_device_name(index)
     return f"torch {torch.__version__} has no kernels for the {name} (compute capability {major}.{minor})."
+
+
+_QUIET_WAIT_SECONDS = 5
+_lock = threading.RLock()
+
+
+@contextmanager
+def borrowed_generator() -> Iterator[None]:
+    """torch has one CPU generator for the process. It is given back as it was, and threads take turns with it."""
+    if not _lock.acquire(timeout=_QUIET_WAIT_SECONDS):
+        say("Waiting for another thread, which is training. To work side by side, use processes.")
+        _lock.acquire()
+    try:
+        with torch.random.fork_rng(devices=[]):
+            yield
+    finally:
+        _lock.release()

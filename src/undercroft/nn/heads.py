@@ -1,12 +1,15 @@
-"""Actions made of one or more discrete choices, whose logits lie side by side in one vector.
+"""A network's heads, and the actions that they choose. The logits of several choices lie side by side in one vector.
 
 With one head an action is an integer; with several, its last axis has one for each head.
 """
 
 from collections.abc import Sequence
-
 import torch
 from torch import Tensor
+import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager
+from torch import Tensor, nn
 
 
 def by_head(actions: Tensor, sizes: Sequence[int]) -> tuple[Tensor, ...]:
@@ -26,22 +29,39 @@ def one_hot(actions: Tensor, sizes: Sequence[int]) -> Tensor:
     ).float()
 
 
-def with_noise(logits: Tensor, sizes: Sequence[int], options: Tensor, chance: float) -> Tensor:
-    """With that chance, each head that has any of the `options` takes one of them at random. options: [sum(sizes)]
-
-    One that the logits rule out stays so.
-    """
-    mixed = []
-    for head, allowed in zip(logits.split(list(sizes), -1), options.split(list(sizes)), strict=True):
-        allowed = allowed & (head > -torch.inf)
-        count = allowed.sum(-1, keepdim=True)
-        share = chance * (count > 0)
-        noise = share * allowed / count.clamp(min=1)
-        mixed.append(torch.logaddexp(head.log_softmax(-1) + torch.log1p(-share), noise.log()))
-    return torch.cat(mixed, -1)
-
-
 def accuracy(logits: Tensor, actions: Tensor, sizes: Sequence[int]) -> Tensor:
     """For each step, the share of heads whose likeliest option is the one taken."""
     heads = zip(logits.split(list(sizes), -1), by_head(actions, sizes), strict=True)
     return torch.stack([head.argmax(-1) == taken for head, taken in heads]).float().mean(0)
+
+
+@contextmanager
+def probing(module: nn.Module) -> Iterator[None]:
+    """Running the module in this block changes neither its statistics nor torch's generator."""
+    modes = {part: part.training for part in module.modules()}
+    module.eval()
+    try:
+        with torch.no_grad(), torch.random.fork_rng(devices=[]):
+            yield
+    finally:
+        for part, training in modes.items():
+            part.training = training
+
+
+def has_output_per_action(head: nn.Module, width: int, actions: int) -> bool:
+    """Found by running it, since any module can wrap another.
+
+    A head with no weights only passes features on, even if there are as many of them as actions.
+    """
+    if not list(head.parameters()):
+        return False
+    with probing(head):
+        output = head(torch.zeros(1, 1, width))
+    return isinstance(output, Tensor) and output.shape == (1, 1, actions)
+
+
+def takes_more_than_features(head: nn.Module) -> bool:
+    """If so, it is for a loss to call, as REM's calls its ensemble with a mixture."""
+    arguments = inspect.signature(head.forward).parameters.values()
+    named = [each for each in arguments if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
+    return len(named) > 1

@@ -13,7 +13,6 @@ from undercroft.nn.probing import has_output_per_action, probing, takes_more_tha
 
 Outputs = dict[str, Tensor]
 """Each head's output, `[batch, time, ...]`."""
-Blend = Callable[[Tensor], Tensor]
 
 
 class Inputs(NamedTuple):
@@ -23,8 +22,6 @@ class Inputs(NamedTuple):
     """[batch, time]; negative where there is none."""
     is_first: Tensor
     """[batch, time]. It may be on the CPU, and is for a core that `branches_on_firsts`."""
-    blend: Blend | None = None
-    """A change to the encoder's `[batch * time, width]`, in training."""
 
 
 class Network(nn.Module):
@@ -37,7 +34,6 @@ class Network(nn.Module):
         *,
         use_prev_action: bool,
         trunk_dim: int,
-        shifts_prior: bool = False,
     ) -> None:
         super().__init__()
         self.encoder, self.action_sizes, self.use_prev_action = encoder, tuple(action_sizes), use_prev_action
@@ -61,9 +57,6 @@ class Network(nn.Module):
         self.gains = nn.ParameterDict(
             {name: nn.Parameter(torch.tensor([float(name == scored[0])])) for name in scored}
         )
-        # What favouring rare actions adds to each logit. Play can take it off again.
-        self.prior_shift: Tensor | None
-        self.register_buffer("prior_shift", torch.zeros(sum(action_sizes)) if shifts_prior else None)
 
     @property
     def playing_head(self) -> str:
@@ -86,10 +79,7 @@ class Network(nn.Module):
     def forward(self, inputs: Inputs, state: Tensor, lookahead: bool = False) -> tuple[Outputs, Tensor]:
         """With `lookahead`, the last step is for bootstrapping: it has no gradient, and the state returned
         is the one before it, since the next batch begins with that step."""
-        signal = self.encoder(inputs.features)
-        if inputs.blend is not None:
-            signal = inputs.blend(signal)
-        signal = signal.unflatten(0, inputs.is_first.shape)  # [batch, time, width]
+        signal = self.encoder(inputs.features).unflatten(0, inputs.is_first.shape)  # [batch, time, width]
         if self.encoder.scores_actions:
             signal, scores = signal.split((self.encoder.width, sum(self.action_sizes)), -1)
         if self.use_prev_action:

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from undercroft.errors import DamagedError, UndercroftError, require
 from undercroft.game import load_game
+from undercroft.runs import migrate
 from undercroft.runs.documents import VERSION, CheckpointState, ModelCard, checked
 from undercroft.runs.folder import RunFolder
 from undercroft.runs.protocols import lowered_limit
@@ -53,7 +54,8 @@ class Checkpoint:
         return load_tensors(self.path / _TRAINING)
 
     def state(self) -> dict[str, Any]:
-        return checked(CheckpointState, read_json(self.path / _STATE), self.path / _STATE)
+        state = checked(CheckpointState, read_json(self.path / _STATE), self.path / _STATE)
+        return state if state["version"] == VERSION else migrate.upgraded_checkpoint_state(state)
 
 
 def save_checkpoint(

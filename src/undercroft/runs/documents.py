@@ -10,10 +10,14 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter, 
 
 from undercroft.errors import DamagedError, UndercroftError
 
-VERSION = 1
+VERSION = 2
 LARGEST_NUMBER = 1e100
 """Far beyond any score, and sums of squares of it are still finite."""
 RARE_ACTION_BINS = 20
+RUN_FORMAT = "undercroft-run"
+EVALUATION_FORMAT = "undercroft-evaluation"
+TRAINING_SEEDS = "of the training games"
+"""What an evaluation's protocol has under `seeds` if it played those."""
 
 Document = TypeVar("Document")
 _Count = Annotated[int, Field(ge=0, lt=2**63)]
@@ -62,10 +66,13 @@ class Stage:
 class _Dataset(_Shape):
     path: str
     fingerprint: str
-    episodes: _Count
+    episodes: Annotated[int, Field(ge=0, le=10**8)]
     steps: _Count
     held_out: list[Any]
     action_counts: list[_Count] = []
+    held_out_places: list[_Count] = []
+    double_places: list[_Count] = []
+    keeps_doubles: bool = False
     identity: str = ""
     learned_worlds: list[str] = []
     held_out_worlds: list[str] = []
@@ -163,10 +170,36 @@ def _shaped_like(shape: type[_Shape]) -> Callable[[dict[str, Any]], dict[str, An
     return check
 
 
-Tasks = Annotated[list[str], Field(min_length=1)]
-Settings = Annotated[dict[str, Any], AfterValidator(_shaped_like(_Settings))]
-DatasetRecord = Annotated[dict[str, Any], AfterValidator(_shaped_like(_Dataset))]
-Origin = Annotated[dict[str, Any], AfterValidator(_shaped_like(_Origin))]
+@dataclass(frozen=True)
+class RunSpec:
+    """What a run is: the contents of its config.json."""
+
+    __pydantic_config__ = {"extra": "forbid"}  # noqa: RUF012
+
+    game: str
+    algorithm: str
+    preset: str
+    tasks: Annotated[list[str], Field(min_length=1)]
+    settings: Annotated[dict[str, Any], AfterValidator(_shaped_like(_Settings))]
+    """Every setting, as it was resolved."""
+    dataset: Annotated[dict[str, Any], AfterValidator(_shaped_like(_Dataset))]
+    code: dict[str, str] = field(default_factory=dict)
+    """The names of a researcher's own files, by what they supply. Copies lie under code/."""
+    init_from: Annotated[dict[str, Any], AfterValidator(_shaped_like(_Origin))] | None = None
+    """The policy that it started from."""
+    playing: dict[str, Any] = field(default_factory=dict)
+    """Those of its settings that bear on play alone, and that not every run has."""
+    character: list[str] = field(default_factory=list)
+    """The tasks that were asked for, if any were."""
+    given: list[str] = field(default_factory=list)
+    """The names of the settings that the user chose, and `data` if that was named."""
+    agent_of: str | None = None
+    """The game whose type of agent it has, if that is not its own."""
+
+    @property
+    def plays_online(self) -> bool:
+        return "first_online_seed" in self.dataset
+
 
 _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
@@ -183,17 +216,19 @@ def validated(kind: type[Document], document: Any, source: Path | str) -> Docume
         raise DamagedError(f"{source} is damaged at {key} ({fault['msg']}).") from error
 
 
-def refuse_newer(document: Any, source: Path) -> None:
+def version_of(document: Any, source: Path) -> int:
+    """A newer one than this is refused."""
     version = validated(_Versioned, document, source).version
     if version > VERSION:
         raise UndercroftError(
             f"{source} has run format version {version}, and this Undercroft reads up to {VERSION}. "
             "Upgrade Undercroft."
         )
+    return version
 
 
 def checked(shape: type[_Shape], document: Any, source: Path) -> dict[str, Any]:
     """The document itself, if it is of a known version and has that shape."""
-    refuse_newer(document, source)
+    version_of(document, source)
     validated(shape, document, source)
     return document

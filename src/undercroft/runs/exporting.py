@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from undercroft.runs.checkpoints import Which
-from undercroft.runs.lineage import with_whole_lineage
+from undercroft.runs.lineage import spec_with_lineage
 from undercroft.runs.policy_file import write_policy_file
 from undercroft.runs.saved import open_saved
 from undercroft.system.files import StrPath, refuse_existing
@@ -20,5 +20,5 @@ def export_policy(run: StrPath, out: StrPath, *, checkpoint: Which = None) -> No
     refuse_existing(Path(out))
     with open_saved(Path(run), checkpoint) as saved:
         code = saved.code_folder.path / "code" if saved.spec.code else None
-        spec = with_whole_lineage(saved)
+        spec = spec_with_lineage(saved)
         write_policy_file(Path(out), saved.weights(), saved.step, spec, saved.model, code)

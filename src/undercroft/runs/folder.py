@@ -10,38 +10,17 @@ from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-
 from undercroft.data.tape import SUFFIX, Tape, write_tape
 from undercroft.errors import DamagedError, UndercroftError, require
-from undercroft.runs import documents
-from undercroft.runs.documents import VERSION
+from undercroft.runs import documents, migrate
+from undercroft.runs.documents import RUN_FORMAT, VERSION, RunSpec
 from undercroft.system.files import claimed, publishing, read_json, write_json
 from undercroft.system.progress import say
+from undercroft.system.files import publishing
+from undercroft.system.own_modules import kept_folder, kept_modules, modules_of
+
 
 _LOCK = ".undercroft-lock"
-RUN_FORMAT, EVALUATION_FORMAT = "undercroft-run", "undercroft-evaluation"
-TRAINING_SEEDS = "of the training games"
-"""What an evaluation's protocol has under `seeds` if it played those."""
-
-
-@dataclass(frozen=True)
-class RunSpec:
-    """What a run is: the contents of its config.json."""
-
-    __pydantic_config__ = {"extra": "forbid"}  # noqa: RUF012
-
-    game: str
-    algorithm: str
-    preset: str
-    tasks: documents.Tasks
-    settings: documents.Settings
-    """The fields of `TrainConfig`, of the algorithm's config and of the game's."""
-    dataset: documents.DatasetRecord
-    code: dict[str, str] = field(default_factory=dict)
-    """The names of a researcher's own files, by what they supply. Copies lie under code/."""
-    init_from: documents.Origin | None = None
-    playing: dict[str, Any] = field(default_factory=dict)
-    """The settings of the algorithm, and of an own encoder or core, that bear on play alone."""
 
 
 class RunFolder:
@@ -64,9 +43,10 @@ class RunFolder:
             raise UndercroftError(
                 f"{self._config} was not written by Undercroft, so that is not a run folder."
             )
-        documents.refuse_newer(document, self._config)
+        version = documents.version_of(document, self._config)
         del document["version"]
-        return documents.validated(RunSpec, document, self._config)
+        spec = documents.validated(RunSpec, document, self._config)
+        return spec if version == VERSION else migrate.upgraded_spec(spec)
 
     def write_spec(self, spec: RunSpec, code: Mapping[str, Path]) -> None:
         for role, path in code.items():
@@ -160,7 +140,7 @@ class RunFolder:
         Returns the tape's path within the run. It lies beside the record.
         """
         path = self._evaluation_path(document, document.get("weights"))
-        without_weights = self._evaluation_path(document, None)  # a record from before they were named
+        without_weights = self._evaluation_path(document, None)  # a record need not name them
         store = None
         if document["store"]:  # relative, so that the run and its games can move together
             store = os.path.relpath(os.path.realpath(document["store"]), self.path.resolve())
@@ -212,3 +192,23 @@ def keep_damaged(path: Path, fault: str) -> None:
 
 def _read_evaluation(path: Path) -> dict[str, Any]:
     return documents.checked(documents.RunEvaluation, read_json(path), path)
+
+
+def keep_modules(run: RunFolder, spec: RunSpec, code: Mapping[str, Path]) -> None:
+    for role, copy in run.code(spec, trust_code=True).items():
+        modules = modules_of(code[role])
+        shutil.rmtree(kept_folder(copy), ignore_errors=True)  # of an attempt that reached no checkpoint
+        if modules:
+            with publishing(kept_folder(copy)) as draft:
+                for name, source in modules.items():
+                    (draft / name).parent.mkdir(parents=True, exist_ok=True)
+                    (draft / name).write_bytes(source)
+
+
+def changed_modules(copy: Path, original: Path) -> list[str]:
+    now = modules_of(original)
+    return [name for name, source in kept_modules(copy).items() if now.get(name) != source]
+
+
+def whole_source(copy: Path) -> bytes:
+    return b"\0".join((copy.read_bytes(), *kept_modules(copy).values()))

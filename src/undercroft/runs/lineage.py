@@ -64,7 +64,7 @@ class Lineage:
 
 def lineage_of(saved: SavedPolicy, data: Path | None = None) -> Lineage:
     """`data` is a store or tapes that the policy may have learned from, in case its run does not list its worlds."""
-    spec = with_whole_lineage(saved, data)
+    spec = spec_with_lineage(saved, data)
     record = spec.dataset
     own = Stage(
         algorithm=spec.algorithm,
@@ -82,11 +82,6 @@ def lineage_of(saved: SavedPolicy, data: Path | None = None) -> Lineage:
     return Lineage((*Lineage.before(spec.init_from).stages, own))
 
 
-def with_whole_lineage(saved: SavedPolicy, data: Path | None = None) -> RunSpec:
+def spec_with_lineage(saved: SavedPolicy, data: Path | None = None) -> RunSpec:
     """Its spec, which then needs no other file to tell what the policy learned from."""
-    spec = migrate.with_worlds(saved.spec, data)
-    if spec.init_from is None or "lineage" in spec.init_from:
-        return spec
-    with migrate.starting_policy(spec.init_from) as start:
-        earlier = lineage_of(start, data) if start else Lineage([migrate.lost_stage(spec)])
-    return replace(spec, init_from=spec.init_from | {"lineage": earlier.to_json()})
+    return migrate.with_whole_lineage(saved, data, lineage_of)

@@ -9,8 +9,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
-
 from undercroft.errors import DamagedError, UndercroftError, require
+from undercroft.runs import migrate
 from undercroft.runs.documents import ModelCard, validated
 from undercroft.runs.folder import RunSpec
 from undercroft.runs.tensor_files import METADATA_KEY, pack_tensors, read_metadata
@@ -19,8 +19,9 @@ from undercroft.system.files import publishing
 if TYPE_CHECKING:
     from torch import Tensor
 
+
 FORMAT = "undercroft-policy"
-VERSION = 1
+VERSION = 2
 _HEADER_SIZE = struct.Struct("<Q")
 
 
@@ -77,7 +78,7 @@ def read_policy_file(path: Path) -> PolicyFile:
     for name in map(PurePosixPath, policy.code):
         if name.is_absolute() or ".." in name.parts or name.suffix != ".py":
             raise DamagedError(f"{path} is damaged: its code has a file named {name}.")
-    return policy
+    return policy if document.get("version") == VERSION else replace(policy, run=migrate.upgraded_spec(policy.run))
 
 
 def _checksum(document: Mapping[str, Any], packed: bytes) -> str:

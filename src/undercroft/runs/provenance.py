@@ -1,5 +1,6 @@
 """The versions and hardware on which a run was trained."""
 
+import os
 import platform
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -8,7 +9,6 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-import psutil
 import torch
 
 from undercroft.errors import DamagedError
@@ -29,7 +29,7 @@ def record_provenance(run: RunFolder, step: int, device: torch.device) -> None:
         "platform": platform.platform(),
         "cores": usable_cores(),
         "threads": torch.get_num_threads(),
-        "memory_bytes": psutil.virtual_memory().total,
+        "memory_bytes": os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"),
         "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
         "packages": _packages(),
     }

@@ -8,16 +8,17 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
-
 from undercroft.errors import UndercroftError, require
 from undercroft.runs.checkpoints import Which, held_checkpoint
 from undercroft.runs.documents import ModelCard, validated
 from undercroft.runs.folder import RunFolder, RunSpec
 from undercroft.runs.policy_file import read_policy_file
-from undercroft.runs.shipped import is_shipped, shipped_file
 from undercroft.runs.tensor_files import load_tensors, read_metadata
 from undercroft.system.files import publishing
 from undercroft.system.machine import cache_folder
+import os
+from undercroft.errors import unknown
+from undercroft.game import builtin_files, game_names, load_game
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -29,7 +30,7 @@ class SavedPolicy:
     spec: RunSpec
     """Its `dataset` also says how much the run had played, by this update."""
     model: ModelCard | None
-    """None in a checkpoint from before it was saved."""
+    """A checkpoint need not have one."""
     step: int
     weights_path: Path
     digest: str
@@ -100,3 +101,19 @@ def _open_file(source: Path, path: Path) -> SavedPolicy:
             with publishing(copy, replace=True) as draft:
                 draft.write_bytes(contents)
     return SavedPolicy(source, policy.run, policy.model, policy.step, path, digest, digest, RunFolder(folder))
+
+
+_PREFIX = "builtin:"
+
+
+def is_shipped(source: Path) -> bool:
+    """A file or folder of one's own with such a name comes first."""
+    return str(source).lower().startswith(_PREFIX) and not os.path.lexists(source)
+
+
+def shipped_file(source: Path) -> Path:
+    games = map(load_game, game_names())
+    files = {_PREFIX + path.stem: path for game in games for path in builtin_files(game, "agents/*.safetensors")}
+    if (name := str(source).lower()) not in files:
+        raise unknown("agent", str(source), sorted(files))
+    return files[name]

@@ -1,1 +1,1 @@
-"""From what a user has (a store, raw recordings) to a dataset."""
+"""The environment that exported Minari datasets name. It must stay where they look for it."""

@@ -1,4 +1,4 @@
-"""The cache's converted copies and features. They are named by their contents, and kept within a size."""
+"""The cache folder. Its converted copies and features are named by their contents, and kept within a size."""
 
 import fcntl
 import hashlib
@@ -12,14 +12,28 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from filelock import FileLock
+from platformdirs import user_cache_path
 
 from undercroft.errors import UndercroftError
-from undercroft.system.machine import cache_folder, usable_cores
+from undercroft.system.machine import usable_cores
 
 Kind = Literal["stores", "features"]
 
 _DEFAULT_GIGABYTES = 20
 _SIZE_VARIABLE = "UNDERCROFT_CACHE_GB"
+MOVE_THE_CACHE = "Set UNDERCROFT_CACHE_DIR to a folder that can be written and has room."
+
+
+def cache_folder() -> Path:
+    chosen = os.environ.get("UNDERCROFT_CACHE_DIR")
+    return Path(chosen).expanduser() if chosen else user_cache_path("undercroft")
+
+
+def is_cache_path(path: str | os.PathLike[str]) -> bool:
+    """In the cache, or a folder on the way to it that could not be made."""
+    cache = cache_folder().absolute()
+    other = Path(path).absolute()
+    return other.is_relative_to(cache) or (cache.is_relative_to(other) and not other.is_dir())
 
 
 def cached(

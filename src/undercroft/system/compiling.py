@@ -35,7 +35,7 @@ def _enable_caching(compiled: Any) -> bool:
     try:
         config.CACHE_DIR = str(cache_folder().absolute() / "numba")
         compiled.enable_caching()
-    except (RuntimeError, UndercroftError):
+    except RuntimeError:
         return False
     finally:
         config.CACHE_DIR = chosen

@@ -1,43 +1,22 @@
-"""What this process may use, which in a container or a Slurm job is less than the machine has."""
+"""The cores and the memory that this process may use, and using memory well."""
 
 import ctypes
-import math
-import os
 from contextlib import suppress
-from pathlib import Path
-
 import psutil
-
-from undercroft.errors import UndercroftError
-from undercroft.system import cgroups
-
-MOVE_THE_CACHE = "Set UNDERCROFT_CACHE_DIR to a folder that can be written and has room."
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
-def usable_cores() -> int:
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return math.ceil(min([allowed, *cgroups.cpu_quotas()]))
+def usable_cores(*, physical: bool = False) -> int:
+    """In a container or a Slurm job, they are fewer than the machine has."""
+    import joblib  # it is slow to import
+
+    return joblib.cpu_count(only_physical_cores=physical)
 
 
 def available_memory() -> int:
-    return min([psutil.virtual_memory().available, *cgroups.memory_left()])
-
-
-def cache_folder() -> Path:
-    if chosen := os.environ.get("UNDERCROFT_CACHE_DIR"):
-        return Path(chosen).expanduser()
-    try:
-        return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "undercroft"
-    except RuntimeError as error:
-        raise UndercroftError(f"This user has no home for the cache. {MOVE_THE_CACHE}") from error
-
-
-def is_cache_path(path: str | os.PathLike[str]) -> bool:
-    """In the cache, or a folder on the way to it that could not be made."""
-    with suppress(UndercroftError):
-        cache, other = cache_folder().absolute(), Path(path).absolute()
-        return other.is_relative_to(cache) or (cache.is_relative_to(other) and not other.is_dir())
-    return False
+    return psutil.virtual_memory().available
 
 
 def keep_freed_memory() -> None:
@@ -47,3 +26,14 @@ def keep_freed_memory() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(trim_threshold, 2**31 - 1)
         mallopt(mmap_max, 0)
+
+
+@contextmanager
+def keeping_everything() -> Iterator[None]:
+    """For work that makes many objects and no garbage, as importing torch does. They are never searched."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

@@ -2,7 +2,7 @@
 
 import math
 
-from undercroft.runs.config import BudgetConfig, OptimizerConfig
+from undercroft.config.settings import USUAL_ENV_STEPS, BudgetConfig, OptimizerConfig
 
 
 class Budget:
@@ -12,11 +12,16 @@ class Budget:
         self.step = 0
         self.seconds = 0.0
         self.env_steps = 0
+        self.env_steps_played = 0
+        """Also those of the rollout that is being learned from."""
         self._most_seconds = math.inf if config.max_minutes is None else 60 * config.max_minutes
         self._most_updates = config.update_steps or math.inf
         self._most_env_steps = env_steps or math.inf
         if (config.update_steps, config.max_minutes, env_steps) == (None, None, None):
-            self._most_updates = max(1, math.ceil(config.epochs * epoch_steps / batch_steps))
+            if config.epochs and epoch_steps:
+                self._most_updates = max(1, math.ceil(config.epochs * epoch_steps / batch_steps))
+            else:
+                self._most_env_steps = USUAL_ENV_STEPS
 
     @property
     def used(self) -> float:
@@ -27,6 +32,11 @@ class Budget:
     @property
     def spent(self) -> bool:
         return self.used >= 1
+
+    @property
+    def is_last_update(self) -> bool:
+        """Of the one in hand. A limit on time cannot tell."""
+        return self.step + 1 >= self._most_updates or self.env_steps_played >= self._most_env_steps
 
     def every(self, period: int) -> bool:
         return period > 0 and self.step % period == 0

@@ -13,7 +13,8 @@ from torch import Tensor
 from undercroft.data.action_counts import count_actions
 from undercroft.data.dataset import Dataset
 from undercroft.data.derived import DERIVED, Derive
-from undercroft.data.rarity import follows_change, prior_shift, repeat_factors, step_boosts
+from undercroft.game import Training
+from undercroft.game.parts import extra_names
 from undercroft.errors import require, unknown
 from undercroft.runs.agent import Agent
 
@@ -32,7 +33,7 @@ def stored_fields_asked_for(agent: Agent, dataset: Dataset) -> list[str]:
     names = [name for name in fields_asked_for(agent) if name not in own]
     for name in names:
         if name not in dataset.fields and name not in DERIVED:
-            replayable = name in (field.name for field in agent.game.extra_fields)
+            replayable = name in extra_names(agent.game)
             require(
                 not replayable, f"{dataset.path} has no {name}. Train on a tape, whose replay can give it."
             )
@@ -44,7 +45,7 @@ def require_playable_inputs(agent: Agent) -> None:
     """Better now than when the trained agent is first asked to play."""
     game, inputs = agent.game, agent.network.encoder.extra_inputs
     require(not isinstance(inputs, str), "An encoder's extra_inputs is a list of names, not one name.")
-    offered = {*game.observations, *(field.name for field in game.extra_fields)}
+    offered = {*game.observations, *extra_names(game)}
     if lacking := [name for name in inputs if name not in offered]:
         offered = set(agent.algorithm.play_inputs(np.zeros(1, np.float32)))
         missing = ", ".join(name for name in lacking if name not in offered)
@@ -71,7 +72,8 @@ class TrainingData:
     def in_batches(self, **settings: Any) -> "TrainingData":
         """The same games, and all that has been worked out of them, under other settings of `DataConfig`."""
         data = copy.copy(self)
-        data.agent = replace(self.agent, config=replace(self.agent.config, **settings))
+        data.agent = copy.copy(self.agent)
+        data.agent.config = replace(self.agent.config, **settings)
         return data
 
     @property
@@ -84,7 +86,7 @@ class TrainingData:
     @cached_property
     def as_learned(self) -> dict[str, np.ndarray]:
         """What the game puts in place of stored fields. Each is for all the steps, game after game."""
-        return self.agent.game.as_learned(self._stored, self.agent.game_config)
+        return self.agent.game.as_learned(self._stored, self.agent.groups.game)
 
     @cached_property
     def action_counts(self) -> np.ndarray:
@@ -122,7 +124,7 @@ class TrainingData:
     @cached_property
     def chances(self) -> list[np.ndarray]:
         """For each step of each game, the chance that training uses it."""
-        game, config = self.agent.game, self.agent.game_config
+        game, config = self.agent.game, self.agent.groups.game
         chances = [game.step_chances(actions, config) for actions in self._actions]
         require(any(map(np.any, chances)), f"No step of {self.dataset.path} is left to learn from.")
         return chances
@@ -135,34 +137,26 @@ class TrainingData:
         return chances
 
     @cached_property
-    def boosts(self) -> list[np.ndarray]:
-        """For each step of each game, how many times it counts for being rare, a lead-up or a change."""
-        steps, sizes = self.agent.steps, self.agent.game.action_sizes
-        if not steps.rare_share:
-            return [np.broadcast_to(np.float32(1), len(actions)) for actions in self._actions]
-        factors = repeat_factors(self._shares.double().numpy(), steps.rare_share, steps.rare_power)
-        boosts = [step_boosts(actions, sizes, factors, steps.lead_up) for actions in self._actions]
-        for boost, actions in zip(boosts, self._actions, strict=True):
-            # An agent that repeats its actions meets a change up to that many steps late.
-            changing = follows_change(actions, self.agent.game.action_repeat)
-            boost[changing] = np.maximum(boost[changing], steps.change_weight)
-        return boosts
+    def weights(self) -> list[np.ndarray] | None:
+        """For each step of each game, how many times it counts, unless all count once."""
+        return self.agent.step_weights(self._actions)
 
     def draw_weights(self) -> list[np.ndarray]:
-        return [
-            chance * boost for chance, boost in zip(self.chances_equal_by_task(), self.boosts, strict=True)
-        ]
+        chances = self.chances_equal_by_task()
+        if self.weights is None:
+            return chances
+        return [chance * weight for chance, weight in zip(chances, self.weights, strict=True)]
 
-    def prior_shift(self) -> Tensor:
-        chances = self.chances if self.agent.config.sampler == "sequential" else self.chances_equal_by_task()
-        return torch.from_numpy(
-            prior_shift(self._actions, self.agent.game.action_sizes, chances, self.boosts)
-        )
+    def fit_agent(self) -> None:
+        if self.weights is not None:
+            by_sequence = self.agent.config.sampler == "sequential"
+            chances = self.chances if by_sequence else self.chances_equal_by_task()
+            self.agent.fit_to_data(self._actions, chances, self.weights)
 
     @cached_property
     def by_task(self) -> list[list[int]]:
         """The groups of games that single steps come from equally often."""
-        if self.agent.steps.task_mix == "by_steps":
+        if self.agent.config.task_mix == "by_steps":
             return [list(range(len(self.dataset)))]
         groups: dict[str | None, list[int]] = {}
         for number, episode in enumerate(self.dataset.episodes):

@@ -18,7 +18,7 @@ from undercroft.data.writer import EncodedEpisode, EpisodeEncoder, write_store
 from undercroft.errors import require
 from undercroft.game import Game
 from undercroft.nn.encoder import Reader
-from undercroft.runs.agent import Agent, config_kinds
+from undercroft.runs.agent import Agent
 from undercroft.system.cache import cached
 from undercroft.system.own_modules import modules_of
 from undercroft.system.progress import ProgressBar, say
@@ -99,10 +99,7 @@ def _own_code(agent: Agent, reader: Reader) -> str:
     if not files:
         return ""
     sources = [(file.read_bytes(), modules_of(file)) for file in files]
-    kinds = config_kinds(agent.game, agent.spec.algorithm, agent.code)
-    settings = [
-        agent.spec.settings.get(name) for kind in (kinds.encoder, kinds.game) for name in field_names(kind)
-    ]
+    settings = [vars(agent.groups.encoder), vars(agent.groups.game)]
     return hashlib.sha256(repr((type(reader).__qualname__, sources, settings)).encode()).hexdigest()
 
 

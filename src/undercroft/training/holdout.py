@@ -2,27 +2,41 @@
 
 import hashlib
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from typing import Any
 
 from undercroft.runs.lineage import Lineage
-from undercroft.sources.identity import Identity, first_copies
+from undercroft.sources.identity import dataset_identity, doubles_note, first_copies, identities
+from undercroft.data.dataset import Dataset
+from undercroft.game import Game
+from undercroft.errors import require
+from undercroft.system.progress import say
 
 _FEWEST_TO_SPARE_ONE = 4
 
 
-class Split(NamedTuple):
-    """Places in a dataset. A double is in neither."""
-
-    learned: list[int]
-    held_out: list[int]
-
-
-def split_games(games: Sequence[Identity], held_out_worlds: Collection[str]) -> Split:
-    places = first_copies(games)
-    return Split(
-        [place for place in places if games[place].world not in held_out_worlds],
-        [place for place in places if games[place].world in held_out_worlds],
+def split_games(stored: Dataset, game: Game, share: float, ancestors: Lineage) -> dict[str, Any]:
+    """What a run's spec says of its games. It learns from those that are neither held out nor doubles."""
+    games = identities(stored, game)
+    worlds = {identity.world for identity in games}
+    unused = choose_held_out(worlds, share, ancestors)
+    require(
+        unused != worlds,
+        "The starting policy held out every one of these games, and they stay held out. Add other games.",
     )
+    distinct = first_copies(games)
+    if doubles := sorted(set(range(len(games))) - set(distinct)):
+        say(f"In the data, {doubles_note(len(doubles))}.")
+    if share and not unused and worlds <= ancestors.learned:
+        say("The starting policy has learned from all of these games, so none is held out.")
+    held_out = [place for place in distinct if games[place].world in unused]
+    return {
+        "identity": dataset_identity(games),
+        "learned_worlds": sorted(worlds - unused),
+        "held_out_worlds": sorted(unused),
+        "held_out": stored.select(held_out).gameids,
+        "held_out_places": held_out,
+        "double_places": doubles,
+    }
 
 
 def choose_held_out(worlds: set[str], share: float, ancestors: Lineage) -> set[str]:

@@ -4,25 +4,26 @@ import copy
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
-
 import torch
 from torch import Tensor
-
 from undercroft.algorithms import Batch, Losses, TDBatch
 from undercroft.data.schema import Arrays
 from undercroft.data.trajectory import Trajectory
 from undercroft.errors import UndercroftError
 from undercroft.nn.heads import accuracy
-from undercroft.nn.network import Blend, Inputs, Network, Outputs
-from undercroft.nn.smote import rare_classes, smote
+from undercroft.nn.network import Inputs, Network, Outputs
 from undercroft.rollout.actor import IS_FRESH
 from undercroft.runs.agent import Agent
 from undercroft.runs.tensor_files import under
 from undercroft.training.data import METADATA
-from undercroft.training.forward import Forward
 from undercroft.training.optimizer import Optimizer
 from undercroft.training.prefetch import DeviceTransfer
 from undercroft.training.process_group import ProcessGroup
+from collections.abc import Callable
+from contextlib import nullcontext
+from torch.nn.parallel import DistributedDataParallel
+from undercroft.runs.config import DeviceConfig
+
 
 Metrics = dict[str, Tensor]
 Memories = dict[str, Tensor]
@@ -50,20 +51,25 @@ class Learner:
         config, needs, device = agent.config, agent.algorithm.needs, group.device
         self._config = config
         self._algorithm = agent.algorithm
-        self._play = agent.uncorrected_logits
+        self._play = agent.algorithm_logits
         self._needs = needs
         self._group = group
         self._action_shares = action_shares
-        self._steps = agent.steps
         self._rows = group.rows(config.batch_size)
         self.network = agent.network.to(device).train()
         fused = device.type == "cpu" or "fused" in config.accelerate
-        self._optimizer = Optimizer(self.network, config, fused=fused)
+        self._optimizer = Optimizer(
+            self.network,
+            clip_grad_norm=config.clip_grad_norm,
+            weight_decay=config.weight_decay,
+            epsilon=config.adam_epsilon,
+            fused=fused,
+        )
         exempt = set(self.network.encoder.unpenalized())
         self._penalized = [
             p for p in self.network.parameters() if config.l2 and p.ndim > 1 and p not in exempt
         ]
-        self.playing = Snapshot(self.network) if agent.online.online_share else None
+        self.playing = Snapshot(self.network) if agent.spec.plays_online else None
         # An on-policy run that starts from nothing has nothing to hold on to.
         anchored = agent.spec.init_from or not agent.on_policy
         roles = [name for name in needs.copies if anchored or name != "starting"]
@@ -134,31 +140,21 @@ class Learner:
         return {name: self.network.initial_state(self._config.batch_size) for name in self._forwards}
 
     def _run_networks(
-        self, trajectory: Trajectory[Tensor], memories: Memories, blend: Blend | None = None
+        self, trajectory: Trajectory[Tensor], memories: Memories
     ) -> tuple[dict[str, Outputs], Memories]:
         inputs = Inputs(trajectory.observations, trajectory.previous_actions, trajectory.is_first)
         measuring = not torch.is_grad_enabled()
         outputs, after = {}, {}
         for name, forward in self._forwards.items():
             learns = name == "network" and not measuring
-            seen = inputs._replace(blend=blend) if learns else inputs
             with torch.set_grad_enabled(learns):
-                outputs[name], memory = forward(seen, memories[name], measuring)
+                outputs[name], memory = forward(inputs, memories[name], measuring)
             after[name] = memory.detach()
         return outputs, after
 
-    def _smote(self, trajectory: Trajectory[Tensor]) -> Blend:
-        """From a trajectory whose actions and weights are still on the host."""
-        assert self._action_shares is not None
-        is_rare = self._action_shares() < self._steps.rare_share
-        classes = rare_classes(trajectory.actions, self.network.action_sizes, is_rare)
-        classes = classes.where(trajectory.weights > 0, -1)
-        return partial(smote, classes=classes.flatten(), chance=self._steps.smote)
-
     def _losses(self, trajectory: Trajectory[Tensor], memories: Memories) -> tuple[Metrics, Memories]:
-        blend = self._smote(trajectory) if self._steps.smote else None
         trajectory = self.transfer.receive(trajectory)
-        outputs, after = self._run_networks(trajectory, memories, blend)
+        outputs, after = self._run_networks(trajectory, memories)
         batch = self.batch(trajectory, outputs)
         losses = self._algorithm.loss(batch)
         weights = trajectory.weights[:, : self._config.seq_len]
@@ -226,3 +222,33 @@ def mean_metrics(measured: list[Metrics]) -> dict[str, float]:
     """Each over those updates that have it."""
     names = dict.fromkeys(name for metrics in measured for name in metrics)
     return {name: torch.stack([m[name] for m in measured if name in m]).mean().item() for name in names}
+
+
+# torch's version compares as a version, not as text.
+_NO_BUFFER_SYNC: dict[str, Any] = {
+    "forward_sync_buffers" if torch.__version__ >= "2.13" else "broadcast_buffers": False
+}
+
+
+class Forward:
+    """A network's forward pass in training: shared between processes, compiled, and at lower precision, as asked."""
+
+    def __init__(self, network: Network, config: DeviceConfig, lookahead: bool, shared: bool = False) -> None:
+        self._network, self._lookahead, self._low = network, lookahead, config.precision == "bf16"
+        self._graphs = "graphs" in config.accelerate
+        self._quick: Callable[..., tuple[Outputs, Tensor]] = network
+        if shared:  # buffers are constants here, and are the same everywhere from the start
+            self._quick = DistributedDataParallel(network, **_NO_BUFFER_SYNC)
+        if self._graphs or "compile" in config.accelerate:
+            self._quick = torch.compile(self._quick, mode="reduce-overhead" if self._graphs else None)
+
+    def begin_update(self) -> None:
+        if self._graphs:
+            torch.compiler.cudagraph_mark_step_begin()
+
+    def __call__(self, inputs: Inputs, memory: Tensor, measuring: bool) -> tuple[Outputs, Tensor]:
+        """In float32. One process measures by itself, and seldom, so that uses the plain network."""
+        with torch.autocast(memory.device.type, torch.bfloat16) if self._low else nullcontext():
+            outputs, memory = (self._network if measuring else self._quick)(inputs, memory, self._lookahead)
+        kept = memory.to(torch.float32, copy=self._graphs)  # a CUDA graph's next run overwrites its outputs
+        return {name: output.float() for name, output in outputs.items()}, kept

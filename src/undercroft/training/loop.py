@@ -4,9 +4,7 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from typing import Any
-
 from torch import Tensor
-
 from undercroft.data.trajectory import Source
 from undercroft.errors import DamagedError
 from undercroft.rollout.live_games import LiveGames
@@ -23,6 +21,7 @@ from undercroft.training.prefetch import Prefetched, Timed
 from undercroft.training.process_group import ProcessGroup
 from undercroft.training.validation import score_checkpoint
 
+
 Measure = Callable[[Mapping[str, Any]], dict[str, float]]
 """The metrics of held-out games, given the source's position."""
 
@@ -38,6 +37,7 @@ class Loop:
         group: ProcessGroup,
         measure: Measure | None,
         live: LiveGames | None = None,
+        evaluates: bool = True,
     ) -> None:
         self._run = run
         self._agent = agent
@@ -47,24 +47,25 @@ class Loop:
         self._budget = budget
         self._group = group
         self._measure = measure
+        self._evaluates = evaluates and agent.config.evaluates
         if checkpoint_steps(run):
             self._resume()
-        group.led(lambda: run.rewind(budget.step))
+        group.on_rank_zero(lambda: run.rewind(budget.step))
         self._log = MetricsLog(run, agent.config, budget, group, agent.config.batch_steps, live)
 
     def run(self) -> None:
         keep_freed_memory()
         with closing(self._log), closing(self._source):
-            if self._starts_from_a_player and not self._group.led(lambda: checkpoint_steps(self._run)):
+            if self._starts_from_a_player and not self._group.on_rank_zero(lambda: checkpoint_steps(self._run)):
                 self._checkpoint()
-            self._group.led(self._evaluate_if_due)
+            self._group.on_rank_zero(self._evaluate_if_due)
             while not self._budget.spent:
                 self._source.start()
                 with deferred_interrupts() as signalled, ProgressBar("Training", 1) as bar:
                     interrupted = self._train_to_evaluation(signalled, bar)
                 if interrupted and self._group.size > 1:  # the signal went to another process
                     raise KeyboardInterrupt
-                self._group.led(self._evaluate_if_due)
+                self._group.on_rank_zero(self._evaluate_if_due)
 
     @property
     def _starts_from_a_player(self) -> bool:
@@ -78,9 +79,10 @@ class Loop:
         for trajectory in self._source:
             learning_rate = budget.learning_rate(config)
             group.seed_update(config.train_seed, budget.step)
+            budget.env_steps_played = self._live.steps if self._live else 0
             self._log.add(self._learner.update(trajectory, learning_rate))
             budget.step += 1
-            budget.env_steps = self._live.steps if self._live else 0
+            budget.env_steps = budget.env_steps_played
             budget.seconds, interrupted = group.greatest(time.monotonic() - origin, signalled())
 
             pausing = interrupted or budget.spent or budget.every(config.eval_every)
@@ -99,14 +101,14 @@ class Loop:
 
     def _evaluate_if_due(self) -> None:
         config, budget = self._agent.config, self._budget
-        wanted = (budget.step or self._starts_from_a_player) and config.eval_every and config.eval_episodes
+        wanted = (budget.step or self._starts_from_a_player) and self._evaluates
         due = wanted and (budget.spent or budget.every(config.eval_every))
         if due and (scored := score_checkpoint(self._run, config, budget.step, self._group.device)):
             self._log.write(*scored)
 
     def _checkpoint(self) -> None:
         training = self._learner.training_state()
-        self._group.led(lambda: self._save(training))
+        self._group.on_rank_zero(lambda: self._save(training))
 
     def _save(self, training: Mapping[str, Tensor]) -> None:
         step, position = self._budget.step, self._source.state_dict()

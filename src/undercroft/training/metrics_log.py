@@ -31,7 +31,7 @@ class MetricsLog:
         self._budget = budget
         self._group = group
         self._batch_steps = batch_steps
-        self._loggers = Loggers(config.log if group.leads else (), run)
+        self._loggers = Loggers(config.log if group.is_rank_zero else (), run)
         self._latest: dict[str, float] = {}
         self._updates: list[Metrics] = []
         self._seconds_before = budget.seconds
@@ -61,7 +61,7 @@ class MetricsLog:
         record = {"step": self._budget.step, "seconds": round(self._budget.seconds, 3)}
         record |= {f"{kind}/{name}": value for name, value in values.items()}
         self._latest |= record
-        if self._group.leads:
+        if self._group.is_rank_zero:
             self._run.append_metrics(record)
             self._loggers.log(record)
 

@@ -1,7 +1,7 @@
 """Putting together the source of a run that plays games of its own."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -11,7 +11,7 @@ from undercroft.algorithms import TDConfig
 from undercroft.data.fresh_buffer import FreshBuffer
 from undercroft.data.mixture import Mixture
 from undercroft.data.schema import SCORES
-from undercroft.data.trajectory import Source
+from undercroft.data.trajectory import Source, SourceWrapper, Trajectory
 from undercroft.errors import require
 from undercroft.game import Game
 from undercroft.nn.encoder import extras_read_by
@@ -21,10 +21,13 @@ from undercroft.runs.agent import Agent
 from undercroft.runs.online_config import OffPolicyConfig
 from undercroft.sources.replaying import can_be_taped
 from undercroft.training.data import TrainingData
-from undercroft.training.memory import require_room_for_buffer
 from undercroft.training.process_group import ProcessGroup
 from undercroft.training.rewards import ScaledRewards
-from undercroft.training.shaping import ShapedRewards
+from undercroft.game import Environments, OnlineTraining
+from undercroft.game.parts import extra_names, showing, varied
+from undercroft.training.learner import Learner
+from undercroft.training.on_policy import OnPolicyLearner
+import numpy as np
 from undercroft.training.store_source import StoreSource, ticks_a_step
 from undercroft.training.transforms import Augmented, PreviousActions, learnable
 
@@ -34,11 +37,11 @@ _BUFFER_STREAM = 4
 class OnlinePlan:
     """Making one refuses what cannot be played. Nothing starts until its source is first asked."""
 
-    def __init__(self, agent: Agent, group: ProcessGroup) -> None:
+    def __init__(self, agent: Agent, games: int, group: ProcessGroup) -> None:
         config, online = agent.config, agent.online
         self._agent = agent
         self._group = group
-        self.games = online.live_rows(config.batch_size)
+        self.games = games
         require(
             self.games % group.size == 0,
             f"{self.games} games in play do not divide among {group.size} processes. Change batch_size.",
@@ -53,7 +56,6 @@ class OnlinePlan:
         self._workers = self._count_workers()
         if isinstance(online, OffPolicyConfig):
             self._capacity = max(config.buffer_size // self.games, online.rollout_steps + config.seq_len + 1)
-            require_room_for_buffer(agent, self.games * self._capacity)
 
     def live_games(self, weights: PlayingWeights) -> LiveGames:
         agent, online = self._agent, self._agent.online
@@ -73,8 +75,10 @@ class OnlinePlan:
         )
         return LiveGames(spec, weights, self._workers, self._group.rows(self.games), self._group.gathered)
 
-    def source(self, live: LiveGames, data: TrainingData | None) -> Source:
-        return self._on_policy(live, data) if self._agent.on_policy else self._off_policy(live, data)
+    def source(self, live: LiveGames, data: TrainingData | None, learner: Learner) -> Source:
+        if isinstance(learner, OnPolicyLearner):
+            return self._on_policy(_ShapedRewards(live, learner.rule.shape), data)
+        return self._off_policy(live, data)
 
     @contextmanager
     def leaving_cores_to_workers(self) -> Iterator[None]:
@@ -86,9 +90,8 @@ class OnlinePlan:
         finally:
             torch.set_num_threads(before)
 
-    def _on_policy(self, live: LiveGames, data: TrainingData | None) -> Source:
+    def _on_policy(self, source: Source, data: TrainingData | None) -> Source:
         agent, settings = self._agent, self._agent.algorithm.config
-        source: Source = ShapedRewards(live, settings)
         unclipped = TDConfig(settings.gamma, clip_range=1e30)  # or a death would lose its penalty
         source = ScaledRewards(source, unclipped, replace(agent.config, batch_size=self.games))
         if recorded := self._recorded_rows(data):
@@ -111,7 +114,8 @@ class OnlinePlan:
         )
         if recorded := self._recorded_rows(data):
             source = Mixture(source, StoreSource(recorded, config.train_seed, measuring=False))
-        return learnable(source, agent, config.train_seed, rows=self._group.rows(config.batch_size))
+        source = learnable(source, agent, config.train_seed, rows=self._group.rows(config.batch_size))
+        return agent.wrap_source(source, data.action_shares) if data else source
 
     def _recorded_rows(self, data: TrainingData | None) -> TrainingData | None:
         rows = self._agent.config.batch_size - self.games
@@ -121,19 +125,31 @@ class OnlinePlan:
         """For this process. Playing is most of an on-policy run's work, and learning most of another's."""
         limits, games = self._game.play_limits(), self.games // self._group.size
         cores = torch.get_num_threads()
-        needed = math.ceil(games / limits.seats)
+        needed = math.ceil(games / limits.num_envs)
         asked = self._agent.online.online_workers
         require(
-            needed <= (asked or (limits.workers if limits.seats == 1 else needed)),
+            needed <= (asked or (limits.workers if limits.num_envs == 1 else needed)),
             f"{games} games at once need {needed} workers. Lower batch_size, or raise online_workers.",
         )
         usual = min(limits.workers, cores if self._agent.on_policy else cores // 2)
         return min(games, asked or max(needed, usual))
 
 
+class _ShapedRewards(SourceWrapper):
+    def __init__(self, source: Source, shape: Callable[[Trajectory[np.ndarray]], np.ndarray]) -> None:
+        super().__init__(source)
+        self._shape = shape
+
+    def __next__(self) -> Trajectory[np.ndarray]:
+        rollout = next(self.source)
+        return replace(rollout, rewards=self._shape(rollout))
+
+
 def _game_to_play(agent: Agent, observe_every: int) -> Game:
-    game = agent.game.for_play(agent.play, observe_every)
-    offered = {field.name for field in game.extra_fields}
+    game = varied(agent.game, observe_every=observe_every)
+    if agent.on_policy:
+        game = varied(game, play=agent.groups.play)
+    offered = extra_names(game)
     asked = (*extras_read_by(agent.network.encoder), *agent.algorithm.needs.fields)
     hidden = game.critic_observations if agent.on_policy else ()
     return game.showing((*(name for name in asked if name in offered), *hidden))
@@ -142,7 +158,7 @@ def _game_to_play(agent: Agent, observe_every: int) -> Game:
 def _require_live_fields(agent: Agent) -> None:
     """What depends on how a game ends is not known while it is played."""
     game, needs = agent.game, agent.algorithm.needs
-    known = {SCORES, *game.observations, *(field.name for field in game.extra_fields)}
+    known = {SCORES, *game.observations, *extra_names(game)}
     asked = (*agent.network.encoder.extra_inputs, *needs.fields, *needs.derived, *needs.metadata)
     lacking = ", ".join(name for name in asked if name not in known)
     require(not lacking, f"A game in play has no {lacking}, so this agent cannot learn from its own play.")

@@ -4,9 +4,9 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import timedelta
+from pathlib import Path
 from typing import Any, TypeVar
 
-import psutil
 import torch
 from torch import Tensor, distributed
 
@@ -31,7 +31,7 @@ class ProcessGroup:
         )
 
     @property
-    def leads(self) -> bool:
+    def is_rank_zero(self) -> bool:
         return self.rank == 0
 
     def rows(self, batch_size: int) -> slice:
@@ -42,12 +42,12 @@ class ProcessGroup:
         )
         return slice(self.rank * batch_size // self.size, (self.rank + 1) * batch_size // self.size)
 
-    def led(self, work: Callable[[], Result]) -> Result:
-        """The first process does it. All get its result, or its error."""
+    def on_rank_zero(self, work: Callable[[], Result]) -> Result:
+        """Only rank 0 does it. All get its result, or its error."""
         if self.size == 1:
             return work()
         box: list[Any] = [None, None]
-        if self.leads:
+        if self.is_rank_zero:
             try:
                 box[0] = work()
             except (UndercroftError, OSError) as error:
@@ -123,7 +123,7 @@ def _joined(device_name: str) -> Iterator[ProcessGroup]:
     if ours:
         distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
     group = ProcessGroup(device, distributed.new_group(backend="gloo", timeout=_PATIENCE))
-    with silenced(not group.leads):
+    with silenced(not group.is_rank_zero):
         yield group
     if ours:  # not after an error, when it could wait for others that are waiting for this one
         distributed.destroy_process_group()
@@ -134,7 +134,7 @@ def _own_share_of_threads() -> Iterator[None]:
     """torch counts the machine's cores whatever a container's quota, and torchrun leaves each process just one."""
     before = torch.get_num_threads()
     if _torchrun_chose_one_thread():
-        cores = min(usable_cores(), psutil.cpu_count(logical=False) or usable_cores())
+        cores = usable_cores(physical=True)
         share = max(1, cores // int(os.environ["LOCAL_WORLD_SIZE"]))
     elif "OMP_NUM_THREADS" in os.environ:
         share = before
@@ -153,6 +153,6 @@ def _own_share_of_threads() -> Iterator[None]:
 def _torchrun_chose_one_thread() -> bool:
     """It does so when the user has not chosen, which the environment that it was started with shows."""
     if distributed.is_torchelastic_launched() and os.environ.get("OMP_NUM_THREADS") == "1":
-        with suppress(psutil.Error):
-            return "OMP_NUM_THREADS" not in psutil.Process(os.getppid()).environ()
+        with suppress(OSError):
+            return b"OMP_NUM_THREADS=" not in Path(f"/proc/{os.getppid()}/environ").read_bytes()
     return False

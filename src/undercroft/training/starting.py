@@ -1,157 +1,167 @@
-"""What a run may start from: its own earlier self, or another run's weights."""
+"""Starting from another policy's weights, so that the new agent begins by playing as that one does."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
-
 import torch
-
 from undercroft.errors import UndercroftError
-from undercroft.nn.network import Network
-from undercroft.runs.agent import Agent
-from undercroft.runs.checkpoints import checkpoint_steps
-from undercroft.runs.code import changed_modules
-from undercroft.runs.folder import RunFolder, RunSpec
-from undercroft.runs.identity import experiment_name, learned_play_settings
+from undercroft.runs.agent import Agent, agent_type
+from undercroft.runs.experiment import experiment_name
+from undercroft.runs.lineage import lineage_of
 from undercroft.runs.saved import open_saved
 from undercroft.system.progress import say
-from undercroft.system.settings import as_json, defaults_of
-from undercroft.training.adopting import ENSEMBLE, add_to_logits, as_heads_of, head_that_played
-from undercroft.training.recipe import Recipe
+import itertools
+from collections.abc import Mapping
+from torch import Tensor
+from undercroft.nn.network import Network
+from undercroft.runs.agent import Agent
+
 
 _SHAPING = ("encoder", "trunk_dim", "core", "rnn_hidden_dim", "rnn_layers", "use_prev_action")
-_PRIOR_SHIFT = "prior_shift"
-_CORRECTION = "correction"
-"""In the record of an origin, until `keep_starting_play` takes it out: what the source's play took off its logits."""
+_BODY = ("encoder.", "trunk.", "core.")
+_HEADS = ("heads.", "gains.")
+ENSEMBLE = "heads.q.heads"
+_PLAYING_HEADS = ("policy", "q")
+_ROUNDING = 1e-4
+
+Weights = Mapping[str, Tensor]
 
 
-def as_begun(run: RunFolder, recipe: Recipe) -> Recipe:
-    """An older run took the preset's values even for a researcher's own settings. It goes on with them."""
-    own = recipe.configs.algorithm
-    saved = run.read_spec().settings if recipe.passed_over and checkpoint_steps(run) else {}
-    taken = {name: value for name, value in recipe.passed_over.items() if saved.get(name) == value}
-    for name, value in recipe.passed_over.items():
-        if name not in taken and getattr(own, name) != value:
-            say(
-                f"{name} is {getattr(own, name)}, as your file has it. The preset's {value} is for built-in algorithms."
-            )
-    return (
-        replace(recipe, configs=recipe.configs._replace(algorithm=replace(own, **taken))) if taken else recipe
-    )
 
+class StartingPolicy:
+    """Making one loads a run's or a file's weights into the agent. Heads that it lacks stay new.
 
-def require_same_result(run: RunFolder, wanted: RunSpec, recipe: Recipe) -> None:
-    """Refuse to resume `run` as `wanted` if the weights would come out differently."""
-    if not checkpoint_steps(run):  # there is nothing to resume, so anything may change
-        return
-    saved = run.read_spec()
-    pairs: dict[str, tuple[Any, Any]] = {
-        "game": (saved.game, wanted.game),
-        "algorithm": (saved.algorithm, wanted.algorithm),
-    }
-    defaults = {name: value for config in recipe.configs for name, value in defaults_of(type(config)).items()}
-    learned = (learned_play_settings(saved) | learned_play_settings(wanted)) & wanted.settings.keys()
-    for name in (*(field.name for field in recipe.fixed_fields), *sorted(learned)):
-        was = as_json({name: saved.settings.get(name, defaults.get(name))})[name]
-        pairs[name] = (was, wanted.settings[name])
-    changes = [f"{name} was {was} and is now {now}" for name, (was, now) in pairs.items() if was != now]
-    if not saved.dataset["episodes"] and saved.tasks != wanted.tasks:
-        changes.append(f"it played {', '.join(saved.tasks)} and would now play {', '.join(wanted.tasks)}")
-    elif saved.dataset["fingerprint"] != wanted.dataset["fingerprint"]:
-        changes.append(
-            f"the data was {saved.dataset['episodes']} games of {', '.join(saved.tasks)} from "
-            f"{saved.dataset['path']} and is now other games"
-        )
-    kept = run.code(saved, trust_code=True)
-    for role in sorted(kept.keys() | recipe.code.keys()):
-        if (
-            role not in kept
-            or role not in recipe.code
-            or kept[role].read_bytes() != recipe.code[role].read_bytes()
-        ):
-            changes.append(f"the code of the {role} has changed")
-        elif modules := changed_modules(kept[role], recipe.code[role]):
-            changes.append(f"the code of the {role} has changed, in {', '.join(modules)}")
-    if not _same_origin(saved.init_from, recipe.init_from):
-        changes.append(
-            f"init_from was {saved.init_from and saved.init_from['path']} and is now {recipe.init_from}"
-        )
-    if changes:
-        raise UndercroftError(
-            f"{run.path} cannot be resumed, because {'; '.join(changes)}. "
-            "Use the original settings, or another output folder."
-        )
-
-
-def start_from(source: Path, spec: RunSpec, network: Network, adopts: bool = False) -> dict[str, Any]:
-    """Load a run's or a file's weights. Heads that it lacks stay new. Returns a record of where they came from.
-
-    `keep_starting_play` must follow, once the network has a prior shift of its own.
+    `data` is the store of the new run, which the old one may have learned from too.
     """
-    with open_saved(source) as saved:
-        weights = saved.weights()
-    theirs, ours = saved.spec, network.state_dict()
-    shift = weights.pop(_PRIOR_SHIFT, None)
-    fitting = {
-        name: tensor for name, tensor in weights.items() if name in ours and ours[name].shape == tensor.shape
-    }
-    heads = as_heads_of(network, weights, adopts)
-    fitting |= heads
-    unfilled = ours.keys() - fitting.keys() - {_PRIOR_SHIFT}
-    unused = {name for name in weights if name not in fitting}
-    if any(not name.startswith(("heads.", "gains.")) for name in unfilled | unused):
-        differing = [f"{n} {theirs.settings[n]}" for n in _SHAPING if theirs.settings[n] != spec.settings[n]]
-        raise UndercroftError(
-            f"The network of {source} does not fit this one: it has {', '.join(differing) or 'other layers'}. "
-            f"Use its preset ({theirs.preset}) and those settings."
+
+    def __init__(self, source: Path, agent: Agent, data: Path | None) -> None:
+        self._agent = agent
+        with open_saved(source) as saved:
+            self._saved = saved
+            self._weights = saved.weights()
+            self.lineage = lineage_of(saved, data)
+        if not self.lineage.is_known:
+            say(f"The games that {source} learned from cannot be found, so some may be held out here.")
+        self._heads = as_heads_of(agent.network, self._weights)
+        self._load()
+
+    def keep_its_play(self) -> dict[str, Any]:
+        """Make the agent play as it did, where a head can. Returns the record of where the weights came from."""
+        agent, saved, weights = self._agent, self._saved, self._weights
+        network = agent.network
+        playing = network.playing_head
+        same_head = any(name.startswith(f"heads.{playing}.") for name in self._heads)
+        same_form = (f"{ENSEMBLE}.weight" in weights) == (f"{ENSEMBLE}.weight" in network.state_dict())
+        loses_scores = f"gains.{head_that_played(weights, network)}" in weights and playing not in network.gains
+        # Each takes a constant of its own off the logits in play. The head makes up the difference.
+        ours = agent.logit_offset(agent.spec, network.state_dict())
+        theirs = agent_type(saved.spec).logit_offset(saved.spec, weights)
+        same_play = same_head and add_to_logits(agent, ours - theirs) and same_form and not loses_scores
+        if not same_play:
+            say(f"{agent.spec.algorithm} chooses its actions in another way, so it does not begin by playing as that does.")
+        return {
+            "path": str(saved.source),
+            "step": saved.step,
+            "digest": saved.digest,
+            "weights": saved.weights_digest,
+            "same_play": same_play,
+            "experiment": experiment_name(saved.code_folder, saved.spec),
+            "lineage": self.lineage.to_json(),
+        }
+
+    def _load(self) -> None:
+        saved, spec, network = self._saved, self._agent.spec, self._agent.network
+        ours, theirs = (
+            {name: tensor for name, tensor in weights.items() if name.startswith((*_BODY, *_HEADS))}
+            for weights in (network.state_dict(), self._weights)
         )
-    network.load_state_dict(fitting, strict=False)
-    new_heads = sorted({name.split(".")[1] for name in unfilled})
-    say(
-        f"Starting from {source} at update {saved.step}"
-        + (f", with new heads: {', '.join(new_heads)}." if new_heads else ".")
-    )
-    playing = network.playing_head
-    played = head_that_played(weights, network)
-    same_head = (adopts or playing == played) and any(name.startswith(f"heads.{playing}.") for name in heads)
-    same_form = (f"{ENSEMBLE}.weight" in weights) == (f"{ENSEMBLE}.weight" in ours)
-    loses_scores = f"gains.{played}" in weights and playing not in network.gains
-    same_play = same_head and same_form and not loses_scores
-    if not same_play:
-        say(
-            f"{spec.algorithm} chooses its actions in another way, so it does not begin by playing as that does."
-        )
-    origin: dict[str, Any] = {
-        "path": str(source),
-        "step": saved.step,
-        "digest": saved.digest,
-        "weights": saved.weights_digest,
-        "same_play": same_play,
-    }
-    if same_head:
-        correction = theirs.playing.get("prior_correction", 1)
-        origin[_CORRECTION] = 0.0 if shift is None else (correction * shift).tolist()
-    return origin | {"experiment": experiment_name(saved.code_folder, theirs)}
+        fitting = {name: t for name, t in theirs.items() if name in ours and ours[name].shape == t.shape}
+        fitting |= self._heads
+        unfilled = ours.keys() - fitting.keys()
+        if any(name.startswith(_BODY) for name in unfilled | (theirs.keys() - fitting.keys())):
+            had = saved.spec.settings
+            differing = [f"{name} {had[name]}" for name in _SHAPING if had[name] != spec.settings[name]]
+            raise UndercroftError(
+                f"The network of {saved.source} does not fit this one: it has {', '.join(differing) or 'other layers'}. "
+                "Leave out the settings that change its shape."
+            )
+        network.load_state_dict(fitting, strict=False)
+        new_heads = sorted({name.split(".")[1] for name in unfilled})
+        ending = f", with new heads: {', '.join(new_heads)}." if new_heads else "."
+        say(f"Starting from {saved.source} at update {saved.step}{ending}")
 
 
-def keep_starting_play(agent: Agent) -> None:
-    """Play takes a prior shift off the logits. The head makes up the difference between the source's and this run's."""
-    origin = agent.spec.init_from
-    if not origin or _CORRECTION not in origin:  # a resumed run has done this
-        return
-    offset = agent.correction() - torch.tensor(origin.pop(_CORRECTION))
-    if not add_to_logits(agent, offset) and origin["same_play"]:
-        origin["same_play"] = False
-        say(
-            f"{origin['path']} favoured other rare actions, and no bias of {agent.spec.algorithm}'s head can "
-            "make up for that. So it does not begin by playing as that does."
-        )
 
 
-def _same_origin(saved: dict[str, Any] | None, source: Path | None) -> bool:
-    if saved is None or source is None:
-        return saved is None and source is None
-    if saved["path"] == str(source):
+def head_that_played(weights: Weights, network: Network) -> str:
+    """Stored weights have no order, so it is known by the usual names, if this network goes by them too."""
+    if network.playing_head not in _PLAYING_HEADS:
+        return network.playing_head
+    return next((head for head in _PLAYING_HEADS if _parts(weights, head)), network.playing_head)
+
+
+def as_heads_of(network: Network, weights: Weights) -> dict[str, Tensor]:
+    """The tensors of each head that the weights can fill, under the network's names.
+
+    A head takes the one of its own name. The head that plays takes the one that played: CQL's Q is
+    its policy's logits. An ensemble gives the mean of its members, and takes a copy for each.
+    """
+    ours, actions = network.state_dict(), sum(network.action_sizes)
+    filled = {}
+    for head in network.heads:
+        adopting = head == network.playing_head
+        source = head_that_played(weights, network) if adopting else head
+        given = {part: weights[name] for part, name in _parts(weights, source).items()}
+        wanted = _parts(ours, head)
+        if adopting:
+            given = _resized(given, _members(weights, source, actions), _members(ours, head, actions))
+        if given.keys() != wanted.keys() or any(given[p].shape != ours[wanted[p]].shape for p in wanted):
+            continue
+        filled |= {name: given[part] for part, name in wanted.items()}
+        if head in network.gains:  # a head that was trained without the encoder's scores starts without them
+            filled[f"gains.{head}"] = weights.get(f"gains.{source}", torch.zeros(1))
+    return filled
+
+
+def add_to_logits(agent: Agent, offset: Tensor) -> bool:
+    """By a bias of a head. If none has that effect on play, nothing changes, and it returns False."""
+    if not offset.any():
         return True
-    with open_saved(source) as now:
-        return saved["digest"] == now.digest
+    network = agent.network
+
+    def log_policy(added: Tensor | float) -> Tensor:
+        return (agent.algorithm_logits(network.blank_outputs(1, 1)) + added).log_softmax(-1)
+
+    with torch.no_grad():
+        wanted = log_policy(offset)
+        for bias in network.heads.parameters():
+            if bias.shape == offset.shape:
+                before = bias.clone()
+                bias.add_(offset)
+                if torch.allclose(log_policy(0), wanted, atol=_ROUNDING):
+                    return True
+                bias.copy_(before)
+    return False
+
+
+def _parts(weights: Weights, head: str) -> dict[str, str]:
+    """The names of a head's tensors, by what is left of each without the modules that wrap them all."""
+    names = [name for name in weights if name.startswith(f"heads.{head}.")]
+    modules = (name.split(".")[:-1] for name in names)
+    levels = zip(*modules, strict=False)
+    shared = len(list(itertools.takewhile(lambda level: len(set(level)) == 1, levels)))
+    return {name.split(".", shared)[-1]: name for name in names}
+
+
+def _members(weights: Weights, head: str, actions: int) -> int:
+    """1 for a head that is no ensemble over these actions."""
+    rows = len(weights.get(f"{ENSEMBLE}.weight", ())) if head == "q" else 0
+    return rows // actions if rows and rows % actions == 0 else 1
+
+
+def _resized(parts: dict[str, Tensor], members: int, wanted: int) -> dict[str, Tensor]:
+    if members == wanted:
+        return parts
+    means = {
+        part: tensor.unflatten(0, (members, -1)).mean(0) for part, tensor in parts.items() if tensor.ndim
+    }
+    return {part: torch.cat([mean] * wanted) for part, mean in means.items()}

@@ -42,8 +42,8 @@ class StoreSource(Source):
         self._replaced = {name: array for name, array in data.as_learned.items() if name in fields}
         self._ticks = ticks_a_step(agent) if needs.next_step else 1
         # These two cannot draw by weight, so the loss is weighed instead, to the same end.
-        weighs = agent.steps.rare_share and not measuring and agent.config.sampler in ("sequential", "replay")
-        self._boosts = np.concatenate(data.boosts) if weighs else None
+        weighs = not measuring and agent.config.sampler in ("sequential", "replay")
+        self._weights = np.concatenate(data.weights) if weighs and data.weights else None
 
     def __next__(self) -> Trajectory[np.ndarray]:
         batch = self.sampler.sample()
@@ -60,7 +60,7 @@ class StoreSource(Source):
             is_first=batch["is_first"],
             is_last=batch["dones"],
             is_terminal=self._terminal[episodes] & (places + self._ticks >= self._starts[episodes + 1]),
-            weights=np.ones(places.shape, np.float32) if self._boosts is None else self._boosts[places],
+            weights=np.ones(places.shape, np.float32) if self._weights is None else self._weights[places],
             extras={name: batch[name] for name in self._extras},
         )
 
@@ -87,7 +87,7 @@ def _make_sampler(data: TrainingData, seed: int, fields: Sequence[str], measurin
             data.dataset,
             config.batch_size,
             seed,
-            open_clips=data.agent.steps.open_clips,
+            open_clips=config.open_clips,
             weights=[np.ones(e.steps) for e in data.dataset.episodes] if measuring else data.draw_weights(),
             fields=fields,
             next_step=ticks_a_step(data.agent) if next_step else 0,

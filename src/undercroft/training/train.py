@@ -1,33 +1,36 @@
 """Starting, or resuming, a run."""
 
-from contextlib import ExitStack
-from dataclasses import dataclass, replace
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from undercroft.errors import UndercroftError
-from undercroft.nn.generator import borrowed_generator
+from undercroft.data.importing import Characters
+from undercroft.errors import UndercroftError, require
+from undercroft.nn.device import borrowed_generator
 from undercroft.nn.network import Network
+from undercroft.runs.agent import build_agent
 from undercroft.runs.checkpoints import checkpoint_steps, find_checkpoint
-from undercroft.runs.code import keep_modules
-from undercroft.runs.folder import RunFolder, RunSpec
+from undercroft.runs.documents import RunSpec
+from undercroft.runs.folder import RunFolder, keep_modules
 from undercroft.runs.provenance import record_provenance
-from undercroft.sources.importing import Characters
 from undercroft.system.files import StrPath
 from undercroft.system.progress import say, silenced
 from undercroft.training import loggers
 from undercroft.training.budget import Budget
+from undercroft.training.configure import RunConfig, resolve_config
 from undercroft.training.learner import Learner
 from undercroft.training.loop import Loop
-from undercroft.training.memory import allocation_failures_explained
 from undercroft.training.on_policy import OnPolicyLearner
 from undercroft.training.preparing import Prepared, prepare
 from undercroft.training.process_group import ProcessGroup, process_group
-from undercroft.training.recipe import Recipe, make_recipe
-from undercroft.training.starting import as_begun, keep_starting_play, require_same_result
-from undercroft.training.transforms import make_source
+from undercroft.training.sources import make_source
 from undercroft.training.validation import measure_held_out
+
+_FAILED_ALLOCATION = re.compile("can't allocate memory|out of memory|size calculation overflowed")
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,10 @@ class TrainResult:
     """Training time, over all resumes."""
     metrics: dict[str, float]
     """The last value of everything in metrics.jsonl."""
+    settings: dict[str, Any]
+    """Every setting, as it was resolved."""
+    origins: dict[str, str]
+    """Where each value came from, such as `preset` or `flag`."""
 
 
 @borrowed_generator()
@@ -51,12 +58,12 @@ def train(
     preset: str | None = None,
     config: StrPath | None = None,
     init: StrPath | None = None,
-    init_from: StrPath | None = None,
+    dry_run: bool = False,
     **settings: Any,
 ) -> TrainResult:
-    """Train an agent into a run folder. The same call again resumes it.
+    """Train an agent into a run folder. If the folder has a checkpoint, the run resumes with its saved settings.
 
-    It leaves the caller's generators as they were. Calls in several threads take turns.
+    It leaves the caller's random generators as they were. Calls in several threads take turns.
 
     Args:
         algorithm: `bc`, `cql`, `iql`, `awac`, `rem`, `ppo`, or a .py file with an algorithm, encoder or core.
@@ -68,32 +75,35 @@ def train(
         preset: `small`, `paper`, or for NetHack `large`. By default `small`, or `paper` with a `config`.
         config: A YAML file of settings, such as Katakomba's config.yaml.
         init: A run folder, an exported policy, `builtin:monk` or `builtin:all`, whose shape and weights it takes.
-        init_from: The same for the weights alone: the settings must give a network that they fit.
+        dry_run: Only resolve and check the settings. Nothing is downloaded or written.
         settings: Changes to the preset and the config, named as the flags of `undercroft train` are.
     """
-    choices = {"out": out, "data": data, "character": character, "game": game, "preset": preset}
-    settings |= {} if init is None else {"init": init}
-    recipe = make_recipe(algorithm, config, settings | choices | {"init_from": init_from})
-    with (
-        process_group(recipe.configs.common.device) as group,
-        ExitStack() as stack,
-        allocation_failures_explained(),
-    ):
-        run, recipe = RunFolder(recipe.out), _with_tools_checked(recipe)
-        run.require_run_or_empty()
-        recipe = as_begun(run, recipe)
-        ready = prepare(run, recipe, group, stack)
-        ready.agent.require_logits()
-        keep_starting_play(ready.agent)
-        group.led(lambda: _claim(run, ready.agent.spec, recipe, stack))
-        budget = _train(run, ready, group, stack)
-        metrics = group.led(
+    choices = {"out": out, "data": data, "character": character, "game": game, "preset": preset, "init": init}
+    resolved = resolve_config(algorithm, config, settings | choices)
+    run = RunFolder(resolved.out)
+    run.require_run_or_empty()
+    loggers.require_installed(resolved.groups.common.log)
+    _mention_idle_settings(resolved)
+    described = dict(resolved.settings), dict(resolved.origins)
+    if dry_run:
+        with _out_of_memory_explained():
+            build_agent(resolved.outline(), resolved.code).require_logits()
+        return TrainResult(run.path, 0, 0.0, {}, *described)
+
+    with process_group(resolved.groups.common.device) as group, ExitStack() as stack, _out_of_memory_explained():
+        evaluates = _can_evaluate(resolved)
+        ready = prepare(resolved, group, stack)
+        group.on_rank_zero(lambda: _claim(run, ready.agent.spec, resolved, stack))
+        budget = _train(run, ready, group, stack, evaluates)
+        metrics = group.on_rank_zero(
             lambda: {k: v for record in run.read_metrics() for k, v in record.items() if "/" in k}
         )
-    return TrainResult(run.path, budget.step, budget.seconds, metrics)
+        if resolved.on_policy and "train/loss" not in metrics:
+            say("The critic's warm-up took all of the time, so the policy has not changed. Allow more minutes.")
+    return TrainResult(run.path, budget.step, budget.seconds, metrics, *described)
 
 
-def _train(run: RunFolder, ready: Prepared, group: ProcessGroup, stack: ExitStack) -> Budget:
+def _train(run: RunFolder, ready: Prepared, group: ProcessGroup, stack: ExitStack, evaluates: bool) -> Budget:
     agent, data, held_out, plan = ready
     config = agent.config
     _settle_gains(run, agent.network)
@@ -106,14 +116,14 @@ def _train(run: RunFolder, ready: Prepared, group: ProcessGroup, stack: ExitStac
     if plan and learner.playing:
         stack.enter_context(plan.leaving_cores_to_workers())
         live = plan.live_games(learner.playing)
-        source = plan.source(live, data)
+        source = plan.source(live, data, learner)
     else:
         assert data is not None
         source = make_source(data, config.train_seed, rows=group.rows(config.batch_size))
     measure = partial(measure_held_out, learner, held_out) if held_out else None
-    loop = Loop(run, agent, learner, source, budget, group, measure, live)
+    loop = Loop(run, agent, learner, source, budget, group, measure, live, evaluates)
     if not budget.spent:
-        group.led(lambda: record_provenance(run, budget.step, group.device))
+        group.on_rank_zero(lambda: record_provenance(run, budget.step, group.device))
         say(_announcement(run, ready, group))
     loop.run()
     return budget
@@ -146,24 +156,45 @@ def _announcement(run: RunFolder, ready: Prepared, group: ProcessGroup) -> str:
     )
 
 
-def _claim(run: RunFolder, spec: RunSpec, recipe: Recipe, stack: ExitStack) -> None:
+def _claim(run: RunFolder, spec: RunSpec, config: RunConfig, stack: ExitStack) -> None:
     stack.enter_context(run.claimed())
-    require_same_result(run, spec, recipe)  # again, as another process may have trained here meanwhile
-    if not checkpoint_steps(run):
-        keep_modules(run, spec, recipe.code)
-    run.write_spec(spec, recipe.code)
+    if config.begun is None:
+        require(not checkpoint_steps(run), f"Another process has trained in {run.path} meanwhile. Try again.")
+        keep_modules(run, spec, config.code)
+    run.write_spec(spec, config.code)
 
 
-def _with_tools_checked(recipe: Recipe) -> Recipe:
-    """Better now than at the first evaluation. Games that only the preset asks for can be done without."""
-    config = recipe.configs.common
-    loggers.require_installed(config.log)
+def _can_evaluate(config: RunConfig) -> bool:
+    """Better now than at the first evaluation. Games that the user did not ask for can be done without."""
     try:
-        if config.eval_every and config.eval_episodes:
-            recipe.game.env_protocol()
+        if config.groups.common.evaluates:
+            config.game.env_protocol()
     except UndercroftError as error:
-        if config.eval_every != recipe.game.presets[recipe.preset].get("eval_every"):
+        if "eval_every" in config.given:
             raise UndercroftError(f"{error}; or train without evaluation, by eval_every 0.") from error
         say(f"No games will be played during training. {error}")
-        return replace(recipe, configs=recipe.configs._replace(common=replace(config, eval_every=0)))
-    return recipe
+        return False
+    return True
+
+
+def _mention_idle_settings(config: RunConfig) -> None:
+    """No setting changes another, so one can be given that this run does not read."""
+    sampler = config.groups.common.sampler
+    readers = {"buffer_readers": "replay", "open_clips": "clips"}
+    if not config.games_in_play:
+        readers["buffer_size"] = "replay"
+    for name, reader in readers.items():
+        if config.origins[name] == "flag" and sampler != reader and not config.begun:
+            say(f"{name} has no effect with the sampler {sampler}. It is for --sampler {reader}.")
+
+
+@contextmanager
+def _out_of_memory_explained() -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and not _FAILED_ALLOCATION.search(str(error)):
+            raise
+        raise UndercroftError(
+            "Training ran out of memory. Lower batch_size, seq_len, buffer_size or the network's sizes."
+        ) from error

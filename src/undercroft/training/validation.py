@@ -12,7 +12,7 @@ from undercroft.evaluation.devices import is_large
 from undercroft.evaluation.evaluate import play
 from undercroft.evaluation.options import PlayOptions
 from undercroft.game import load_game
-from undercroft.runs.config import PlayConfig
+from undercroft.runs.config import EvaluationConfig
 from undercroft.runs.folder import RunFolder
 from undercroft.runs.saved import open_saved
 from undercroft.system.machine import usable_cores
@@ -37,7 +37,7 @@ def measure_held_out(
 
 
 def score_checkpoint(
-    run: RunFolder, config: PlayConfig, step: int, device: torch.device
+    run: RunFolder, config: EvaluationConfig, step: int, device: torch.device
 ) -> tuple[str, dict[str, float]] | None:
     """The name of its metrics, and the means of its games. None if it has been scored already, or if that fails."""
     logged = (name for record in run.read_metrics() if record["step"] == step for name in record)
@@ -56,7 +56,7 @@ def score_checkpoint(
     return kind, {name: value for name, value in result.means().items() if value is not None}
 
 
-def play_options(config: PlayConfig, step: int, tasks: int, device: torch.device) -> PlayOptions:
+def play_options(config: EvaluationConfig, step: int, tasks: int, device: torch.device) -> PlayOptions:
     return PlayOptions(
         episodes=tasks * math.ceil(config.eval_episodes / tasks),
         seed=config.eval_seed,

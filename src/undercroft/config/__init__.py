@@ -1,0 +1,1 @@
+"""Settings: how one is declared and checked, those that every run has, and config files."""

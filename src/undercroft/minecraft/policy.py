@@ -1,0 +1,71 @@
+"""How an agent plays Minecraft: it may react to its inventory, and it notes how near it came to each rare action."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from undercroft.game import Environments
+from undercroft.game.base import action_names
+from undercroft.minecraft import actions, joint_actions
+from undercroft.minecraft.names import ITEMS
+from undercroft.play.policy import Generators, Observations, Policy, PolicyState, PolicyStep
+from undercroft.runs.documents import RARE_ACTION_BINS
+
+
+class MinecraftPolicy(Policy):
+    def initial_state(self, games: int = 1) -> PolicyState:
+        options = sum(self.network.action_sizes)
+        extras = {
+            "inventory": np.zeros((games, len(ITEMS)), np.int64),
+            "histograms": np.zeros((games, options, RARE_ACTION_BINS), np.int64),
+        }
+        return replace(super().initial_state(games), extras=extras)
+
+    def decide(
+        self,
+        observations: Observations,
+        state: PolicyState,
+        generators: Generators | None = None,
+        *,
+        in_place: bool = False,
+        scores: np.ndarray | None = None,
+    ) -> PolicyStep:
+        seen = self._typed(observations)
+        choosing = state.waits == 0
+        reacting = ~choosing & (seen["inventory"] != state.extras["inventory"]).any(-1)
+        step = super().decide(observations, state, generators, in_place=in_place, scores=scores)
+        step.state.extras["inventory"][:] = seen["inventory"]
+        if choosing.any():
+            self._tally(step.state, seen, choosing)
+        if self._agent.groups.agent.react and reacting.any():
+            if step.outputs:
+                outputs = {name: output[:, None] for name, output in step.outputs.items()}
+            else:  # the network has no memory, and has not run
+                outputs, _ = self._outputs(self._read(observations, state, scores), state)
+            # It draws nothing, so a game's random numbers follow from its length alone.
+            chosen, probabilities = self._choose(self._numpy_logits(outputs)[reacting], (), greedy=True)
+            assert step.state.probabilities is not None
+            step.actions[reacting] = chosen
+            step.state.probabilities[reacting] = probabilities
+        return step
+
+    def _tally(self, state: PolicyState, seen: Observations, choosing: np.ndarray) -> None:
+        """The probability of each command, whenever the materials for it were there."""
+        feasible = actions.feasible(seen["inventory"], seen["held"]) & choosing[:, None]
+        if Environments.of(self._agent.game).action_set:
+            feasible = feasible[:, joint_actions.TEN_HEADS_OPTIONS]
+        assert state.probabilities is not None
+        bins = np.minimum(state.probabilities[feasible] * RARE_ACTION_BINS, RARE_ACTION_BINS - 1).astype(int)
+        state.extras["histograms"][*np.nonzero(feasible), bins] += 1
+
+    def _catch_up(
+        self, state: PolicyState, game: int, observations: Observations, previous_actions: np.ndarray
+    ) -> None:
+        super()._catch_up(state, game, observations, previous_actions)
+        state.extras["inventory"][game] = observations["inventory"][-1]
+
+    def _summary(self, state: PolicyState, game: int) -> dict[str, Any]:
+        rows = zip(action_names(self._agent.game), state.extras["histograms"][game], strict=True)
+        counts = {name: row.tolist() for name, row in rows if row.any()}
+        return {"rare_actions": counts} if counts else {}

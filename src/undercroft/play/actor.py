@@ -1,0 +1,353 @@
+"""A worker of online training: it plays a rollout of its games with each set of weights that it is sent."""
+
+import base64
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+import numpy as np
+from undercroft.data.replayer import Setup
+from undercroft.data.tape import Tape, TapedEpisode, pack_tape, unpack_tape
+from undercroft.errors import DamagedError
+from undercroft.rollout.episode import Assignment
+import gc
+import os
+import tempfile
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from multiprocessing.connection import Connection
+from typing import Any, NamedTuple
+from undercroft.data.schema import SCORES, Arrays
+from undercroft.data.trajectory import Trajectory
+from undercroft.errors import UndercroftError
+from undercroft.game import Game, GameInterruptedError
+from undercroft.rollout.episode import Assignment, Finished, LiveEpisode, RolloutSpec
+from undercroft.rollout.policies import Decision
+from undercroft.runs.agent import FEATURES, Code, build_agent
+from undercroft.runs.controls import Controls
+from undercroft.runs.folder import RunSpec
+from undercroft.play.policy import Policy, make_policy
+from undercroft.play.players import NetworkPlayer
+from undercroft.play.pool import NO_GAME, Heartbeat
+from undercroft.play.driver import Driver, Interrupted
+from undercroft.game import Environments, OnlineTraining, Outcomes
+
+
+@dataclass(frozen=True)
+class Progress:
+    actions: np.ndarray
+    checksums: list[int]
+    setup: Setup
+    memory: np.ndarray
+    """The core's. Unlike a reader's notes it came of earlier weights, so a replay cannot give it."""
+
+
+@dataclass(frozen=True)
+class GameInPlay:
+    """A game between two rollouts, from which any worker can restore it."""
+
+    assignment: Assignment
+    progress: Progress | None = None
+    """None if it has not begun."""
+
+    def to_json(self) -> dict[str, Any]:
+        number, task, seed = self.assignment
+        if (progress := self.progress) is None:
+            return {"number": number}
+        facts = {"task": task, "seed": seed, "setup": progress.setup, "metadata": {}}
+        taped = TapedEpisode.of(progress.actions, progress.checksums, **facts, end="cut", terminal=False)
+        parts = {
+            "tape": pack_tape(Tape("", "", (), [taped])),
+            "memory": progress.memory.astype("<f4").tobytes(),
+        }
+        return {"number": number} | {name: base64.b64encode(part).decode() for name, part in parts.items()}
+
+    @classmethod
+    def from_json(cls, document: Mapping[str, Any], assignment: Assignment) -> Self:
+        if "tape" not in document:
+            return cls(assignment)
+        try:
+            taped = unpack_tape(base64.b64decode(document["tape"]), "A game's tape").episodes[0]
+            actions = taped.actions()
+        except DamagedError as error:
+            raise ValueError(str(error)) from error
+        memory = np.frombuffer(base64.b64decode(document["memory"]), "<f4").copy()
+        return cls(assignment, Progress(actions, taped.checksums(), taped.setup, memory))
+
+
+# The extras of a rollout.
+IS_FRESH = "is_fresh"
+ELAPSED = "elapsed"
+"""By the game's clock, or 1."""
+IS_LOST = "is_lost"
+LOG_PROBABILITIES = "played_log_probabilities"
+RASHNESS = "rashness"
+"""As the game's `rashness` measures it, before the step."""
+CRITIC_INPUTS = "critic_inputs"
+
+_GAMES_IN_CACHE = 8
+"""More games than this, stepped in turn, push each other out of the processor's cache."""
+_CATCH_UP_STEPS = 256
+_SPARE_LOSSES = 3
+
+
+class GamesLostError(UndercroftError):
+    """So many games, or workers, have failed in a row that training cannot go on."""
+
+
+@dataclass(frozen=True)
+class ActorSpec:
+    game: Game
+    run: RunSpec
+    code: Code
+    tasks: Sequence[str]
+    games: int
+    """In play at once, over all workers. A slot plays every so-manyth game."""
+    steps: int
+    """In a rollout."""
+    ticks: int
+    """The game's steps in one of those. It is its `action_repeat` if the agent need not see the steps between."""
+    first_seed: int
+    max_steps: int | None
+    taped: bool
+    fields: tuple[str, ...]
+    """Further observations, or `scores`, for the extras."""
+    on_policy: bool
+
+    def assignment(self, number: int) -> Assignment:
+        return Assignment(number, self.tasks[number % len(self.tasks)], self.first_seed + number)
+
+    def after(self, assignment: Assignment) -> Assignment:
+        return self.assignment(assignment.number + self.games)
+
+
+class Order(NamedTuple):
+    weights: Arrays
+    crashed: Collection[int]
+    """The numbers of games that are not to be played."""
+
+
+class Rollout(NamedTuple):
+    trajectory: Trajectory[np.ndarray]
+    game_steps: int
+    results: list[dict[str, Any]]
+    lost: list[str]
+    """Why, for each game that had to be given up."""
+    games: list[GameInPlay]
+
+
+def serve(connection: Connection, heartbeat: Heartbeat, spec: ActorSpec, games: Sequence[GameInPlay]) -> None:
+    """It answers each order with a rollout for each group of its games."""
+    order = connection.recv()
+    agent = build_agent(spec.run, spec.code)
+    agent.network.match_gains(order.weights)
+    policy = make_policy(agent)
+    size = _GAMES_IN_CACHE if NetworkPlayer(spec.game, policy, 1).is_compiled else len(games)
+    groups = [games[start : start + size] for start in range(0, len(games), size)]
+    actors = [Actor(spec, policy, group, order.crashed, heartbeat) for group in groups]
+    gc.freeze()
+    while True:
+        for name, tensor in policy.network.state_dict().items():
+            tensor.numpy()[...] = order.weights[name]
+        connection.send([actor.play(order.crashed) for actor in actors])
+        order = connection.recv()
+
+
+class Actor:
+    def __init__(
+        self,
+        spec: ActorSpec,
+        policy: Policy,
+        games: Sequence[GameInPlay],
+        crashed: Collection[int],
+        heartbeat: Heartbeat,
+    ) -> None:
+        self._spec = spec
+        self._heartbeat = heartbeat
+        self._controls = Controls(spec.game)
+        self._online = OnlineTraining.of(spec.game)
+        self._clock = Outcomes.of(spec.game).clock
+        self._repeat = Environments.of(spec.game).action_repeat
+        self._player = NetworkPlayer(spec.game, policy, len(games))
+        rules = RolloutSpec(spec.game, lambda: self._player, len(games), spec.max_steps, spec.taped)
+        self._driver = Driver(rules, heartbeat)
+        self._assignments = [game.assignment for game in games]
+        self._results: list[dict[str, Any]] = []
+        self._lost: list[str] = []
+        for slot, game in enumerate(games):
+            if game.progress and game.assignment.number not in crashed:
+                self._restore(slot, game.progress)
+
+    def play(self, crashed: Collection[int]) -> Rollout:
+        self._player.refresh()
+        columns: dict[str, list[Any]] = defaultdict(list)
+        inputs: dict[str, list[Any]] = defaultdict(list)
+        game_steps = 0
+        for _ in range(self._spec.steps):
+            self._fill_slots(crashed)
+            game_steps += self._step(columns, inputs)
+        results, self._results = self._results, []
+        lost, self._lost = self._lost, []
+        games = [self._game_in(slot) for slot in range(len(self._assignments))]
+        return Rollout(self._trajectory(columns, inputs), game_steps, results, lost, games)
+
+    def _fill_slots(self, crashed: Collection[int]) -> None:
+        for slot in range(len(self._assignments)):
+            while slot not in self._driver.playing:
+                if self._assignments[slot].number in crashed:
+                    self._move_on(slot)
+                else:
+                    self._start(slot)
+
+    def _start(self, slot: int) -> bool:
+        """Returns whether the slot's game has begun. If not, it is given up."""
+        assignment = self._assignments[slot]
+        try:
+            interrupted = self._driver.start(assignment, slot)
+        except GameInterruptedError as error:  # its environment could not be made
+            interrupted = Interrupted(assignment.number, str(error))
+        if interrupted:
+            self._give_up(slot, interrupted.reason)
+        return not interrupted
+
+    def _step(self, columns: dict[str, list[Any]], inputs: dict[str, list[Any]]) -> int:
+        """One step of every slot. Returns how many steps of the games that was."""
+        spec = self._spec
+        clock = self._clock
+        episodes = [self._driver.playing[slot] for slot in range(len(self._assignments))]
+        steps_before = [episode.steps for episode in episodes]
+        times_before = [episode.info[clock] for episode in episodes] if clock else []
+        returns_before = [episode.reward_sum for episode in episodes]
+        for name in dict.fromkeys((*spec.fields, *self._online.critic_observations * spec.on_policy)):
+            seen = [e.info["score"] if name == SCORES else e.observation[name] for e in episodes]
+            columns[f"seen/{name}"].append(np.array(seen))
+
+        decision, ends = self._tick()
+        self._keep(decision, columns, inputs)
+        for _ in range(spec.ticks - 1):
+            ends |= self._tick()[1] if self._driver.playing else set()
+
+        columns["steps_before"].append(steps_before)
+        columns["rewards"].append(
+            [e.reward_sum - was for e, was in zip(episodes, returns_before, strict=True)]
+        )
+        if clock:
+            columns[ELAPSED].append(
+                [e.info[clock] - was for e, was in zip(episodes, times_before, strict=True)]
+            )
+        columns["is_last"].append([slot in ends for slot in range(len(episodes))])
+        # A losing end is the policy's own doing, so it has no future even if the game calls it a truncation.
+        losing = [episode.info.get("end") in self._online.losing_ends for episode in episodes]
+        columns["is_terminal"].append(np.logical_or([episode.terminated for episode in episodes], losing))
+        columns[IS_LOST].append(losing)
+        return sum(episode.steps for episode in episodes) - sum(steps_before)
+
+    def _tick(self) -> tuple[Decision, set[int]]:
+        """Also gives the slots whose games have ended."""
+        decision, ended = self._driver.step()
+        ends = set()
+        for game in ended:
+            slot = [assignment.number for assignment in self._assignments].index(game.number)
+            if isinstance(game, Finished):
+                self._results.append(game.result)
+                self._move_on(slot)
+            else:
+                self._give_up(slot, game.reason)
+            ends.add(slot)
+        return decision, ends
+
+    def _keep(self, decision: Decision, columns: dict[str, list[Any]], inputs: dict[str, list[Any]]) -> None:
+        assert decision.inputs is not None
+        assert decision.outputs is not None
+        for name, array in decision.inputs.items():
+            inputs[name].append(array.copy())
+        columns["actions"].append(np.array(list(decision.actions.values())))
+        if self._spec.on_policy:
+            columns["probabilities"].append(decision.probabilities)
+            columns[FEATURES].append(decision.outputs[FEATURES].numpy())
+
+    def _trajectory(
+        self, columns: dict[str, list[Any]], inputs: dict[str, list[Any]]
+    ) -> Trajectory[np.ndarray]:
+        spec = self._spec
+        arrays = {name: np.stack(steps, 1) for name, steps in columns.items()}  # [slots, steps, ...]
+        actions, shape = arrays["actions"], arrays["is_last"].shape
+        chosen = arrays["steps_before"] % self._repeat == 0  # at the others, a choice is held
+        extras = {name: arrays[f"seen/{name}"] for name in spec.fields} | {IS_FRESH: np.ones(shape, bool)}
+        if spec.on_policy:
+            seen = {name: arrays[f"seen/{name}"] for name in self._online.critic_observations}
+            hidden = [self._online.critic_inputs(seen)] if seen else []
+            extras |= {
+                CRITIC_INPUTS: np.concatenate((arrays[FEATURES], *hidden), -1, dtype=np.float32),
+                LOG_PROBABILITIES: self._controls.log_probabilities(arrays["probabilities"], actions),
+                ELAPSED: arrays.get(ELAPSED, np.full(shape, spec.ticks / self._repeat)).astype(
+                    "f4"
+                ),
+                IS_LOST: arrays[IS_LOST],
+                RASHNESS: np.full(shape, self._online.rashness(seen), np.float32),
+            }
+        return Trajectory(
+            observations={name: np.stack(steps, 1) for name, steps in inputs.items()},
+            actions=actions,
+            previous_actions=np.full_like(actions, -1),
+            rewards=arrays["rewards"].astype(np.float32),
+            is_first=arrays["steps_before"] == 0,
+            is_last=arrays["is_last"],
+            is_terminal=arrays["is_terminal"],
+            weights=(chosen | (not spec.on_policy)).astype(np.float32),
+            extras=extras,
+        )
+
+    def _game_in(self, slot: int) -> GameInPlay:
+        assignment = self._assignments[slot]
+        if (episode := self._driver.playing.get(slot)) is None:
+            return GameInPlay(assignment)
+        if episode.tape is None:
+            return GameInPlay(self._spec.after(assignment))
+        actions, checksums = episode.tape.so_far()
+        return GameInPlay(
+            assignment, Progress(actions, checksums, episode.tape.setup, self._player.memory(slot))
+        )
+
+    def _restore(self, slot: int, progress: Progress) -> None:
+        """Play its tape again, and let the agent's reader see it."""
+        if not self._start(slot):
+            return
+        episode = self._driver.playing[slot]
+        goes_on = self._replay(slot, episode, progress.actions)
+        if goes_on and episode.tape and episode.tape.so_far()[1] == progress.checksums:
+            self._player.restore(slot, progress.actions, progress.memory)
+        else:
+            self._driver.abandon(slot)
+            self._give_up(slot, "its replay departs from its tape")
+
+    def _replay(self, slot: int, episode: LiveEpisode, actions: np.ndarray) -> bool:
+        """Returns whether the game is still going."""
+        previous = np.concatenate((np.full_like(actions[:1], -1), actions[:-1]))
+        for start in range(0, len(actions), _CATCH_UP_STEPS):
+            self._heartbeat.beat(episode.assignment.number)
+            span, observations = actions[start : start + _CATCH_UP_STEPS], []
+            for action in span.tolist() if span.ndim == 1 else span:
+                observations.append(episode.observation)
+                if episode.step(action):
+                    return False
+            self._player.catch_up(slot, observations, previous[start : start + _CATCH_UP_STEPS])
+        self._heartbeat.beat(NO_GAME)
+        return True
+
+    def _give_up(self, slot: int, reason: str) -> None:
+        if not os.path.isdir(tempfile.gettempdir()):  # then every later game would be lost too
+            raise FileNotFoundError("its worker's temporary folder was removed")
+        self._lost.append(reason)
+        require_few_losses(self._lost, self._spec)
+        self._move_on(slot)
+
+    def _move_on(self, slot: int) -> None:
+        self._assignments[slot] = self._spec.after(self._assignments[slot])
+
+
+def require_few_losses(reasons: Sequence[str], spec: ActorSpec) -> None:
+    """One rollout may lose every game that it began with, and a few more. Beyond that, something is broken."""
+    if len(reasons) > spec.games + _SPARE_LOSSES:
+        raise GamesLostError(
+            f"{len(reasons)} games in a row were lost, so training cannot go on. The last: {reasons[-1]}"
+        )

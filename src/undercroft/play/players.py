@@ -1,0 +1,185 @@
+"""The one shape in which the driver asks for actions, and the players that have it: scripts and networks."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+import numpy as np
+
+from undercroft.game import Environments, Game, PlayerFailedError, ScriptedPlayer
+from undercroft.runs.controls import Controls
+from undercroft.data.schema import Arrays
+
+if TYPE_CHECKING:
+    from undercroft.play.policy import Policy
+
+NETWORK_ENVS = 32
+
+Observation = Mapping[str, np.ndarray]
+MakeScript = Callable[[Game, np.random.Generator, Any], ScriptedPlayer]
+"""From the game, the player's own random numbers, and the environment that has just been reset."""
+
+
+class Sight(Protocol):
+    """What a player knows of its game now."""
+
+    observation: Observation
+    info: Mapping[str, Any]
+
+
+class Decision(NamedTuple):
+    actions: Mapping[int, Any]
+    """By slot."""
+    probabilities: np.ndarray | None = None
+    """This and the next two have a row for each game in play, in the order of the slots."""
+    outputs: Mapping[str, Any] | None = None
+    """Of every head of a network."""
+    inputs: Mapping[str, np.ndarray] | None = None
+    """What a network's encoder was given. The next step may overwrite it."""
+    failures: Mapping[int, str] | None = None
+    """Why a slot has no action, and its game must be truncated."""
+
+
+class Player(Protocol):
+    """It keeps a state for each slot of a `Driver`."""
+
+    def begin(self, slot: int, rng: np.random.Generator, env: Any) -> None: ...
+
+    def step(self, sights: Mapping[int, Sight]) -> Decision: ...
+
+    def end(self, slot: int) -> dict[str, Any]:
+        """What to add to the record of the game that has just ended there."""
+
+
+class NetworkPlayer:
+    """A `Policy`, playing up to `num_envs` games in one batch."""
+
+    def __init__(self, game: Game, policy: "Policy", num_envs: int) -> None:
+        self._policy = policy
+        self._num_envs = num_envs
+        self._repeat = Environments.of(game).action_repeat
+        self._observed = (*policy._types, *policy._shown)
+        self._generators: dict[int, np.random.Generator] = {}
+        """By slot. The state has a row for each, in this order."""
+        self._state = policy.initial_state(0)
+        self.refresh()
+
+    @classmethod
+    def load(cls, game: Game, **arguments: Any) -> "NetworkPlayer":
+        """By the arguments of `load_policy`."""
+        from undercroft.play.policy import load_policy  # scripts play without torch
+
+        return cls(game, load_policy(**arguments), NETWORK_ENVS)
+
+    def begin(self, slot: int, rng: np.random.Generator, env: Any) -> None:
+        rows = list(range(len(self._generators)))
+        self._generators = dict(sorted((self._generators | {slot: rng}).items()))
+        if rows:
+            rows.insert(self._row(slot), 0)
+            self._state = self._state.select(rows).reset([self._row(slot)])
+        else:
+            self._state = self._policy.initial_state()
+
+    def step(self, sights: Mapping[int, Sight]) -> Decision:
+        ordered = [sights[slot] for slot in self._generators]
+        observations = self._stacked([sight.observation for sight in ordered])
+        scores = np.array([sight.info["score"] for sight in ordered]) if self._policy._from_scores else None
+        actions, outputs, self._state = self._policy.decide(
+            observations, self._state, list(self._generators.values()), in_place=True, scores=scores
+        )
+        by_slot = dict(zip(self._generators, actions.tolist() if actions.ndim == 1 else actions, strict=True))
+        return Decision(by_slot, self._state.probabilities, outputs, self._state.inputs)
+
+    def end(self, slot: int) -> dict[str, Any]:
+        ended = self._row(slot)
+        summary = self._policy._summary(self._state, ended)
+        self._state = self._state.select([row for row in range(len(self._generators)) if row != ended])
+        del self._generators[slot]
+        return summary
+
+    # For online training, in which the weights change and a game can outlive its worker.
+
+    @property
+    def is_compiled(self) -> bool:
+        """If so, a step costs little, however few games it is for."""
+        return self._policy._frozen is not None
+
+    def refresh(self) -> None:
+        """After the network's weights have changed."""
+        self._policy._fix_arithmetic(self._num_envs)
+
+    def memory(self, slot: int) -> np.ndarray:
+        return self._state.memory[self._row(slot)].numpy().copy()
+
+    def catch_up(self, slot: int, observations: Sequence[Observation], previous_actions: np.ndarray) -> None:
+        self._policy._catch_up(self._state, self._row(slot), self._stacked(observations), previous_actions)
+
+    def restore(self, slot: int, actions: np.ndarray, memory: np.ndarray) -> None:
+        """Go on as the player that took these actions would."""
+        row = self._row(slot)
+        choices = -(-len(actions) // self._repeat)
+        self._generators[slot].random(choices * len(self._policy.network.action_sizes))
+        self._state.waits[row] = -len(actions) % self._repeat
+        self._state.previous_actions[row] = actions[-1]
+        self._state.memory[row].numpy()[...] = memory
+
+    def _row(self, slot: int) -> int:
+        return list(self._generators).index(slot)
+
+    def _stacked(self, seen: Sequence[Observation]) -> Arrays:
+        return {name: np.array([observation[name] for observation in seen]) for name in self._observed}
+
+
+class ScriptPlayer:
+    """A script for each game."""
+
+    def __init__(self, game: Game, make_script: MakeScript) -> None:
+        self._game = game
+        self._make_script = make_script
+        self._scripts: dict[int, ScriptedPlayer] = {}
+
+    def begin(self, slot: int, rng: np.random.Generator, env: Any) -> None:
+        self._scripts[slot] = self._make_script(self._game, rng, env)
+
+    def step(self, sights: Mapping[int, Sight]) -> Decision:
+        actions = {}
+        failures = {}
+        for slot, sight in sights.items():
+            try:
+                actions[slot] = self._scripts[slot].act(sight.observation)
+            except PlayerFailedError as error:
+                failures[slot] = str(error)
+        return Decision(actions, failures=failures)
+
+    def end(self, slot: int) -> dict[str, Any]:
+        if close := getattr(self._scripts.pop(slot), "close", None):
+            close()
+        return {}
+
+
+class RandomPlayer:
+    """It has an agent's controls, with their repeats and masks."""
+
+    def __init__(self, game: Game, rng: np.random.Generator, env: Any) -> None:
+        sizes = game.action_sizes
+        self._sizes = sizes[0] if len(sizes) == 1 else sizes
+        self._rng = rng
+        self._controls = Controls(game)
+        self._repeat = game.action_repeat
+        self._steps = 0
+
+    def act(self, observation: Observation) -> Any:
+        self._steps += 1
+        if (self._steps - 1) % self._repeat:
+            return self._controls.held(self._action)
+        self._action: np.ndarray = self._controls.masked(self._rng.integers(self._sizes))
+        return self._action
+
+
+def make_demonstrator(game: Game, rng: np.random.Generator, env: Any) -> ScriptedPlayer:
+    return game.make_demonstrator(rng, env)
+
+
+def make_teacher(game: Game, rng: np.random.Generator, env: Any) -> ScriptedPlayer:
+    teacher = game.teacher
+    assert teacher is not None
+    return teacher.make_player()

@@ -1,0 +1,196 @@
+"""What is done to trajectories between their source and the learner."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+import numpy as np
+import torch
+from torch import Tensor
+from undercroft.data.trajectory import Source, SourceWrapper, Trajectory
+from undercroft.nn.encoder import Encoder
+from undercroft.runs.agent import Agent
+from undercroft.training.data import TrainingData
+from undercroft.training.store_source import StoreSource
+from undercroft.algorithms import TDConfig
+from undercroft.config.settings import OptimizerConfig
+
+
+_OWN_STREAM = 2
+"""Keeps these random numbers apart from the sampler's."""
+
+
+def make_source(
+    data: TrainingData, seed: int, *, measuring: bool = False, rows: slice = slice(None)
+) -> Source:
+    """With `measuring`, nothing is augmented."""
+    source = learnable(StoreSource(data, seed, measuring=measuring), data.agent, seed, measuring, rows)
+    return source if measuring else data.agent.wrap_source(source, data.action_shares)
+
+
+def learnable(
+    source: Source, agent: Agent, seed: int, measuring: bool = False, rows: slice = slice(None)
+) -> Source:
+    by_sequence = measuring or agent.config.sampler == "sequential"  # the others leave steps out themselves
+    source = Augmented(source, agent, seed, changes=not measuring, drops_steps=by_sequence)
+    if agent.algorithm.td_config:
+        source = ScaledRewards(source, agent.algorithm.td_config, agent.config)
+    return NetworkInputs(PreviousActions(source, agent), agent.network.encoder, rows)
+
+
+class Augmented(SourceWrapper):
+    """The game's, or the reader's, random changes. A step that is dropped, or has no action, weighs nothing."""
+
+    def __init__(self, source: Source, agent: Agent, seed: int, *, changes: bool, drops_steps: bool) -> None:
+        super().__init__(source)
+        self._agent = agent
+        self._seed = seed
+        self._changes = changes
+        self._drops_steps = drops_steps
+        self._made = 0
+        self._restarts = np.zeros((agent.config.batch_size, 1), np.int64)
+
+    def __next__(self) -> Trajectory[np.ndarray]:
+        trajectory = next(self.source)
+        rng = np.random.default_rng([self._seed, _OWN_STREAM, self._made])
+        self._made += 1
+        if self._changes:
+            trajectory = self._changed(trajectory, rng)
+        actions = trajectory.actions[:, : self._agent.config.seq_len].astype(np.int64)
+        used = (actions >= 0).reshape(*actions.shape[:2], -1).min(-1)
+        if self._drops_steps:
+            chances = self._agent.game.step_chances(
+                actions.reshape(-1, *actions.shape[2:]), self._agent.groups.game
+            )
+            used &= rng.random(used.shape) < chances.reshape(used.shape)
+        weights = np.zeros_like(trajectory.weights)
+        weights[:, : used.shape[1]] = used
+        return replace(trajectory, weights=weights * trajectory.weights)
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"made": self._made, "restarts": self._restarts.tolist()}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        super().load_state_dict(state)
+        self._made = state["made"]
+        self._restarts = np.array(state["restarts"])
+
+    def _changed(
+        self, trajectory: Trajectory[np.ndarray], rng: np.random.Generator
+    ) -> Trajectory[np.ndarray]:
+        batch = trajectory.observations | {"actions": trajectory.actions, "rewards": trajectory.rewards}
+        batch |= {
+            "is_first": trajectory.is_first,
+            "is_terminal": trajectory.is_terminal,
+            "dones": trajectory.is_last,
+        }
+        variants = self._variants(trajectory.is_first)
+        if reader := self._agent.network.encoder.reader:
+            batch |= reader.augment(batch, variants, rng)
+        else:
+            batch |= self._agent.game.augment(batch, variants, rng, self._agent.groups.game)
+        observations = {name: batch[name] for name in trajectory.observations}
+        return replace(
+            trajectory, observations=observations, actions=batch["actions"], rewards=batch["rewards"]
+        )
+
+    def _variants(self, is_first: np.ndarray) -> np.ndarray:
+        """A hash of the seed, the row and its restarts, so a step that two batches share has one variant."""
+        restarts = self._restarts + is_first.cumsum(1)
+        self._restarts = restarts[:, [self._agent.config.seq_len - 1]]
+        mixed = (restarts * len(restarts) + np.arange(len(restarts))[:, None]).astype(np.uint64)
+        for _ in range(3):
+            mixed = (mixed ^ mixed >> 29 ^ self._seed % 2**64) * np.uint64(0x9E3779B97F4A7C15)
+        return (mixed >> 33).astype(np.int64)
+
+
+class PreviousActions(SourceWrapper):
+    def __init__(self, source: Source, agent: Agent) -> None:
+        super().__init__(source)
+        self._seq_len = agent.config.seq_len
+        heads = len(agent.game.action_sizes)
+        self._last_actions = np.full((agent.config.batch_size, 1, *([heads] if heads > 1 else [])), -1)
+
+    def __next__(self) -> Trajectory[np.ndarray]:
+        trajectory = next(self.source)
+        actions = trajectory.actions.astype(np.int64)
+        previous = np.concatenate((self._last_actions, actions[:, :-1]), axis=1)
+        previous[trajectory.is_first] = -1
+        self._last_actions = actions[:, [self._seq_len - 1]]
+        return replace(trajectory, actions=actions, previous_actions=previous)
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"last_actions": self._last_actions.tolist()}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        super().load_state_dict(state)
+        self._last_actions = np.array(state["last_actions"])
+
+
+class NetworkInputs(SourceWrapper):
+    """This process's `rows`, with weights that give the mean over the whole batch.
+
+    Every process of a group draws the whole batch. So they share one position and one set of reward statistics
+    with nothing to send, and a run can resume with another number of processes.
+    """
+
+    def __init__(self, source: Source, encoder: Encoder, rows: slice) -> None:
+        super().__init__(source)
+        self._encoder = encoder
+        self._rows = rows
+
+    def __next__(self) -> Trajectory[Tensor]:
+        whole = next(self.source)
+        return as_tensors(whole, self._encoder, self._rows, max(1, float(whole.weights.sum())))
+
+
+def as_tensors(
+    whole: Trajectory[np.ndarray], encoder: Encoder, rows: slice, total_weight: float = 1
+) -> Trajectory[Tensor]:
+    """Those rows, with the observations prepared by the encoder."""
+    ours = whole.map(lambda array: array[rows])
+    # The processes' gradients are averaged, which makes up for each having only a share of the weight.
+    share = total_weight * len(ours.weights) / len(whole.weights)
+    by_step = {name: array.reshape(-1, *array.shape[2:]) for name, array in ours.observations.items()}
+    ours = replace(ours, observations=encoder.prepare(by_step), weights=ours.weights / np.float32(share))
+    return ours.map(lambda array: torch.from_numpy(np.ascontiguousarray(array)))
+
+
+_SMALLEST_SCALE = 0.01
+
+
+class ScaledRewards(SourceWrapper):
+    """Divides rewards by the root of the cumulative mean of G squared, G being a row's discounted sum.
+
+    That is Katakomba's normalisation.
+    """
+
+    def __init__(self, source: Source, config: TDConfig, data: OptimizerConfig) -> None:
+        super().__init__(source)
+        self._config = config
+        self._seq_len = data.seq_len
+        self._sums = np.zeros(data.batch_size)
+        self._squares = 0.0
+        self._count = 0
+
+    def __next__(self) -> Trajectory[np.ndarray]:
+        trajectory = next(self.source)
+        config, rewards = self._config, trajectory.rewards  # [batch, time]
+        for step in range(self._seq_len):  # a next step is counted in the batch that begins with it
+            self._sums = (
+                np.where(trajectory.is_first[:, step], 0, config.gamma * self._sums) + rewards[:, step]
+            )
+            self._squares += float(self._sums @ self._sums)
+        self._count += len(rewards) * self._seq_len
+        scale = max(_SMALLEST_SCALE, (self._squares / self._count) ** 0.5) if config.normalize_rewards else 1
+        scaled = (rewards / scale).clip(-config.clip_range, config.clip_range)
+        return replace(trajectory, rewards=scaled.astype(np.float32))
+
+    def state_dict(self) -> dict[str, Any]:
+        statistics = {"sums": self._sums.tolist(), "squares": self._squares, "count": self._count}
+        return super().state_dict() | {"rewards": statistics}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        super().load_state_dict(state)
+        self._sums = np.array(state["rewards"]["sums"])
+        self._squares = state["rewards"]["squares"]
+        self._count = state["rewards"]["count"]
