@@ -3,9 +3,9 @@
 import statistics
 from pathlib import Path
 
+from undercroft.data.tapes import find_tapes
 from undercroft.evaluation.results import standard_error
 from undercroft.nethack import TASKS
-from undercroft.sources.tapes import find_tapes
 
 
 def row(name, episodes):

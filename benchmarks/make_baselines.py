@@ -8,7 +8,7 @@ import argparse
 import json
 from pathlib import Path
 
-from undercroft.game import load_game
+from undercroft.game.registry import load_game
 from undercroft.report.baselines import FORMAT, VERSION
 from undercroft.report.inputs import read_inputs
 from undercroft.system.files import publishing
@@ -51,7 +51,7 @@ def main():
     parser.add_argument("sources", nargs="+", type=Path, help="run folders, or the JSON of `eval`")
     parser.add_argument("--training", help="the command that trained them, and on what")
     arguments = parser.parse_args()
-    path = load_game("nethack").builtin_baselines()
+    path = load_game("nethack").builtin_folder / "baselines.json"
     results = json.loads(path.read_text())["results"] if path.exists() else []
     results = [result for result in results if result["name"] != arguments.name]
     results += [result_of(arguments.name, source, arguments.training) for source in arguments.sources]

@@ -24,7 +24,7 @@ from undercroft.training.data import TrainingData
 from undercroft.training.learner import Learner
 from undercroft.training.prefetch import Prefetched
 from undercroft.training.process_group import ProcessGroup
-from undercroft.training.transforms import make_source
+from undercroft.training.sources import make_source
 
 
 @dataclass(frozen=True)

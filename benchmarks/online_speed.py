@@ -62,7 +62,7 @@ def peer_rate(policy, ours, folder, options, serial):
         "rollout": ours["seq_len"],
         "batch_size": ours["batch_size"] * ours["seq_len"] // ours["minibatches"],
         "num_batches_per_epoch": ours["minibatches"],
-        "num_epochs": ours["passes"],
+        "num_epochs": ours["update_epochs"],
         "learning_rate": 1e-5,  # it has no anchor, and must go on playing the same kind of game
     }
     script, marks = Path(__file__).with_name("sample_factory_peer.py"), folder / "marks.json"

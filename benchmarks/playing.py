@@ -12,8 +12,8 @@ from harness import Options, show
 import undercroft
 from undercroft.evaluation.options import PlayOptions
 from undercroft.evaluation.policy_spec import find_policy
-from undercroft.rollout.episode import Assignment, RolloutSpec
-from undercroft.rollout.vector_env import VectorEnv
+from undercroft.play.driver import Driver
+from undercroft.play.episode import Assignment, RolloutSpec
 from undercroft.system.machine import keep_freed_memory
 
 
@@ -33,7 +33,7 @@ def split_of_time(options, episodes):
     """Microseconds a step in the environment and in the player, for a worker whose slots are all taken."""
     with ExitStack() as stack:
         player = find_policy(options.policy, PlayOptions(device=options.device), {}, stack)
-        policy = player.make_policy(player.game)
+        policy = player.make_player(player.game)
     seconds = {"player": 0.0, "both": 0.0}
     choose = policy.step
 
@@ -44,7 +44,7 @@ def split_of_time(options, episodes):
         return decision
 
     games = itertools.cycle(episodes)
-    with closing(VectorEnv(RolloutSpec(player.game, lambda: policy, player.slots))) as envs:
+    with closing(Driver(RolloutSpec(player.game, lambda: policy, player.slots))) as envs:
         for step in range(options.timed_steps + 1):
             while len(envs.playing) < player.slots:
                 game = next(games)

@@ -11,11 +11,11 @@ from harness import Options, show
 
 import undercroft
 from undercroft.data.tape import write_tape
+from undercroft.data.tapes import find_tapes
 from undercroft.nethack import NetHackChallenge
 from undercroft.nethack.fields import OBSERVATIONS
 from undercroft.nethack.keys import KEYS
 from undercroft.nethack.start_time import set_start_time
-from undercroft.sources.tapes import find_tapes
 from undercroft.system.machine import usable_cores
 from undercroft.system.workers import run_jobs
 

@@ -12,8 +12,8 @@ from harness import DeviceOptions, show
 from updates import find_games, source_and_learner
 
 from undercroft.system.machine import keep_freed_memory
+from undercroft.training.configure import resolve_config
 from undercroft.training.prefetch import Prefetched
-from undercroft.training.recipe import make_recipe
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Throughput(DeviceOptions):
 def main(options: Throughput) -> None:
     keep_freed_memory()
     settings = options.settings | {"preset": options.preset}
-    chosen = make_recipe("bc", None, dict(settings)).settings
+    chosen = resolve_config("bc", None, dict(settings)).settings
     with tempfile.TemporaryDirectory() as folder:
         source, learner = source_and_learner(
             "bc", find_games(options.data, folder), options.device, **settings

@@ -7,17 +7,17 @@ import torch
 
 import undercroft
 from undercroft.runs.agent import build_agent
-from undercroft.runs.folder import RunSpec
+from undercroft.runs.documents import RunSpec
+from undercroft.training.configure import resolve_config
 from undercroft.training.data import TrainingData
 from undercroft.training.feature_cache import as_read_by
 from undercroft.training.learner import Learner
 from undercroft.training.process_group import ProcessGroup
-from undercroft.training.recipe import make_recipe
-from undercroft.training.transforms import make_source
+from undercroft.training.sources import make_source
 
 
 def source_and_learner(algorithm, dataset, device, **settings):
-    recipe = make_recipe(algorithm, None, settings)
+    recipe = resolve_config(algorithm, None, settings)
     agent = build_agent(RunSpec("nethack", algorithm, recipe.preset, [], recipe.settings, {}), recipe.code)
     agent.network.encoder.initialize()
     return make_source(TrainingData(agent, as_read_by(agent, dataset)), seed=0), Learner(

@@ -13,7 +13,8 @@ import numpy as np
 import undercroft
 from undercroft.data.writer import EpisodeEncoder, write_store
 from undercroft.nethack.fields import KATAKOMBA_FIELDS
-from undercroft.runs.folder import EVALUATION_FORMAT, RunFolder, RunSpec
+from undercroft.runs.documents import EVALUATION_FORMAT, RunSpec
+from undercroft.runs.folder import RunFolder
 
 COMMAND = (sys.executable, "-m", "undercroft")
 
@@ -109,11 +110,10 @@ def assert_same_arrays(actual, expected):
 def make_agent(algorithm, **settings):
     """A tiny NetHack agent."""
     from undercroft.runs.agent import build_agent
-    from undercroft.training.recipe import make_recipe
+    from undercroft.training.configure import resolve_config
 
     tiny = {"rnn_hidden_dim": 8, "rnn_layers": 1, "batch_size": 1, "encoder_dim": 64}
-    recipe = make_recipe(algorithm, None, tiny | settings)
-    agent = build_agent(RunSpec("nethack", algorithm, recipe.preset, [], recipe.settings, {}))
+    agent = build_agent(resolve_config(algorithm, None, tiny | settings).outline())
     agent.network.encoder.initialize()
     return agent
 
@@ -121,7 +121,7 @@ def make_agent(algorithm, **settings):
 def make_agent_source(agent, store, seed=0):
     from undercroft.training.data import TrainingData
     from undercroft.training.feature_cache import as_read_by
-    from undercroft.training.transforms import make_source
+    from undercroft.training.sources import make_source
 
     return make_source(TrainingData(agent, as_read_by(agent, undercroft.open_dataset(store))), seed)
 

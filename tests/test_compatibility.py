@@ -10,13 +10,15 @@ import pytest
 import torch
 
 import undercroft
-from undercroft.game import load_game
+from undercroft.cli import main
+from undercroft.game.registry import load_game
 from undercroft.nethack.fields import INVENTORY
 from undercroft.nn.encoder import extras_read_by
+from undercroft.runs.experiment import deciding_settings
 from undercroft.runs.folder import RunFolder
-from undercroft.runs.identity import deciding_settings
 
 VERSION_1 = Path(__file__).parent / "fixtures/version-1"
+VERSION_2 = VERSION_1.with_name("version-2")
 EXPECTED = json.loads((VERSION_1 / "expected.json").read_text())
 MORE = json.loads((VERSION_1 / "more.json").read_text())
 ENCODERS = EXPECTED["encoders"] | MORE["encoders"] | json.loads((VERSION_1 / "encoders.json").read_text())
@@ -41,7 +43,7 @@ def test_a_version_1_tape_opens_whole():
 @pytest.mark.parametrize("name", ["run", "policy.safetensors"])
 def test_a_version_1_run_or_exported_policy_plays_as_it_did(name):
     policy = undercroft.load_policy(VERSION_1 / name)
-    _, state = policy.act_batch({"sign": np.arange(4)[:, None]}, policy.initial_state(4))
+    _, _, state = policy.decide({"sign": np.arange(4)[:, None]}, policy.initial_state(4))
     np.testing.assert_allclose(state.probabilities, EXPECTED["probabilities"], rtol=1e-4)
 
 
@@ -60,13 +62,63 @@ def test_a_version_1_run_reports_and_resumes(tmp_path):
     )
 
 
-def test_a_version_1_run_that_plays_takes_up_its_games_and_ends_as_it_did(tmp_path):
+def test_a_version_1_run_that_plays_restores_its_games_and_ends_as_it_did(tmp_path):
     run = shutil.copytree(VERSION_1 / "online-run", tmp_path / "run")
     settings = json.loads((run / "config.json").read_text())["settings"]
     assert undercroft.train("ppo", game="toy", out=run, **settings).metrics["online/lost_games"] == 0
     ends = (run, VERSION_1 / "online-end.safetensors")
     networks = [undercroft.load_policy(path).network.state_dict() for path in ends]
     torch.testing.assert_close(*networks, atol=1e-4, rtol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["rare-run", "own-run"])
+def test_a_version_1_run_with_retired_settings_plays_as_it_did_and_resumes(name, tmp_path):
+    """One favours rare actions outside Minecraft. The other's own file has settings whose names are now ours."""
+    policy = undercroft.load_policy(VERSION_1 / name, trust_code=True)
+    state = policy.decide({"sign": np.arange(4)[:, None]}, policy.initial_state(4)).state
+    expected = json.loads((VERSION_1 / "later-runs.json").read_text())[name]
+    np.testing.assert_allclose(state.probabilities, expected, rtol=1e-4)
+
+    run = shutil.copytree(VERSION_1 / name, tmp_path / name)
+    shutil.rmtree(run / "checkpoints/000000004")
+    if name == "own-run":
+        words = [shutil.copy(run / "code/algorithm.py", tmp_path / "own.py"), "--task-mix", "0.25"]
+    else:
+        words = ["cql", "--data", VERSION_1 / "toy.store", "--rare-share", "0.9"]
+    for _ in ("as version 1", "as it is now saved"):
+        assert main(["train", *map(str, words), "--out", str(run)]) == 0
+    resumed = undercroft.load_policy(run, trust_code=True)
+    torch.testing.assert_close(
+        resumed.network.state_dict(), policy.network.state_dict(), atol=1e-4, rtol=1e-3
+    )
+
+
+def test_what_a_version_1_run_held_out_by_position_stays_held_out(tmp_path):
+    undercroft.train(
+        "bc", data=VERSION_1 / "toy.store", init=VERSION_1 / "rare-run", out=tmp_path, update_steps=1
+    )
+    was, now = (
+        RunFolder(path).read_spec().dataset["held_out"] for path in (VERSION_1 / "rare-run", tmp_path)
+    )
+    assert (len(was), sorted(was)) == (2, sorted(now))
+
+
+@pytest.mark.parametrize("name", ["run", "policy.safetensors"])
+def test_a_version_2_run_or_exported_policy_plays_as_it_did(name):
+    policy = undercroft.load_policy(VERSION_2 / name)
+    state = policy.decide({"sign": np.arange(4)[:, None]}, policy.initial_state(4)).state
+    np.testing.assert_allclose(
+        state.probabilities, json.loads((VERSION_2 / "expected.json").read_text()), rtol=1e-4
+    )
+
+
+def test_a_version_2_run_resumes(tmp_path):
+    run = shutil.copytree(VERSION_2 / "run", tmp_path / "run")
+    shutil.rmtree(run / "checkpoints/000000006")
+    undercroft.train("bc", data=VERSION_1 / "toy.store", out=run)
+    torch.testing.assert_close(
+        *(undercroft.load_policy(p).network.state_dict() for p in (run, VERSION_2 / "run"))
+    )
 
 
 def test_a_version_1_store_of_video_opens_whole():

@@ -62,7 +62,7 @@ def test_the_other_commands_parse(page, monkeypatch):
     monkeypatch.chdir(ROOT)
     monkeypatch.setattr(parsing.tyro, "cli", parse_only)
     monkeypatch.setattr(
-        "undercroft.training.recipe.game_of", lambda p: "minecraft" if "sandbox" in p.name else "nethack"
+        "undercroft.training.configure.game_of", lambda p: "minecraft" if "sandbox" in p.name else "nethack"
     )
     for line in re.findall(
         r"^    (?:\S+=\S+ )?undercroft (.*)", page.read_text().replace("mine.py", "bc"), re.M

@@ -14,6 +14,7 @@ import numpy as np
 
 from undercroft import UndercroftError
 from undercroft.game import ActionHead, Field, Game, PlayerFailedError
+from undercroft.minecraft.config import RareActionConfig
 
 BLANK, QUESTION, FIRST_ROOM, SIGNS = 2, 3, 4, 7
 
@@ -138,3 +139,15 @@ class Toy(Game):
 
     def make_demonstrator(self, rng, env):
         return ToyDemonstrator(rng)
+
+
+class RareToy(Toy):
+    """With Minecraft's kind of agent, whose favouring of rare actions can then be tested on known shares."""
+
+    name = "toy-rare"
+    AgentConfig = RareActionConfig
+
+    def agent_type(self):
+        from undercroft.minecraft.rare_actions import RareActionAgent
+
+        return RareActionAgent

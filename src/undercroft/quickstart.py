@@ -5,17 +5,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from undercroft.data.importing import run_import
-from undercroft.data.tape_checks import CHECK_STEPS
+from undercroft.data.conversion import run_import
+from undercroft.data.opening import open_dataset
+from undercroft.data.replayer import DepartureError
+from undercroft.data.tape import CHECK_STEPS
+from undercroft.data.tapes import BUILTIN, builtin_tapes, plan_replays, read_tapes
 from undercroft.errors import require, unknown
 from undercroft.evaluation.evaluate import evaluate, record
 from undercroft.evaluation.options import PlayOptions, check_options
 from undercroft.evaluation.results import Evaluation, standard_error
-from undercroft.game import DEFAULT_GAME, Game, load_game
-from undercroft.sources.builtin import BUILTIN, builtin_tapes
-from undercroft.sources.opening import open_dataset
-from undercroft.sources.replaying import DepartureError
-from undercroft.sources.tapes import plan_replays, read_tapes
+from undercroft.game import Game, Scripts, Training
+from undercroft.game.registry import DEFAULT_GAME, load_game
 from undercroft.system.files import StrPath, write_json
 from undercroft.system.progress import say
 
@@ -59,7 +59,7 @@ def run_quickstart(
     check_options(PlayOptions(device=device))
     choose_device(device)
     rules = load_game(game)
-    sizes = rules.quickstart_sizes()
+    sizes = Scripts.of(rules).quickstart_sizes()
     folder = Path(out or ("quickstart" if game == DEFAULT_GAME else f"quickstart-{game}"))
     max_steps = max(100, round(scale * sizes.max_steps)) if scale < 1 else sizes.max_steps
     teacher, store = _get_games(rules, teacher, folder, scale, max_steps)
@@ -97,7 +97,8 @@ def run_quickstart(
 
 def _get_games(game: Game, asked: str | None, folder: Path, scale: float, max_steps: int) -> tuple[str, Path]:
     """The teacher's name, and the store of its games."""
-    stores = {game.teacher.name: folder / "teacher.store"} if game.teacher and builtin_tapes(game) else {}
+    teacher = Scripts.of(game).teacher
+    stores = {teacher.name: folder / "teacher.store"} if teacher and builtin_tapes(game) else {}
     stores[_DEMONSTRATOR] = folder / "demonstrations.store"
     if asked is not None and asked not in stores:
         raise unknown("teacher", asked, stores)
@@ -106,7 +107,7 @@ def _get_games(game: Game, asked: str | None, folder: Path, scale: float, max_st
             require(asked in (None, name), f"{folder} has the games of {name}. Choose another output.")
             return name, store
 
-    sizes = game.quickstart_sizes()
+    sizes = Scripts.of(game).quickstart_sizes()
     name = asked or next(iter(stores))
     if name != _DEMONSTRATOR:
         tapes = read_tapes(Path(BUILTIN), builtin_tapes(game)).of_tasks(game.default_task)
@@ -114,7 +115,7 @@ def _get_games(game: Game, asked: str | None, folder: Path, scale: float, max_st
         openings = tapes.keeping([episode.cut(max_steps + CHECK_STEPS - 1) for episode in chosen])
         say(f"1/4 Replaying the first {max_steps:,} steps of {len(chosen)} taped games of {name}")
         try:
-            extras = game.preset_encoders.get(game.presets["small"].get("encoder", ""), ())
+            extras = Training.of(game).preset_encoders.get(game.presets["small"].get("encoder", ""), ())
             run_import(plan_replays(openings, extras), game.name, stores[name])
             return name, stores[name]
         except DepartureError as error:

@@ -52,7 +52,7 @@ def trained(request, tmp_path_factory, fallible_recall):
 def answers(policy, cues):
     state = policy.initial_state(len(cues))
     for signs in (cues, *(np.full(len(cues), sign) for sign in (BLANK, BLANK, QUESTION))):
-        actions, state = policy.act_batch({"sign": signs[:, None]}, state)
+        actions, _, state = policy.decide({"sign": signs[:, None]}, state)
     return actions.tolist()
 
 

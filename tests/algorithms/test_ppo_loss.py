@@ -8,13 +8,12 @@ import torch
 from nle import nethack
 
 from undercroft.algorithms import OnPolicyBatch
-from undercroft.algorithms.ppo import PPOConfig, ppo_loss
+from undercroft.algorithms.ppo import PPOConfig, generalised_advantages, has_target, ppo_loss, shaped_rewards
 from undercroft.data.trajectory import Trajectory
-from undercroft.game import load_game
-from undercroft.rollout.actor import ELAPSED, IS_LOST, RASHNESS
-from undercroft.runs.controls import Controls
-from undercroft.training.critic import generalised_advantages, has_target
-from undercroft.training.shaping import ShapedRewards
+from undercroft.game import OnlineTraining
+from undercroft.game.registry import load_game
+from undercroft.play.actions import Controls
+from undercroft.play.actor import ELAPSED, IS_LOST, RASHNESS
 
 QUARTERS = (0.0, log(3))
 ENTROPY = log(4) / 4 + 3 * log(4 / 3) / 4
@@ -91,21 +90,21 @@ def test_shaping():
     extras = {IS_LOST: [False, False, False, True], ELAPSED: [1, 3, 0, 1], RASHNESS: [0, 1, 2, 3]}
     steps = rollout([16, -9, 0, 4], "...d", **extras)
     config = PPOConfig(reward_power=0.5, death_penalty=10, idle_penalty=0.25)
-    assert values(next(ShapedRewards(iter([steps]), config)).rewards) == [4, -3, -0.25, -8]
+    assert values(shaped_rewards(steps, config)) == [4, -3, -0.25, -8]
     assert values(steps.rewards) == [16, -9, 0, 4]
 
 
 def test_rashness_costs_the_step_that_raises_it_and_nothing_else():
     extras = {IS_LOST: [False] * 6, ELAPSED: [1] * 6, RASHNESS: [0, 2, 2, 1, 3, 4]}
-    shaped = ShapedRewards(iter([rollout([0] * 6, "...c..", **extras)]), PPOConfig(rashness_penalty=5))
-    assert values(next(shaped).rewards) == [-10, 0, 0, 0, -5, 0]
+    shaped = shaped_rewards(rollout([0] * 6, "...c..", **extras), PPOConfig(rashness_penalty=5))
+    assert values(shaped) == [-10, 0, 0, 0, -5, 0]
 
 
 def test_a_nethack_hero_may_go_a_level_deeper_for_each_experience_level_from_seven():
     stats = np.zeros((6, nethack.NLE_BLSTATS_SIZE), int)
     stats[:, nethack.NLE_BL_DEPTH] = [1, 2, 4, 2, 3, 1]
     stats[:, nethack.NLE_BL_XP] = [1, 6, 1, 7, 7, 9]
-    assert load_game("nethack").rashness({"blstats": stats}).tolist() == [0, 1, 3, 0, 1, 0]
+    assert OnlineTraining.of(load_game("nethack")).rashness({"blstats": stats}).tolist() == [0, 1, 3, 0, 1, 0]
 
 
 def test_the_probability_of_doing_nothing_includes_the_masked_options():

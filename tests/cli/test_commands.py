@@ -9,7 +9,7 @@ import undercroft
 from undercroft import quickstart
 from undercroft.cli import COMMANDS, main
 from undercroft.data.tape import read_tape, write_tape
-from undercroft.game import load_game
+from undercroft.game.registry import load_game
 
 
 @pytest.fixture
@@ -117,10 +117,10 @@ def test_a_repeated_list_flag_keeps_every_value(run, tmp_path):
 
 def test_quickstart_turns_to_the_demonstrator_where_tapes_depart(tmp_path, monkeypatch, capsys):
     game = load_game("nethack")
-    tape = read_tape(game.builtin_tapes() / "monks.tape")
+    tape = read_tape(game.builtin_folder / "tapes/monks.tape")
     other_games = [replace(episode, seed=episode.seed + 1) for episode in tape.episodes[:2]]
     write_tape(tmp_path / "tapes/monks.tape", replace(tape, episodes=other_games))
-    monkeypatch.setattr(type(game), "builtin_tapes", lambda self: tmp_path / "tapes")
+    monkeypatch.setattr(type(game), "builtin_folder", tmp_path)
     teacher, store = quickstart._get_games(game, None, tmp_path, 0.02, 100)
     assert (teacher, undercroft.store_info(store)["steps"]) == ("demonstrator", 200)
     assert "departs from the tape between steps 0 and 127" in capsys.readouterr().err

@@ -8,8 +8,8 @@ import pytest
 from makers import assert_same_arrays, game_arrays, make_store
 
 import undercroft
-from undercroft.data.clips import ClipSampler
 from undercroft.data.schema import EPISODE, STEP
+from undercroft.data.single_steps import ClipSampler
 
 LENGTHS = (50, 7, 90, 33)
 WEIGHTS = [(np.arange(length) % 3) * (1 + game) / 2 for game, length in enumerate(LENGTHS)]

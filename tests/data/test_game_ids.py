@@ -2,12 +2,11 @@ from dataclasses import replace
 
 import pytest
 from makers import make_store
-from undercroft.evaluation.stored_seeds import stored_games
 
 import undercroft
 from undercroft.data.writer import write_store
-from undercroft.game import load_game
-from undercroft.runs.folder import TRAINING_SEEDS, RunFolder
+from undercroft.game.registry import load_game
+from undercroft.runs.folder import RunFolder
 
 
 @pytest.mark.parametrize(
@@ -38,9 +37,8 @@ def test_ids_that_collide_in_an_old_store_cost_no_training_game(tmp_path, monkey
     with monkeypatch.context() as as_released:
         as_released.setattr("undercroft.data.layout.with_unique_ids", list)
         old = write("old.store")
-    undercroft.train("bc", data=old, out=tmp_path / "run", holdout=0.25, update_steps=1)
-    spec = RunFolder(tmp_path / "run").read_spec()
-    assert spec.dataset["held_out"] == ["2", "0"]  # the games with the seeds 2 and 4
+    undercroft.train("bc", data=old, out=tmp_path / "run", holdout=0.01, update_steps=1)
+    (held_out,) = RunFolder(tmp_path / "run").read_spec().dataset["held_out_places"]
     for store in (old, write("imported-again.store")):
-        games, kind = stored_games(store, toy, ["recall"], 8, spec)
-        assert ([seed for _, seed in games], kind) == ([0, 1, 3, 5, 6, 7], TRAINING_SEEDS)
+        played = undercroft.evaluate(tmp_path / "run", seeds_from=store, workers=1)
+        assert [game["seed"] for game in played.episodes] == [seed for seed in range(8) if seed != held_out]

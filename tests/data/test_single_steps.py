@@ -9,8 +9,8 @@ from makers import assert_same_arrays, game_arrays, make_store
 
 import undercroft
 from undercroft.data.replay_buffer import ReplayBuffer
+from undercroft.data.single_steps import UniformSampler
 from undercroft.data.stream import Stream
-from undercroft.data.uniform import UniformSampler
 
 LENGTHS = (50, 7, 90, 33)
 

@@ -10,8 +10,8 @@ import undercroft
 from undercroft import DamagedError, UndercroftError
 from undercroft.data import layout, rows
 from undercroft.data.blocks import Block, gather
-from undercroft.data.schema import Field
 from undercroft.data.writer import EpisodeEncoder, write_store
+from undercroft.game import Field
 from undercroft.nethack.fields import KATAKOMBA_FIELDS
 
 LENGTHS = (1, 16, 17, 50)

@@ -6,9 +6,17 @@ import numpy as np
 import pytest
 
 from undercroft import DamagedError, UndercroftError
-from undercroft.data.schema import Field
-from undercroft.data.tape import Tape, TapedEpisode, pack_tape, read_tape, unpack_tape, write_tape
-from undercroft.data.tape_checks import Checksums, check_count
+from undercroft.data.tape import (
+    Checksums,
+    Tape,
+    TapedEpisode,
+    check_count,
+    pack_tape,
+    read_tape,
+    unpack_tape,
+    write_tape,
+)
+from undercroft.game import Field
 
 FACTS = {
     "task": "recall",

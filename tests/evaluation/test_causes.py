@@ -13,15 +13,17 @@ import undercroft
 from undercroft.cli import main
 from undercroft.cli.printing import print_evaluation
 from undercroft.data.tape import Tape, read_tape, write_tape
+from undercroft.data.tapes import find_tapes
 from undercroft.evaluation import evaluate
-from undercroft.evaluation.journal import Journal
-from undercroft.game import load_game
+from undercroft.evaluation.output import Journal
+from undercroft.game import Outcomes
+from undercroft.game.parts import varied
+from undercroft.game.registry import load_game
 from undercroft.nethack.env import NetHackChallenge
 from undercroft.nethack.keys import ACTION_OF_KEY
 from undercroft.nethack.progression import progression
-from undercroft.rollout.episode import Assignment, LiveEpisode, RolloutSpec
+from undercroft.play.episode import Assignment, LiveEpisode, RolloutSpec
 from undercroft.runs.folder import RunFolder
-from undercroft.sources.tapes import find_tapes
 
 NETHACK = load_game("nethack")
 
@@ -92,14 +94,14 @@ def test_a_sandbox_game_says_where_it_got_stuck(sandbox_store):
         facts = dataset.metadata(0)
     assert facts["last_milestone"] in facts["reached"].split()
     assert facts["cause"] == f"out of time after {facts['last_milestone'].replace('_', ' ')}"
-    final = load_game("minecraft").final_results
+    final = Outcomes.of(load_game("minecraft")).final_results
     assert final(None, {"end": "diamond", "milestones": ["diamond", "log"]}) == {"last_milestone": "diamond"}
     assert final(None, {"end": "step_limit", "milestones": []})["cause"] == "out of time before any milestone"
 
 
 def test_a_game_that_was_drawn_only_when_its_player_looked_still_has_a_tape_that_replays(tmp_path):
     game = load_game("minecraft")
-    game = game.for_play(game.play, observe_every=3)
+    game = varied(game, observe_every=3)
     actions = np.random.default_rng(0).integers(game.action_sizes, size=(140, len(game.action_sizes)))
     with closing(game.make_env("sandbox")) as env:
         taped = played(env, 1, actions, game, "sandbox").tape

@@ -6,14 +6,17 @@ import pytest
 
 import undercroft
 from undercroft import UndercroftError
+from undercroft.evaluation.policy_spec import play_device
 from undercroft.evaluation.results import Evaluation
-from undercroft.evaluation.seeds import game_seeds
-from undercroft.game import load_game
+from undercroft.evaluation.worlds import game_seeds
+from undercroft.game.registry import load_game
 from undercroft.nethack import NetHackChallenge
-from undercroft.rollout.episode import Assignment, RolloutSpec
-from undercroft.rollout.policies import ScriptedPolicy, make_demonstrator
-from undercroft.rollout.supervisor import Supervisor
+from undercroft.play.episode import Assignment, RolloutSpec
+from undercroft.play.players import ScriptPlayer, make_demonstrator
+from undercroft.play.whole_games import WholeGames
 from undercroft.runs.folder import RunFolder
+from undercroft.runs.saved import open_saved
+from undercroft.training.configure import resolve_config
 
 
 def test_game_i_is_the_same_whatever_the_workers_and_the_number_of_games(nethack_run):
@@ -43,7 +46,7 @@ def test_a_score_has_the_decimals_that_its_error_needs(scores, text):
     assert Evaluation("toy", "bc", "eval", 1, 0, {}, episodes, 0, 1.0).score_text() == text
 
 
-def test_memory_is_cleared_between_the_games_of_a_seat(recall_run):
+def test_memory_is_cleared_between_the_games_of_a_slot(recall_run):
     result = undercroft.evaluate(recall_run, episodes=100, greedy=True, workers=1)
     assert (result.mean_score, result.protocol["play"]) == (1, "greedy")
 
@@ -77,14 +80,14 @@ def supervise(tmp_path, monkeypatch):
 
     def supervise(fault, hang_seconds=120):
         (tmp_path / fault).touch()
-        setup = RolloutSpec(load_game("toy"), partial(ScriptedPolicy, load_game("toy"), make_demonstrator), 3)
-        supervisor = Supervisor(setup, [Assignment(n, "recall", n) for n in range(6)], 1, hang_seconds)
+        setup = RolloutSpec(load_game("toy"), partial(ScriptPlayer, load_game("toy"), make_demonstrator), 3)
+        supervisor = WholeGames(setup, [Assignment(n, "recall", n) for n in range(6)], 1, hang_seconds)
         return [game.result for game in sorted(supervisor.play(""))], supervisor.failures
 
     return supervise
 
 
-@pytest.mark.parametrize(("fault", "hang_seconds"), [("die-once-4", 120), ("hang-once-4", 10)])
+@pytest.mark.parametrize(("fault", "hang_seconds"), [("die-once-4", 120), ("hang-once-4", 5)])
 def test_a_failed_worker_is_replaced_and_counted(supervise, fault, hang_seconds):
     results, failures = supervise(fault, hang_seconds)
     assert [(result["seed"], result["score"]) for result in results] == [(seed, 1) for seed in range(6)]
@@ -115,3 +118,43 @@ def test_a_bug_in_a_worker_is_raised_with_its_traceback(supervise):
 def test_mistakes_are_named(recall_run, options, message):
     with pytest.raises(UndercroftError, match=message):
         undercroft.evaluate(recall_run, **options)
+
+
+def test_a_crashed_game_is_no_score_and_many_are_an_error(tmp_path, monkeypatch):
+    monkeypatch.setenv("TOY_FAULTS", str(tmp_path))
+    (tmp_path / f"die-{game_seeds('eval', 0, 1)[0]}").touch()
+    played = undercroft.evaluate("demonstrator", game="toy", episodes=20, workers=1)
+    assert (len(played.episodes), played.mean_score, [game["end"] for game in played.crashed]) == (
+        19,
+        1,
+        ["crashed"],
+    )
+    with pytest.raises(UndercroftError, match="1 of 3 games crashed"):
+        undercroft.evaluate("demonstrator", game="toy", episodes=3, workers=1)
+
+
+def test_a_score_under_a_lower_limit_says_so_wherever_it_appears(recall_store, tmp_path, capfd):
+    limited = {"eval_every": 1, "eval_episodes": 1, "eval_max_steps": 2, "eval_processes": 1}
+    metrics = undercroft.train("bc", data=recall_store, out=tmp_path, update_steps=1, **limited).metrics
+    assert [name for name in metrics if name.endswith("/mean_score")] == ["eval_within_2_steps/mean_score"]
+    assert "score within 2 steps" in capfd.readouterr().err
+    with pytest.raises(UndercroftError, match="no scores of whole games"):
+        undercroft.load_policy(tmp_path, checkpoint="best")
+
+
+@pytest.mark.parametrize("game", ["nethack", "minecraft"])
+@pytest.mark.parametrize("algorithm", ["bc", "ppo"])
+def test_no_preset_truncates_the_games_that_it_scores(game, algorithm):
+    for preset in load_game(game).presets:
+        assert (
+            resolve_config(algorithm, None, {"game": game, "preset": preset}).settings["eval_max_steps"]
+            is None
+        )
+
+
+def test_only_a_large_network_leaves_the_cpu(recall_run, monkeypatch):
+    monkeypatch.setattr("undercroft.nn.device.choose_device", lambda name: "cuda")
+    with open_saved(recall_run) as saved:
+        assert play_device("auto", saved, on_ray=False) == "cpu"
+        monkeypatch.setattr("undercroft.evaluation.policy_spec._LARGE_BYTES", 0)
+        assert [play_device("auto", saved, on_ray=on_ray) for on_ray in (False, True)] == ["cuda", "cpu"]

@@ -59,3 +59,20 @@ def test_a_file_can_be_watched_and_see_more_than_the_terminal(tmp_path):
 def test_what_cannot_play_is_named(policy, message):
     with pytest.raises(UndercroftError, match=message):
         undercroft.evaluate(policy, **TOY)
+
+
+def test_a_files_state_and_that_of_its_modules_begins_afresh_in_each_game(tmp_path):
+    (tmp_path / "tally.py").write_text("steps = []")
+    (tmp_path / "mine.py").write_text(
+        "import tally\nsteps = []\ndef act(observation):\n    steps.append(1), tally.steps.append(1)\n"
+        "    return int(len(steps) <= 3 and len(tally.steps) <= 3)"
+    )
+    played = undercroft.evaluate(tmp_path / "mine.py", character="chain", **TOY)
+    assert [game["score"] for game in played.episodes] == [1] * 12
+
+
+@pytest.mark.parametrize("source", ["import sys\nsys.exit(0)", "import sys\ndef act(seen):\n    sys.exit(0)"])
+def test_a_policy_that_exits_is_a_failure(tmp_path, capfd, source):
+    (tmp_path / "mine.py").write_text(source)
+    assert main(["eval", str(tmp_path / "mine.py"), "--game", "toy", "--episodes", "1"]) == 2
+    assert "called sys.exit(0)" in capfd.readouterr().err

@@ -2,7 +2,7 @@ import pytest
 
 import undercroft
 from undercroft import UndercroftError
-from undercroft.evaluation.seeds import game_seeds
+from undercroft.evaluation.worlds import game_seeds
 from undercroft.system.files import claimed
 from undercroft.system.workers import WorkerFailedError
 
@@ -75,3 +75,25 @@ def test_a_player_that_gives_up_cuts_one_game(name, faults, tmp_path):
             assert (result["end"], result.get("reason"), result["steps"]) == expected
             assert (stored.end, stored.metadata.get("reason"), stored.steps) == expected
             assert (stored.terminal, arrays["dones"].nonzero()[0].tolist()) == (not cue, [stored.steps - 1])
+
+
+def test_a_smaller_recording_deletes_no_finished_game(faults, tmp_path, capfd):
+    stop_at_the_fifth_game(tmp_path / "a.tape", faults)
+    assert len(record(tmp_path / "a.tape", episodes=2).episodes) == 2
+    (tmp_path / "a.tape").unlink()
+    record(tmp_path / "a.tape")
+    assert "4 of these games were finished earlier" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("changed", ["mine.py", "action.txt"])
+def test_a_recording_never_mixes_in_another_policys_games(faults, tmp_path, changed):
+    (tmp_path / "action.txt").write_text("0")
+    source = f"def act(observation):\n    return int(open({str(tmp_path / 'action.txt')!r}).read())"
+    (tmp_path / "mine.py").write_text(source)
+    options = {"game": "toy", "character": "chain", "episodes": 6, "workers": 1}
+    (faults / f"raise-once-{SEEDS[4]}").touch()
+    with pytest.raises(WorkerFailedError):
+        undercroft.record(tmp_path / "mine.py", tmp_path / "a.tape", **options)
+    (tmp_path / changed).write_text(source + " + 1" if changed == "mine.py" else "1")
+    played = undercroft.record(tmp_path / "mine.py", tmp_path / "a.tape", **options)
+    assert [game["score"] for game in played.episodes] == [1] * 6

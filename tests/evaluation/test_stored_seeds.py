@@ -15,10 +15,11 @@ def test_the_training_games_are_played_again_and_the_report_shows_the_gap(tmp_pa
     undercroft.train("bc", data=store, out=run, holdout=0.25, update_steps=1)
     seen = undercroft.evaluate(run, seeds_from=store, workers=1)
     held_out = RunFolder(run).read_spec().dataset["held_out"]
+    assert held_out
     learned = [
         game["seed"] for number, game in enumerate(recorded.episodes, 1) if str(number) not in held_out
     ]
-    assert ([game["seed"] for game in seen.episodes], len(learned)) == (learned, 9)
+    assert ([game["seed"] for game in seen.episodes], len(learned)) == (learned, 12 - len(held_out))
     fresh = undercroft.evaluate(run, episodes=20, workers=1)
     (gap,) = undercroft.make_report(run, tmp_path / "report")["seed_gaps"]
     assert (gap["seen"], gap["fresh"]) == pytest.approx((seen.mean_score, fresh.mean_score))

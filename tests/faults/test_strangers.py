@@ -16,14 +16,16 @@ import numpy as np
 import pytest
 from makers import game_metadata, make_hdf5, make_store, make_ttyrec, ttyrec_bytes
 from minerl_files import make_trajectory
-from undercroft.evaluation.stored_seeds import stored_games
 
 import undercroft
 from undercroft import UndercroftError
 from undercroft.data import layout
 from undercroft.data.writer import EpisodeEncoder, write_store
-from undercroft.game import load_game
+from undercroft.evaluation.worlds import stored_worlds
+from undercroft.game import Formats
+from undercroft.game.registry import load_game
 from undercroft.report.readers.runs import read_teacher
+from undercroft.runs.lineage import Lineage
 from undercroft.sweep.spec import read_spec
 
 ODD_VALUES = (None, -1, 0, 2**40, 1.5, "", "x", "O", True, [], [0], [2**31, 2**31], {}, {"a": 1})
@@ -94,7 +96,7 @@ USES = {
     "minari": lambda store, out: undercroft.export_data(store, out, format="minari"),
     "watch": lambda store, out: undercroft.watch(store, out.with_suffix(".gif"), frames=1),
     "results": lambda store, out: read_teacher(store),
-    "seeds": lambda store, out: stored_games(store, load_game(store.stem), FIRST_TASKS, 1, None),
+    "seeds": lambda store, out: stored_worlds(store, load_game(store.stem), FIRST_TASKS, 1, Lineage()),
 }
 OWN_FORMATS, FIRST_TASKS = {"nethack": "katakomba", "minecraft": "minerl"}, ("mon-hum-neu", "sandbox")
 USUAL_METADATA = {
@@ -140,7 +142,7 @@ def test_a_whole_store_whose_contents_are_not_its_games(tmp_path, game):
 
 
 def convert_here(game, source, scratch):
-    plan = load_game(game).plan_import(source, ())
+    plan = Formats.of(load_game(game)).plan_import(source, ())
     for recording in plan.recordings:
         recording.convert(EpisodeEncoder(plan.fields, scratch, 16))
 

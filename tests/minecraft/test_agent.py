@@ -12,7 +12,8 @@ from PIL import Image
 import undercroft
 from undercroft import UndercroftError
 from undercroft.cli import main
-from undercroft.game import load_game
+from undercroft.game.base import action_names
+from undercroft.game.registry import load_game
 from undercroft.minecraft.actions import choose, feasible, to_minerl
 from undercroft.minecraft.config import MinecraftConfig
 from undercroft.minecraft.encoders.features import direct_features
@@ -21,7 +22,7 @@ from undercroft.runs.folder import RunFolder
 from undercroft.training.data import TrainingData
 from undercroft.training.learner import Learner
 from undercroft.training.process_group import ProcessGroup
-from undercroft.training.transforms import make_source
+from undercroft.training.sources import make_source
 
 GAME = load_game("minecraft")
 PLAIN = MinecraftConfig(noise=False, contrast=False, brightness=False, flip=False)
@@ -199,15 +200,15 @@ def test_evaluation_report_and_replay(paper_run, sandbox_store, tmp_path, capsys
 
 
 def test_probabilities_are_kept_only_for_feasible_decisions(paper_run, sandbox_store):
-    from undercroft.rollout.network_policy import NetworkPolicy
+    from undercroft.play.players import NetworkPlayer
 
-    players = NetworkPolicy(GAME, run=paper_run)
+    players = NetworkPlayer.load(GAME, run=paper_run)
     observation = {name: array[0].copy() for name, array in undercroft.open_dataset(sandbox_store)[0].items()}
     players.begin(3, np.random.default_rng(0), None)
     for tick in range(12):
         observation["inventory"][9] = tick >= 4  # a log
         decision = players.step({3: SimpleNamespace(observation=observation, info={"score": 0})})
-    given = decision.probabilities[3][GAME.action_names.index("craft=planks")]
+    given = decision.probabilities[0][action_names(GAME).index("craft=planks")]
     tally = players.end(3)["rare_actions"]
     assert (list(tally), tally["craft=planks"][int(given * 20)]) == (["craft=planks", "nearbySmelt=coal"], 2)
 

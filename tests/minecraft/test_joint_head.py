@@ -7,13 +7,15 @@ from minerl_files import make_trajectory
 
 import undercroft
 from undercroft import UndercroftError
-from undercroft.game import load_game
+from undercroft.game import Training
+from undercroft.game.parts import with_actions
+from undercroft.game.registry import load_game
 from undercroft.minecraft import joint_actions
 from undercroft.minecraft.actions import choose
 from undercroft.minecraft.config import MinecraftConfig
 from undercroft.minecraft.joint_actions import JOINT_HEAD, PACES
 from undercroft.minecraft.names import BUTTONS, ITEMS
-from undercroft.runs.controls import Controls
+from undercroft.play.actions import Controls
 from undercroft.runs.saved import saved_spec
 
 NAMES = JOINT_HEAD.options
@@ -74,12 +76,12 @@ def test_their_agent_always_jumps_but_at_work():
 
 
 def test_a_mirror_swaps_left_and_right_and_a_command_is_not_repeated():
-    game = load_game("minecraft").with_actions("joint")
+    game = with_actions(load_game("minecraft"), "joint")
     actions = np.array([[NAMES.index("forward+left+turn_right"), NAMES.index("craft=stick"), -1]])
     batch = {"pov": np.zeros((1, 3, 64, 64, 3), np.uint8), "actions": actions}
-    flipped = game.augment(batch, np.ones((1, 3), int), np.random.default_rng(0), MinecraftConfig())[
-        "actions"
-    ]
+    flipped = Training.of(game).augment(
+        batch, np.ones((1, 3), int), np.random.default_rng(0), MinecraftConfig()
+    )["actions"]
     assert flipped.tolist() == [[NAMES.index("forward+right+turn_left"), actions[0, 1], -1]]
     assert Controls(game).held(actions[0, :2]).tolist() == [actions[0, 0], 0]
 
@@ -102,7 +104,7 @@ def minerl_store(tmp_path_factory):
 def test_their_choice_of_games_and_steps_with_treechop_mixed_in(minerl_store):
     config = MinecraftConfig(only_won=True, max_reward=256, treechop_inventory=True)
     with undercroft.open_dataset(minerl_store) as dataset:
-        learned = load_game("minecraft").with_actions("amiranashvili").as_learned(dataset, config)
+        learned = with_actions(load_game("minecraft"), "amiranashvili").as_learned(dataset, config)
     won, lost, treechop = learned["actions"].reshape(3, 20) >= 0
     assert (won.nonzero()[0].tolist(), lost.any()) == (list(range(1, 11)), False)
     assert treechop.nonzero()[0].tolist() == list(range(1, 16))

@@ -182,7 +182,7 @@ def test_from_the_sandbox_through_mp4_and_npz_to_a_playing_agent(sandbox_store, 
         "bc", data=tmp_path / "minerl", out=tmp_path / "run", update_steps=40, batch_size=32
     ).run
     policy, game = undercroft.load_policy(run, greedy=True), again[0]
-    played, _ = policy.act_batch(
+    played, _, _ = policy.decide(
         {name: array[::3] for name, array in game.items()}, policy.initial_state(100)
     )
     assert (played[:, 0] == game["actions"][::3, 0]).mean() > 0.7

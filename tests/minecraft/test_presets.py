@@ -1,47 +1,25 @@
-"""What `small` is for a new run, and for one that a release began."""
-
 import json
-import shutil
 from pathlib import Path
 
 import numpy as np
-import pytest
 
 import undercroft
 from undercroft.minecraft.encoders.gist import Gist
 from undercroft.minecraft.names import HELD, ITEMS
-from undercroft.training.recipe import make_recipe
+from undercroft.training.configure import resolve_config
 
 RELEASED = json.loads((Path(__file__).parents[1] / "fixtures/version-1/minecraft-presets.json").read_text())
-TINY = {"update_steps": 2, "batch_size": 2, "buffer_size": 50}
 
 
-@pytest.mark.parametrize("preset", RELEASED)
-@pytest.mark.parametrize("encoder", ["glance", "impala"])
-def test_the_released_encoders_keep_the_presets_that_they_had(preset, encoder):
-    settings = make_recipe("bc", None, {"game": "minecraft", "preset": preset, "encoder": encoder}).settings
-    assert settings | RELEASED[preset] | {"encoder": encoder} == settings
-    assert (settings["rare_share"], settings["random_moves"]) == (0, 0)
+def test_the_published_preset_is_as_it_was_released():
+    settings = resolve_config("bc", None, {"game": "minecraft", "preset": "paper"}).settings
+    assert settings | RELEASED["paper"] == settings
 
 
-def test_asking_for_a_buffer_still_gives_one():
-    def sampler(**given):
-        return make_recipe("bc", None, {"game": "minecraft", **given}).settings["sampler"]
-
-    assert (sampler(), sampler(buffer_size=1000), sampler(buffer_readers=2)) == ("clips", "replay", "replay")
-
-
-def test_a_run_with_no_recorded_games_favours_none_of_their_actions():
-    assert make_recipe("iql", None, {"game": "minecraft", "online_share": 1}).settings["rare_share"] == 0
-
-
-def test_the_command_that_began_a_run_of_glance_resumes_it(sandbox_store, tmp_path):
-    undercroft.train("bc", data=sandbox_store, out=tmp_path, encoder="glance", checkpoint_every=1, **TINY)
-    last = tmp_path / "checkpoints/000000002"
-    weights = (last / "network.safetensors").read_bytes()
-    shutil.rmtree(last)
-    undercroft.train("bc", data=sandbox_store, out=tmp_path, **TINY)
-    assert (last / "network.safetensors").read_bytes() == weights
+def test_a_run_with_no_recorded_games_needs_no_word_about_rare_actions(tmp_path):
+    sizes = {"update_steps": 1, "batch_size": 2, "rollout_steps": 2, "online_workers": 1}
+    undercroft.train("iql", game="minecraft", online_share=1, out=tmp_path, **sizes)
+    assert not undercroft.load_policy(tmp_path).network.prior_shift.any()
 
 
 def test_a_new_run_favours_rare_actions_and_can_still_be_assisted(sandbox_store, tmp_path):

@@ -7,10 +7,10 @@ import pytest
 
 import undercroft
 from undercroft import UndercroftError
-from undercroft.game import load_game
+from undercroft.game.registry import load_game
 from undercroft.minecraft import AgentView, SandboxEnv
 from undercroft.minecraft.actions import choose
-from undercroft.rollout.network_policy import NetworkPolicy
+from undercroft.play.players import NetworkPlayer
 
 GAME = load_game("minecraft")
 LIKELIEST = choose(forward="yes", place="crafting_table")
@@ -43,7 +43,7 @@ def play(policy):
     state, actions, seen = policy.initial_state(2), [], seeing([1, 1])
     for tick in range(8):
         seen["inventory"][0, 0] += tick == 2  # in place, as a vector of environments does
-        action, state = policy.act_batch(seen, state.reset([]))
+        action, _, state = policy.decide(seen, state.reset([]))
         actions.append(action)
     return np.array(actions)
 
@@ -55,13 +55,13 @@ def test_a_changed_inventory_brings_the_likeliest_action_at_once_and_alters_noth
     assert (reacting == plain).all()
 
 
-def test_a_game_that_is_taken_up_reacts_to_no_change_that_it_has_met_already(run):
-    player = NetworkPolicy(GAME, wavering_policy(run), slots=1)
+def test_a_game_that_is_restored_reacts_to_no_change_that_it_has_met_already(run):
+    player = NetworkPlayer(GAME, wavering_policy(run), num_envs=1)
     one, two = ({name: array[0] for name, array in seeing([logs]).items()} for logs in (1, 2))
     jump = choose(jump="yes")
     player.begin(0, np.random.default_rng(0), None)
-    player.read(0, [one], np.full((1, 10), -1))
-    player.take_up(0, jump[None], player.memory(0))
+    player.catch_up(0, [one], np.full((1, 10), -1))
+    player.restore(0, jump[None], player.memory(0))
     sights = [SimpleNamespace(observation=seen, info={"score": 0}) for seen in (one, two)]
     actions = [player.step({0: sight}).actions[0] for sight in sights]
     assert np.array_equal(actions, [jump, LIKELIEST])
@@ -86,7 +86,7 @@ def test_the_protocol_states_it_in_greedy_play_too(run):
         assert played.protocol["react"] is react
 
 
-def test_a_game_without_a_cue_refuses_it(recall_store, tmp_path):
-    with pytest.raises(UndercroftError, match="has no cue"):
+def test_another_game_refuses_it(recall_store, tmp_path):
+    with pytest.raises(UndercroftError, match="react is a setting of minecraft"):
         undercroft.train("bc", data=recall_store, out=tmp_path / "run", update_steps=1, react=True)
     assert not (tmp_path / "run").exists()

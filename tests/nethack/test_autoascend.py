@@ -7,9 +7,9 @@ from types import SimpleNamespace
 import pytest
 
 import undercroft
+from undercroft.data.tapes import find_tapes
 from undercroft.game import PlayerFailedError
 from undercroft.nethack import autoascend
-from undercroft.sources.tapes import find_tapes
 
 AUDITED = """
 import sys

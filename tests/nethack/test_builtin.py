@@ -6,9 +6,9 @@ import pytest
 import undercroft
 from undercroft import UndercroftError
 from undercroft.data.tape import write_tape
-from undercroft.evaluation.seeds import game_seeds
+from undercroft.data.tapes import find_tapes
+from undercroft.evaluation.worlds import game_seeds
 from undercroft.nethack import TASKS
-from undercroft.sources.tapes import find_tapes
 
 BUILTIN = find_tapes(Path("builtin"))
 

@@ -12,13 +12,13 @@ from nle.nethack.nethack import DLPATH
 from torch import nn
 
 import undercroft
-from undercroft.game import load_game
+from undercroft.game.registry import load_game
 from undercroft.nethack import NetHackChallenge, Notebook, env
 from undercroft.nethack.shared_pages import share_pages
 from undercroft.nn.frozen import FrozenLinear, freeze
-from undercroft.rollout.episode import Assignment, RolloutSpec
-from undercroft.rollout.network_policy import NetworkPolicy
-from undercroft.rollout.vector_env import VectorEnv
+from undercroft.play.driver import Driver
+from undercroft.play.episode import Assignment, RolloutSpec
+from undercroft.play.players import NetworkPlayer
 
 GAME = load_game("nethack")
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="pages are shared only on Linux")
@@ -36,7 +36,7 @@ def play(policy, slots, seeds=range(5)):
     """For each seed: the probabilities and logits of every step, and the tape."""
     waiting = [Assignment(seed, "mon-hum-neu", seed) for seed in seeds]
     steps, tapes = {seed: [] for seed in seeds}, {}
-    with closing(VectorEnv(RolloutSpec(GAME, lambda: policy, slots, max_steps=40, taped=True))) as envs:
+    with closing(Driver(RolloutSpec(GAME, lambda: policy, slots, max_steps=40, taped=True))) as envs:
         while waiting or envs.playing:
             if waiting and len(envs.playing) < slots:
                 envs.start(waiting.pop())
@@ -51,7 +51,7 @@ def play(policy, slots, seeds=range(5)):
 
 @pytest.mark.parametrize("greedy", [False, True])
 def test_a_frozen_policy_plays_torchs_games_whatever_is_beside_them(nethack_run, greedy):
-    frozen, plain = (NetworkPolicy(GAME, run=nethack_run, greedy=greedy) for _ in range(2))
+    frozen, plain = (NetworkPlayer(GAME, run=nethack_run, greedy=greedy) for _ in range(2))
     if frozen._frozen is None and not (sys.platform == "linux" and torch.backends.mkl.is_available()):
         pytest.skip("torch rounds otherwise on this machine")
     assert frozen._frozen is not None

@@ -7,7 +7,7 @@ from undercroft import SequentialBuffer, UndercroftError
 from undercroft.cli import main
 from undercroft.nethack import NetHackChallenge, OfflineNetHackChallengeWrapper
 from undercroft.runs.folder import RunFolder
-from undercroft.training.recipe import make_recipe
+from undercroft.training.configure import resolve_config
 
 
 @pytest.fixture
@@ -109,7 +109,7 @@ def test_a_config_as_wandb_saves_it(tmp_path):
     wrapped = {name: {"desc": None, "value": value} for name, value in yaml.safe_load(SAVED_CONFIG).items()}
     (tmp_path / "a.yaml").write_text(yaml.dump(wrapped | {"wandb_version": 1, "_wandb": {"value": {}}}))
     (tmp_path / "b.yaml").write_text(SAVED_CONFIG, encoding="utf-16")
-    assert make_recipe("cql", tmp_path / "a.yaml", {}) == make_recipe("cql", tmp_path / "b.yaml", {})
+    assert resolve_config("cql", tmp_path / "a.yaml", {}) == resolve_config("cql", tmp_path / "b.yaml", {})
 
 
 @pytest.mark.parametrize(
@@ -127,4 +127,4 @@ def test_a_config_as_wandb_saves_it(tmp_path):
 def test_a_faulty_config_is_named(tmp_path, text, message):
     (tmp_path / "a.yaml").write_text(text)
     with pytest.raises(UndercroftError, match=message):
-        make_recipe("bc", tmp_path / "a.yaml", {})
+        resolve_config("bc", tmp_path / "a.yaml", {})

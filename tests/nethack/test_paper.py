@@ -14,8 +14,8 @@ from undercroft.nethack.encoders.chaotic_dwarf import ChaoticDwarf
 from undercroft.nethack.fields import OBSERVATIONS
 from undercroft.nethack.pictures import glyph_pictures
 from undercroft.runs.agent import build_agent
-from undercroft.runs.folder import RunSpec
-from undercroft.training.recipe import make_recipe
+from undercroft.runs.documents import RunSpec
+from undercroft.training.configure import resolve_config
 
 EVERY_TABLE = {
     "update_steps": 500_000,
@@ -49,13 +49,13 @@ TABLES = {
 @pytest.mark.parametrize("algorithm", TABLES)
 def test_the_preset_is_tables_5_to_9(algorithm):
     expected = EVERY_TABLE | PROTOCOL | PLAIN | TABLES[algorithm]
-    settings = make_recipe(algorithm, None, {"preset": "paper"}).settings
+    settings = resolve_config(algorithm, None, {"preset": "paper"}).settings
     assert {name: settings[name] for name in expected} == expected
 
 
 def test_the_network_has_the_published_size():
     with torch.device("meta"):
-        settings = make_recipe("bc", None, {"preset": "paper"}).settings
+        settings = resolve_config("bc", None, {"preset": "paper"}).settings
         network = build_agent(RunSpec("nethack", "bc", "paper", [], settings, {})).network
     assert network.core.lstm.input_size == 889
     assert sum(parameter.numel() for parameter in network.parameters()) == 61_179_961

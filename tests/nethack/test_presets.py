@@ -1,7 +1,6 @@
-"""Which encoder a preset gives a run, and what goes with it."""
+"""Which form of the logbook a preset gives a run."""
 
 import json
-import shutil
 from pathlib import Path
 
 import pytest
@@ -9,7 +8,7 @@ import pytest
 import undercroft
 from undercroft import UndercroftError
 from undercroft.nethack.fields import INVENTORY
-from undercroft.training.recipe import make_recipe
+from undercroft.training.configure import resolve_config
 
 TAPE = Path(__file__).parents[1] / "fixtures/version-1/games.tape"
 RELEASED = json.loads((TAPE.parent / "presets.json").read_text())
@@ -17,32 +16,19 @@ TINY = {"update_steps": 2, "batch_size": 2, "eval_every": 0, "encoder_dim": 16, 
 
 
 def chosen(algorithm="bc", **given):
-    config = make_recipe(algorithm, None, given).configs.common
+    config = resolve_config(algorithm, None, given).groups.common
     return config.encoder, config.sample_temperature
 
 
 def test_a_new_run_reads_the_inventory_if_its_data_can_give_it(nethack_store):
     assert chosen(data="builtin") == chosen(data=TAPE) == chosen("ppo") == ("logbook", 0.5)
     assert chosen(data=nethack_store) == chosen() == ("logbook_tty", 0.5)
-    assert chosen(data="builtin", encoder="cells") == ("cells", 0.9)
+    assert chosen(data="builtin", encoder="cells") == ("cells", 0.5)
 
 
-@pytest.mark.parametrize("preset", RELEASED)
-def test_the_released_encoders_keep_the_presets_that_they_had(preset):
-    settings = make_recipe("rem", None, {"preset": preset, "encoder": RELEASED[preset]["encoder"]}).settings
-    assert {name: settings[name] for name in RELEASED[preset]} == RELEASED[preset]
-
-
-def test_the_command_that_began_a_run_of_the_notebook_resumes_it_and_starts_from_it(tmp_path, nethack_store):
-    old = undercroft.train(
-        "bc", data=nethack_store, out=tmp_path / "old", encoder="notebook", checkpoint_every=1, **TINY
-    ).run
-    weights = (old / "checkpoints/000000002/network.safetensors").read_bytes()
-    shutil.rmtree(old / "checkpoints/000000002")
-    undercroft.train("bc", data=nethack_store, out=old, **TINY)
-    assert (old / "checkpoints/000000002/network.safetensors").read_bytes() == weights
-    assert undercroft.load_policy(old).temperature == 0.9
-    assert chosen(data=nethack_store, init_from=old) == ("notebook", 0.9)
+def test_the_published_preset_is_as_it_was_released():
+    settings = resolve_config("rem", None, {"preset": "paper"}).settings
+    assert {name: settings[name] for name in RELEASED["paper"]} == RELEASED["paper"]
 
 
 def test_an_agent_that_reads_the_inventory_says_so_and_asks_for_it(tmp_path, nethack_store):

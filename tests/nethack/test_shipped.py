@@ -7,16 +7,17 @@ import pytest
 
 import undercroft
 from undercroft import UndercroftError, cli
-from undercroft.game import load_game
+from undercroft.game.registry import load_game
 from undercroft.nethack import TASKS
-from undercroft.runs.saved import saved_spec
+from undercroft.runs.lineage import lineage_of
+from undercroft.runs.saved import open_saved, saved_spec
 
 GAME = load_game("nethack")
-BASELINES = json.loads(GAME.builtin_baselines().read_text())["results"]
+BASELINES = json.loads((GAME.builtin_folder / "baselines.json").read_text())["results"]
 
 
 def test_they_are_small_and_know_their_tasks():
-    assert sum(file.stat().st_size for file in GAME.builtin_agents().iterdir()) < 15e6
+    assert sum(file.stat().st_size for file in GAME.builtin_folder.glob("agents/*")) < 15e6
     assert saved_spec(Path("builtin:monk")).tasks == ["mon-hum-neu"]
     assert saved_spec(Path("Builtin:ALL")).tasks == sorted(TASKS)
 
@@ -31,6 +32,14 @@ def test_they_play_well_by_the_protocol_of_their_baselines(name):
     assert played.protocol | {"max_steps": 1_000_000} == baseline["protocol"]
 
 
+def test_they_carry_their_whole_lineage():
+    with open_saved(Path("builtin:monk")) as saved:
+        lineage = lineage_of(saved)
+    stages = [(stage.algorithm, stage.updates, stage.env_steps) for stage in lineage.stages]
+    assert stages == [("bc", 30_000, 0), ("bc", 10_000, 0), ("ppo", 489, 4_005_888)]
+    assert len(lineage.learned | lineage.held_out) == undercroft.store_info("builtin")["episodes"]
+
+
 def test_the_commands_take_their_names(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert cli.main(["watch", "builtin:monk", "--out", "monk.gif", "--frames", "3"]) == 0
@@ -39,7 +48,7 @@ def test_the_commands_take_their_names(tmp_path, monkeypatch):
     spec = saved_spec(Path("run"))
     assert (spec.init_from["path"], len(spec.tasks)) == ("builtin:all", len(TASKS))
     Path("spec.yaml").write_text(
-        "{algorithms: ppo, tasks: val-hum-law, seeds: [0], settings: {init_from: 'builtin:all'}}"
+        "{algorithms: ppo, tasks: val-hum-law, seeds: [0], settings: {init: 'builtin:all'}}"
     )
     assert len(undercroft.run_sweep("spec.yaml", "sweep", dry_run=True)["runs"]) == 1
 

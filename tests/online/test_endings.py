@@ -1,28 +1,30 @@
 """Which ends of a game of NetHack have a future."""
 
+from dataclasses import replace
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
 from makers import make_agent
 
+from undercroft.algorithms.ppo import generalised_advantages, shaped_rewards
+from undercroft.game import OnlineTraining
+from undercroft.game.parts import showing
 from undercroft.nethack.keys import KEYS
 from undercroft.nethack.tasks import NO_PROGRESS_STEPS
-from undercroft.rollout.actor import Actor, ActorSpec
-from undercroft.rollout.game_in_play import GameInPlay
-from undercroft.rollout.pulse import Pulse, pulse_file
-from undercroft.runs.policy import Policy
-from undercroft.training.critic import generalised_advantages
-from undercroft.training.shaping import ShapedRewards
+from undercroft.play.actor import Actor, ActorSpec, GameInPlay
+from undercroft.play.policy import Policy
 
 ESCAPE = KEYS.index(27)
 
 
 def stall(algorithm, steps, max_steps=None):
     """A game in which no turn ever passes, and the step after it."""
-    agent = make_agent(algorithm, encoder="notebook")
+    agent = make_agent(algorithm, encoder="logbook_tty")
     with torch.no_grad():
         agent.network.heads["policy"].bias[ESCAPE] = 1000
-    game = agent.game.showing(agent.game.critic_observations)
+    game = showing(agent.game, OnlineTraining.of(agent.game).critic_observations)
     rules = {
         "games": 1,
         "steps": steps + 1,
@@ -33,9 +35,7 @@ def stall(algorithm, steps, max_steps=None):
     }
     spec = ActorSpec(game, agent.spec, {}, ["mon-hum-neu"], fields=(), on_policy=agent.on_policy, **rules)
     policy = Policy(agent, step=0, greedy=False, temperature=1.0, seed=0)
-    with pulse_file() as file:
-        actor = Actor(spec, policy, [GameInPlay(spec.assignment(0))], (), Pulse(file.fileno()))
-        rollout = actor.play(())
+    rollout = Actor(spec, policy, [GameInPlay(spec.assignment(0))], (), SimpleNamespace(beat=int)).play(())
     assert np.flatnonzero(rollout.trajectory.is_last).tolist() == [steps - 1]
     return agent.algorithm.config, rollout
 
@@ -47,7 +47,7 @@ def stall(algorithm, steps, max_steps=None):
 def test_for_ppo_stalling_costs_a_death_and_a_step_limit_is_bootstrapped(steps, max_steps, end, last_return):
     config, rollout = stall("ppo", steps, max_steps)
     assert [result["end"] for result in rollout.results] == [end]
-    shaped = next(ShapedRewards(iter([rollout.trajectory]), config))
+    shaped = replace(rollout.trajectory, rewards=shaped_rewards(rollout.trajectory, config))
     values = np.full(shaped.rewards.shape, 7.0)
     returns = values + generalised_advantages(shaped, values, np.ones_like(values), gae_lambda=1)
     assert returns[0, steps - 1] == pytest.approx(last_return)

@@ -6,7 +6,7 @@ import tempfile
 import psutil
 
 import undercroft
-from undercroft.rollout.actors import Actors
+from undercroft.play.live_games import Actors
 
 SMALL = {"batch_size": 2, "update_steps": 4, "online_workers": 1, "eval_every": 0}
 

@@ -72,9 +72,38 @@ def test_the_policy_waits_while_the_critic_warms_up_and_scores_are_never_shaped(
     assert all("train/value_loss" in line for line in RunFolder(tmp_path).read_metrics()[::2])
 
 
+@pytest.mark.parametrize("budget", [{"update_steps": 1}, {"env_steps": 10}])
+def test_even_a_budget_of_one_rollout_changes_the_policy(solver, tmp_path, budget):
+    undercroft.train("ppo", init=solver.run, out=tmp_path, **QUICK | budget)
+    assert chances_of_one(tmp_path, ROOMS) != chances_of_one(solver.run, ROOMS)
+
+
+def test_a_time_limit_that_the_warm_up_uses_is_mentioned(solver, tmp_path, capfd):
+    undercroft.train("ppo", init=solver.run, out=tmp_path, max_minutes=1e-9, **QUICK)
+    assert "the policy has not changed" in capfd.readouterr().err
+
+
+def test_its_length_is_that_of_its_play_however_much_data_it_has(recall_store, tmp_path, monkeypatch):
+    monkeypatch.setattr("undercroft.training.budget.USUAL_ENV_STEPS", 2000)
+    metrics = undercroft.train("ppo", data=recall_store, out=tmp_path, **QUICK).metrics
+    assert 2000 <= metrics["online/env_steps"] < 2000 + 24 * 16
+
+
+def test_with_nothing_held_out_the_best_checkpoint_is_that_of_the_best_score(solver, tmp_path):
+    """Its own games teach it to leave the chain at once, so it gets worse."""
+    settings = QUICK | {"character": "chain", "online_max_steps": 2, "gamma": 0.3, "kickstarting": 0}
+    settings |= {"update_steps": 40, "eval_every": 40, "eval_episodes": 8, "eval_processes": 1}
+    undercroft.train("ppo", init=solver.run, out=tmp_path, **settings)
+    assert undercroft.load_policy(tmp_path, checkpoint="best").step == 0
+
+
 def test_a_cloning_loss_teaches_what_play_never_shows(tmp_path, recall_store):
     """Its own games are cut before the question."""
     settings = QUICK | {"update_steps": 40, "online_max_steps": 2, "cloning": 1}
     result = undercroft.train("ppo", data=recall_store, out=tmp_path, **settings)
     after_zero, after_one = (chances_of_one(tmp_path, signs)[-1] for signs in RECALL_CUES)
-    assert (result.metrics["online/mean_score"], after_zero < 0.1, after_one > 0.9) == (0, True, True)
+    assert (result.metrics["online/mean_score_within_2_steps"], after_zero < 0.1, after_one > 0.9) == (
+        0,
+        True,
+        True,
+    )

@@ -15,11 +15,12 @@ from PIL import Image
 
 import undercroft
 from undercroft.cli import main
-from undercroft.game import load_game
+from undercroft.game import Drawing
+from undercroft.game.registry import load_game
+from undercroft.play.episode import RolloutSpec
+from undercroft.play.players import NetworkPlayer
 from undercroft.replay.replays import LiveGame, StoredGame, captions
 from undercroft.replay.viewer import Playback
-from undercroft.rollout.episode import RolloutSpec
-from undercroft.rollout.network_policy import NetworkPolicy
 
 
 def test_pause_step_seek_and_speed(nethack_store):
@@ -46,7 +47,7 @@ def test_a_24_line_terminal_still_shows_the_hero_the_status_and_the_keys(nethack
 def test_control_characters_in_a_recording_never_reach_the_terminal():
     observation = {name: array[0] for name, array in game_arrays(1).items()}
     observation["tty_chars"][0, :4] = list(b"\x1b]\x07\x9b")
-    text = "".join(load_game("nethack").draw_text(observation))
+    text = "".join(Drawing.of(load_game("nethack")).draw_text(observation))
     assert re.sub(r"\x1b\[[\d;]*m", "", text).isprintable()
 
 
@@ -56,7 +57,7 @@ def test_an_agent_plays_the_very_game_of_its_evaluation(tmp_path, nethack_run):
     )
     stored = undercroft.open_dataset(tmp_path / "a.store")[1]
     game = load_game("nethack")
-    spec = RolloutSpec(game, partial(NetworkPolicy, game, run=nethack_run), slots=1)
+    spec = RolloutSpec(game, partial(NetworkPlayer, game, run=nethack_run), slots=1)
     with closing(LiveGame(spec, "mon-hum-neu", played.episodes[1]["seed"])) as replay:
         for step in (39, 3):
             frame = replay.frame(step)
@@ -103,7 +104,7 @@ def test_films(tmp_path, nethack_store, nethack_run):
     with av.open(tmp_path / "a.mp4") as film:
         frames = [frame.to_ndarray(format="rgb24") for frame in film.decode(video=0)]
     last = {name: array[0] for name, array in undercroft.open_dataset(nethack_store).read(1, 299).items()}
-    scene = load_game("nethack").draw(last)
+    scene = Drawing.of(load_game("nethack")).draw(last)
     assert len(frames) == 5
     assert np.corrcoef(frames[-1][: len(scene)].ravel(), scene.ravel())[0, 1] > 0.95
 

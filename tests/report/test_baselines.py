@@ -4,12 +4,12 @@ import pytest
 from makers import make_run, play
 
 import undercroft
-from undercroft.game import load_game
+from undercroft.game.registry import load_game
 from undercroft.nethack import TASKS
 from undercroft.report.baselines import comparable_baselines, read_baselines
 from undercroft.report.inputs import read_inputs
 
-BASELINES = read_baselines(load_game("nethack").builtin_baselines())
+BASELINES = read_baselines(load_game("nethack").builtin_folder / "baselines.json")
 RULES = {"environment": "NLE 1.3.0", "max_steps": 1_000_000, "no_progress_steps": 1000}
 
 

@@ -14,7 +14,7 @@ from undercroft import UndercroftError, read_results
 from undercroft.report.analysis import Method, analyse
 from undercroft.report.inputs import read_inputs
 from undercroft.report.verdict import verdict
-from undercroft.runs.folder import RunSpec
+from undercroft.runs.documents import RunSpec
 
 
 def names(folder):

@@ -15,7 +15,8 @@ from undercroft.runs.checkpoints import (
     prune_checkpoints,
     save_checkpoint,
 )
-from undercroft.runs.folder import RunFolder, RunSpec
+from undercroft.runs.documents import RunSpec
+from undercroft.runs.folder import RunFolder
 
 
 @pytest.fixture

@@ -9,8 +9,8 @@ import pytest
 
 import undercroft
 from undercroft import DamagedError, UndercroftError
+from undercroft.play.whole_games import WholeGames
 from undercroft.report.inputs import read_inputs
-from undercroft.rollout.supervisor import Supervisor
 from undercroft.runs.checkpoints import checkpoint_steps, find_checkpoint, prune_checkpoints, save_checkpoint
 from undercroft.runs.folder import RunFolder
 from undercroft.sweep.board import _latest_metrics
@@ -134,14 +134,14 @@ def test_eval_keeps_its_checkpoint_from_pruning_and_tells_of_nan_logits(run, mon
     last = find_checkpoint(folder)
     broken = {name: tensor * float("nan") for name, tensor in last.weights().items()}
     save_checkpoint(folder, 7, broken, {}, last.state() | {"step": 7})
-    start_workers = Supervisor.play
+    start_workers = WholeGames.play
 
     def train_on_first(*arguments):
         save_checkpoint(folder, 8, last.weights(), {}, last.state() | {"step": 8})
         prune_checkpoints(folder, 8, keep=1)
         return start_workers(*arguments)
 
-    monkeypatch.setattr(Supervisor, "play", train_on_first)
+    monkeypatch.setattr(WholeGames, "play", train_on_first)
     with pytest.raises(UndercroftError, match="update 7 gave logits that are NaN"):
         undercroft.evaluate(run, episodes=1)
     assert checkpoint_steps(folder) == [7, 8]

@@ -7,7 +7,7 @@ import torch
 from toy_game import BLANK, QUESTION, ToyEnv
 
 import undercroft
-from undercroft.evaluation.seeds import game_seeds
+from undercroft.evaluation.worlds import game_seeds
 
 
 def test_a_policy_plays_in_a_users_own_loop(recall_run):
@@ -26,7 +26,7 @@ def test_actions_are_drawn_from_the_softmax(recall_run, temperature):
     head = policy.network.heads["policy"]
     head.weight.data.zero_()
     head.bias.data = torch.tensor([0.25, 0.75]).log()
-    actions, state = policy.act_batch({"sign": np.full((4000, 1), BLANK)}, policy.initial_state(4000))
+    actions, _, state = policy.decide({"sign": np.full((4000, 1), BLANK)}, policy.initial_state(4000))
     expected = 0.75 if temperature == 1 else 0.9
     assert state.probabilities[0, 1] == pytest.approx(expected)
     assert actions.mean() == pytest.approx(expected, abs=0.02)
@@ -50,7 +50,7 @@ def test_logits_that_give_no_distribution_are_an_error(recall_run, logits, greed
 @pytest.mark.parametrize("temperature", [None, 1e-300, 1e300])
 def test_minus_infinity_rules_an_action_out(recall_run, temperature):
     policy = with_logits(recall_run, [-np.inf, 0], sample_temperature=temperature)
-    actions, state = policy.act_batch({"sign": np.full((50, 1), BLANK)}, policy.initial_state(50))
+    actions, _, state = policy.decide({"sign": np.full((50, 1), BLANK)}, policy.initial_state(50))
     assert (set(actions), state.probabilities[0].tolist()) == ({1}, [0, 1])
 
 

@@ -9,8 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from undercroft import UndercroftError
-from undercroft.sources import hub, web
-from undercroft.sources.transfer import fetch
+from undercroft.data.download import fetch, on_the_hub, on_the_web
 
 PATHS = ("/a.zip", "/datasets/some/games/resolve/main/a.zip")
 
@@ -51,17 +50,17 @@ def mirror(monkeypatch):
 
 
 def download(host, mirror, folder):
-    remote = host.describe(mirror.url if host is web else "some/games", "a.zip")
+    remote = host(mirror.url if host is on_the_web else "some/games", "a.zip")
     return fetch(remote, folder / "a.zip").read_bytes()
 
 
-@pytest.mark.parametrize("host", [hub, web])
+@pytest.mark.parametrize("host", [on_the_hub, on_the_web])
 def test_a_mirror_with_a_trailing_slash_and_an_etag_of_its_own(host, mirror, tmp_path):
     mirror.refusals["HEAD"] += [(307, {"Location": PATHS[0]})]
     assert (download(host, mirror, tmp_path), mirror.waits) == (mirror.data, [])
 
 
-@pytest.mark.parametrize("host", [hub, web])
+@pytest.mark.parametrize("host", [on_the_hub, on_the_web])
 @pytest.mark.parametrize("method", ["HEAD", "GET"])
 def test_a_busy_server_is_asked_again_when_it_says(host, method, mirror, tmp_path):
     mirror.refusals[method] += [(503, {}), (429, {"Retry-After": "40"}), (503, {"Retry-After": "soon"})]
@@ -69,7 +68,7 @@ def test_a_busy_server_is_asked_again_when_it_says(host, method, mirror, tmp_pat
     assert mirror.waits == pytest.approx([1, 40, 4], abs=1)
 
 
-@pytest.mark.parametrize("host", [hub, web])
+@pytest.mark.parametrize("host", [on_the_hub, on_the_web])
 @pytest.mark.parametrize("method", ["HEAD", "GET"])
 @pytest.mark.parametrize(("status", "waits"), [(503, 5), (403, 0)])
 def test_a_server_that_keeps_refusing_is_left_alone(host, method, status, waits, mirror, tmp_path):
@@ -82,6 +81,6 @@ def test_a_server_that_keeps_refusing_is_left_alone(host, method, status, waits,
 def test_the_hubs_token_goes_to_no_other_server(mirror, tmp_path, monkeypatch):
     monkeypatch.setenv("HF_TOKEN", "made-up")
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_IMPLICIT_TOKEN", False)
-    download(web, mirror, tmp_path / "web")
-    download(hub, mirror, tmp_path / "hub")
+    download(on_the_web, mirror, tmp_path / "web")
+    download(on_the_hub, mirror, tmp_path / "hub")
     assert mirror.tokens == [None, None, "Bearer made-up", "Bearer made-up"]

@@ -61,7 +61,7 @@ def hub(tmp_path, monkeypatch):
     server.released = threading.Event()
     monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
     monkeypatch.setenv("NO_PROXY", "127.0.0.1,localhost")
-    monkeypatch.setattr("undercroft.sources.transfer._FIRST_PAUSE_SECONDS", 0)
+    monkeypatch.setattr("undercroft.data.download._FIRST_PAUSE_SECONDS", 0)
     monkeypatch.setattr(time, "sleep", lambda seconds, sleep=time.sleep: sleep(min(seconds, 0.01)))
     threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
     yield server

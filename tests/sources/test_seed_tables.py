@@ -1,10 +1,10 @@
 import pytest
 
 from undercroft import UndercroftError
-from undercroft.data.importing import ImportPlan, Recording
+from undercroft.data.conversion import ImportPlan, Recording
 from undercroft.data.schema import Episode
+from undercroft.data.seed_tables import with_seeds
 from undercroft.data.writer import EncodedEpisode
-from undercroft.sources.seed_tables import with_seeds
 
 
 def seeds_and_notices(table, rows, names=("a",)):

@@ -19,7 +19,9 @@ def test_a_split_store_joins_up_again(nethack_store, tmp_path):
     summary = undercroft.import_data([train, test, nethack_store], joined, workers=1)
     assert seeds(joined) == seeds(train) + seeds(test)
     assert sorted(seeds(joined)) == seeds(nethack_store)
-    assert [notice.message[:21] for notice in summary.notices] == ["skipped: it is a copy"] * 4
+    assert [notice.message for notice in summary.notices] == [
+        "4 games are doubles, and each game counts once"
+    ]
     assert undercroft.verify_store(joined) == undercroft.verify_store(nethack_store)
 
 
@@ -42,7 +44,7 @@ def test_each_task_of_a_tape_gives_its_share(tmp_path):
         ("a.store", {}, "must differ"),
         ("b.tape", {}, "both tapes, or both stores"),
         ("b.store", {"test_fraction": 20}, "between 0 and 1"),
-        ("b.store", {"episodes": 1}, "One game cannot be split"),
+        ("b.store", {"episodes": 1}, "One game, or the games of one seed, cannot be split"),
         (None, {"test_fraction": 0.5}, "needs a test_out"),
     ],
 )

@@ -3,7 +3,7 @@ import pytest
 from makers import assert_same_arrays, game_arrays, make_store
 
 import undercroft
-from undercroft.sources.subsets import stratified
+from undercroft.data.subsets import stratified
 
 SCORES = np.random.default_rng(0).lognormal(9, 1, 500)
 

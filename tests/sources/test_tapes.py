@@ -6,8 +6,9 @@ import pytest
 
 import undercroft
 from undercroft import UndercroftError
+from undercroft.data.replayer import replayer_of
 from undercroft.data.tape import read_tape, write_tape
-from undercroft.game import load_game
+from undercroft.game.registry import load_game
 from undercroft.nethack import NetHackChallenge
 from undercroft.nethack.fields import EXTRA_OBSERVATIONS
 from undercroft.nethack.keys import KEYS
@@ -129,7 +130,7 @@ def test_a_ttyrec_comes_back_whole_and_what_cannot_is_named(ttyrec_store, tmp_pa
     (episode,) = read_tape(tmp_path / "games.tape").episodes
     assert episode.setup["start_time"] == episode.metadata["starttime"] == 1_234_567_890
     game = load_game("nethack")
-    *_, last = game.replayer().replay(
+    *_, last = replayer_of(game).replay(
         episode.task, 5, episode.setup | {"year": 1999}, episode.actions(), game.fields[:1]
     )
     assert b"|       1999       |" in last.arrays["tty_chars"].tobytes()

@@ -1,26 +1,23 @@
-import shlex
-import sys
+import re
 import tomllib
 from pathlib import Path
 
-import pytest
-
 from undercroft.errors import install_command
 
-PROJECT = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+ROOT = Path(__file__).parents[2]
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 
 
-@pytest.mark.parametrize("extra", sorted(PROJECT["optional-dependencies"].keys() - {"dev"}))
-def test_it_gives_this_python_the_extras_own_packages(extra, monkeypatch):
-    monkeypatch.setitem(sys.modules, "pip", pytest)  # any module will do
-    monkeypatch.setattr(sys, "executable", "/my envs/bin/python")
-    words = shlex.split(install_command(extra))
-    assert words[:4] == ["/my envs/bin/python", "-m", "pip", "install"]
-    assert words[4:] == sorted(PROJECT["optional-dependencies"][extra])
+def test_every_hint_names_this_distribution_and_one_of_its_extras():
+    assert install_command("video") == f"pip install '{PROJECT['name']}[video]'"
+    source = "".join(path.read_text() for path in (ROOT / "src").rglob("*.py"))
+    named = re.findall(
+        r"""install_command\(["'](\w+)|import_optional\(\s*"[^"]+",\s*"[^"]+",\s*"(\w+)""", source
+    )
+    extras = {"".join(pair) for pair in named}
+    assert {"video", "cluster", "autoascend"} <= extras <= PROJECT["optional-dependencies"].keys()
 
 
-def test_an_environment_without_pip_gets_uvs_command(monkeypatch):
-    monkeypatch.setitem(sys.modules, "pip", None)
-    *installer, package = shlex.split(install_command("nle"))
-    assert installer == ["uv", "pip", "install", "--python", sys.executable]
-    assert package.startswith("nle<")
+def test_no_page_installs_the_other_project_of_our_name():
+    pages = [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
+    assert not [page for page in pages if re.search(r"install '?undercroft(?!-rl)", page.read_text())]

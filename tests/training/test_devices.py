@@ -14,17 +14,12 @@ from undercroft.training.process_group import ProcessGroup
 PRESETS = ["small", "large", "paper"]
 TOY_PPO = {"game": "toy", "core": "none", "certainty": 0.5, "batch_size": 8, "seq_len": 16}
 TOY_PPO |= {"update_steps": 3, "online_workers": 1}
-SMOTE = {"rare_share": 0.1, "smote": 1}
-
-
-def all_rare():
-    return torch.zeros(121)
 
 
 def losses(store, device, preset, updates=1, **settings):
     torch.manual_seed(0)
     agent = make_agent("iql", preset=preset, batch_size=4, seq_len=4, rnn_layers=2, **settings)
-    learner = Learner(agent, ProcessGroup(torch.device(device)), all_rare)
+    learner = Learner(agent, ProcessGroup(torch.device(device)))
     learner.network.encoder.eval()  # dropout draws differently on each device
     with closing(Prefetched(make_agent_source(agent, store), learner.transfer)) as samples:
         samples.start()
@@ -35,10 +30,6 @@ def losses(store, device, preset, updates=1, **settings):
 def test_an_update_never_reads_a_value_from_the_device(nethack_store, preset):
     """A meta tensor has no values, so anything that would wait for a GPU raises."""
     assert [loss.device.type for loss in losses(nethack_store, "meta", preset, 2)] == ["meta"] * 2
-
-
-def test_nor_does_smote(nethack_store):
-    assert [loss.device.type for loss in losses(nethack_store, "meta", "small", **SMOTE)] == ["meta"]
 
 
 def test_for_graphs_ppos_minibatches_have_one_shape_and_teach_the_same(tmp_path, monkeypatch):
@@ -92,14 +83,12 @@ def test_a_gpu_computes_what_the_cpu_does(nethack_store, preset, settings):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize(
-    ("preset", "settings"), [*((name, {}) for name in PRESETS), ("small", SMOTE)], ids=str
-)
-def test_an_update_does_not_wait_for_the_gpu(nethack_store, preset, settings):
+@pytest.mark.parametrize("preset", PRESETS)
+def test_an_update_does_not_wait_for_the_gpu(nethack_store, preset):
     quick = {"accelerate": ["fused", "overlap"], "precision": "bf16"}
-    agent = make_agent("iql", preset=preset, batch_size=4, **quick, **settings)
+    agent = make_agent("iql", preset=preset, batch_size=4, **quick)
     learner, source = (
-        Learner(agent, ProcessGroup(torch.device("cuda")), all_rare),
+        Learner(agent, ProcessGroup(torch.device("cuda"))),
         make_agent_source(agent, nethack_store),
     )
     first, second = (learner.transfer.send(next(source)) for _ in range(2))

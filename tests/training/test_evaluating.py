@@ -4,8 +4,8 @@ import pytest
 import torch
 
 import undercroft
-from undercroft.evaluation.seeds import game_seeds
-from undercroft.runs.config import TrainConfig
+from undercroft.config.settings import TrainConfig
+from undercroft.evaluation.worlds import game_seeds
 from undercroft.runs.folder import RunFolder
 from undercroft.training import validation
 

@@ -1,6 +1,5 @@
 """What a researcher's own file can ask for."""
 
-import numpy as np
 import pytest
 import torch
 
@@ -100,18 +99,18 @@ def test_what_cannot_be_had_is_refused_before_a_run_is_made(needs, message, reca
 INVENTORY = """
 from dataclasses import dataclass
 import torch
-from undercroft.nethack import Notebook
+from undercroft.nethack import Logbook
 
 @dataclass(frozen=True)
 class Settings:
     classes: int = 19
 
-class WithInventory(Notebook):
+class WithInventory(Logbook):
     Config = Settings
     extra_inputs = ("inv_oclasses",)
 
     def __init__(self, config, game_config):
-        super().__init__(game_config.encoder_dim)
+        super().__init__(game_config.encoder_dim, 0.1, True, False)
         self.carried = torch.nn.EmbeddingBag(config.classes, self.width + 121)
 
     def forward(self, features):
@@ -171,23 +170,3 @@ def test_init_gives_the_shape_and_the_weights_across_algorithms(recall_store, tm
     torch.testing.assert_close({name: started[name] for name in cloned}, cloned)
     (tmp_path / "bc.safetensors").unlink()
     assert main(words) == 0  # a run that has begun no longer needs it
-
-
-def test_an_algorithms_own_setting_called_init_stays_its_own(recall_store, tmp_path):
-    file = asking(tmp_path, "")
-    file.write_text(
-        file.read_text() + "\n    @dataclass(frozen=True)\n    class Config:\n        init: str = 'zeros'\n"
-    )
-    words = [
-        "train",
-        str(file),
-        "--data",
-        str(recall_store),
-        "--out",
-        str(tmp_path / "run"),
-        "--update-steps",
-        "1",
-    ]
-    assert main([*words, "--init", "ones"]) == 0
-    assert RunFolder(tmp_path / "run").read_spec().settings["init"] == "ones"
-    assert np.isfinite(RunFolder(tmp_path / "run").read_metrics()[0]["train/loss"])

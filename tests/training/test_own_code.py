@@ -8,10 +8,11 @@ import torch
 
 import undercroft
 from undercroft import UndercroftError
-from undercroft.algorithms import cql
+from undercroft.algorithms import cql, ppo
 from undercroft.cli import main
+from undercroft.runs.checkpoints import find_checkpoint
+from undercroft.runs.experiment import experiment_name
 from undercroft.runs.folder import RunFolder
-from undercroft.runs.identity import experiment_name
 from undercroft.sweep.jobs import DataJob, RunJob
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -43,15 +44,22 @@ def test_an_own_encoder_goes_with_any_algorithm(tmp_path, nethack_store, words, 
     assert type(undercroft.load_policy(tmp_path, trust_code=True).network.encoder).__name__ == "CursorEncoder"
 
 
-def test_a_copy_of_a_built_in_file_trains_as_the_original_does(tmp_path, recall_store):
-    shutil.copy(cql.__file__, tmp_path / "mine.py")
-    ours, theirs = (
-        undercroft.train(algorithm, data=recall_store, out=tmp_path / name, update_steps=5).metrics[
-            "train/loss"
-        ]
-        for name, algorithm in (("a", tmp_path / "mine.py"), ("b", "cql"))
+@pytest.mark.parametrize("module", [cql, ppo], ids=["cql", "ppo"])
+def test_a_copy_of_a_built_in_file_trains_as_the_original_does(tmp_path, recall_store, module):
+    copy = shutil.copy(module.__file__, tmp_path / "mine.py")
+    settings = {"data": recall_store, "update_steps": 3, "batch_size": 4, "seq_len": 6}
+    ours = undercroft.train(copy, out=tmp_path / "a", **settings)
+    theirs = undercroft.train(Path(module.__file__).stem, out=tmp_path / "b", **settings)
+    assert ours.metrics["train/loss"] == theirs.metrics["train/loss"]
+
+
+def test_a_copy_of_ppo_learns_by_its_own_critic(tmp_path):
+    source = Path(ppo.__file__).read_text().replace("CRITIC_WIDTH = 128", "CRITIC_WIDTH = 5")
+    (tmp_path / "mine.py").write_text(source)
+    undercroft.train(
+        tmp_path / "mine.py", game="toy", out=tmp_path / "run", update_steps=1, batch_size=2, seq_len=4
     )
-    assert ours == theirs
+    assert len(find_checkpoint(RunFolder(tmp_path / "run")).training_tensors()["critic/weights/0.bias"]) == 5
 
 
 @pytest.mark.parametrize(
@@ -61,6 +69,7 @@ def test_a_copy_of_a_built_in_file_trains_as_the_original_does(tmp_path, recall_
         ("def play", "def other", "has yet to define: play"),
         ("-weight * log_likelihood", "-log_likelihood.mean()", "a value for each step"),
         ("focus", "batch_size", "batch_size are taken already"),
+        ("focus", "init", "init are taken already"),
     ],
 )
 def test_mistakes_in_an_own_file_are_named(tmp_path, recall_store, old, new, message):
@@ -69,33 +78,19 @@ def test_mistakes_in_an_own_file_are_named(tmp_path, recall_store, old, new, mes
         undercroft.train(tmp_path / "mine.py", data=recall_store, out=tmp_path / "run")
 
 
-@pytest.mark.parametrize("name", ["smote", "action_set", "max_reward"])
-def test_an_own_setting_keeps_its_name_when_we_add_one_like_it(tmp_path, sandbox_store, name):
-    source = (EXAMPLES / "focal_bc.py").read_text().replace("focus", name)
-    (tmp_path / "mine.py").write_text(source.replace("batch.actions", "batch.actions[..., 0]"))
-    flags = f"--data {sandbox_store} --out {tmp_path}/run --update-steps 1 --batch-size 2 --buffer-size 8"
-    assert main(["train", str(tmp_path / "mine.py"), *flags.split(), f"--{name}=2.5"]) == 0
-    agent = undercroft.load_policy(tmp_path / "run", trust_code=True)._agent
-    assert getattr(agent.algorithm.config, name) == 2.5
-    assert (agent.steps.smote, agent.steps.action_set, agent.groups.game.max_reward) == (0, None, None)
-
-
-def test_init_from_starts_from_trained_weights(tmp_path, recall_run, recall_store):
+def test_init_starts_from_trained_weights(tmp_path, recall_run, recall_store):
     arguments = {"data": recall_store, "out": tmp_path / "run", "update_steps": 1, "learning_rate": 1e-9}
-    undercroft.train("iql", init_from=recall_run, **arguments)
+    undercroft.train("iql", init=recall_run, **arguments)
     ours = undercroft.load_policy(tmp_path / "run").network.state_dict()
     for name, tensor in undercroft.load_policy(recall_run).network.state_dict().items():
         torch.testing.assert_close(ours[name], tensor)
     assert (
-        undercroft.train("iql", init_from=shutil.copytree(recall_run, tmp_path / "moved"), **arguments).step
-        == 1
+        undercroft.train("iql", init=shutil.copytree(recall_run, tmp_path / "moved"), **arguments).step == 1
     )
-    with pytest.raises(UndercroftError, match="init_from was"):
-        undercroft.train("iql", **arguments)
+    with pytest.raises(UndercroftError, match="init was"):
+        undercroft.train("iql", init=tmp_path / "run", **arguments)
     with pytest.raises(UndercroftError, match="it has rnn_hidden_dim 32"):
-        undercroft.train(
-            "bc", data=recall_store, out=tmp_path / "other", init_from=recall_run, rnn_hidden_dim=8
-        )
+        undercroft.train("bc", data=recall_store, out=tmp_path / "other", init=recall_run, rnn_hidden_dim=8)
 
 
 def test_an_own_file_can_import_a_module_beside_it(tmp_path, recall_store, monkeypatch):

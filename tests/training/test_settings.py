@@ -7,19 +7,19 @@ import sys
 from collections.abc import Sequence
 from dataclasses import make_dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 import pytest
-from toy_game import SMALL
+from pydantic import Field
 
 import undercroft
 from undercroft import UndercroftError
 from undercroft.cli import main
+from undercroft.config.fields import as_json, fill
 from undercroft.runs.agent import build_agent
 from undercroft.runs.folder import RunFolder
-from undercroft.system.settings import as_json, fill
-from undercroft.training.recipe import make_recipe
+from undercroft.training.configure import resolve_config
 
 FOCAL = (Path(__file__).parents[2] / "examples/focal_bc.py").read_text()
 Norm = enum.Enum("Norm", {"BATCH": 1, "LAYER": 2})
@@ -68,7 +68,7 @@ def converted(hint, value):
         (tuple[int, float, str], [1, 0.5, "a"], (1, 0.5, "a")),
         (tuple[Literal["fused"], ...], "Fused", ("fused",)),
         (frozenset[int], [2, 1], frozenset((1, 2))),
-        (Sequence[str], "a,b", "a,b"),
+        (Sequence[str], "a,b", ["a,b"]),
         (dict[int, float], {1: 0.5}, {1: 0.5}),
     ],
 )
@@ -83,9 +83,8 @@ def test_a_value_takes_its_fields_type_and_survives_json(hint, given, expected):
     [
         (int, True, "x must be a whole number, not True."),
         (int | float, None, "x must be a whole number or a number, not None."),
-        (Literal[1, 3], 2, "x must be one of 1, 3, not 2."),
-        (Path, 5, "x must be a path, not 5."),
-        (tuple[int, int], [1], "x must be a list of 2 (a whole number; a whole number), not [1]."),
+        (Literal[1, 3], 2, "x must be 1 or 3, not 2."),
+        (Annotated[float, Field(gt=0)], "-1", "x must be more than 0, not '-1'."),
     ],
 )
 def test_a_value_of_another_type_gets_one_plain_line(hint, given, message):
@@ -133,24 +132,18 @@ def test_help_shows_own_settings_and_the_presets_defaults(tmp_path, capsys):
 
 def test_a_preset_leaves_an_own_setting_of_the_same_name_alone(tmp_path):
     mine = own_file(tmp_path, "num_heads: int = 4", "label_smoothing: float = 0.2")
-    assert make_recipe(mine, None, {}).settings["num_heads"] == 4
-    assert make_recipe(mine, None, {"game": "minecraft"}).settings["label_smoothing"] == 0.2
+    assert resolve_config(mine, None, {}).settings["num_heads"] == 4
+    assert resolve_config(mine, None, {"game": "minecraft"}).settings["label_smoothing"] == 0.2
     (tmp_path / "heir.py").write_text("from undercroft.algorithms import rem\nclass Heir(rem.REM): pass")
-    assert [make_recipe(a, None, {}).settings["num_heads"] for a in ("rem", tmp_path / "heir.py")] == [32, 32]
-
-
-def test_a_run_that_took_the_presets_value_still_resumes(tmp_path, recall_store, monkeypatch):
-    monkeypatch.setitem(SMALL, "num_heads", 32)
-    command = ["train", str(own_file(tmp_path, "num_heads: int = 4")), "--data", str(recall_store)]
-    command += ["--out", str(tmp_path / "run"), "--update-steps", "1"]
-    assert main([*command, "--num-heads", "32"]) == main(command) == 0
-    assert RunFolder(tmp_path / "run").read_spec().settings["num_heads"] == 32
-    assert main([*command, "--num-heads", "4"]) == 2
+    assert [resolve_config(a, None, {}).settings["num_heads"] for a in ("rem", tmp_path / "heir.py")] == [
+        32,
+        32,
+    ]
 
 
 def test_a_files_numbers_and_names_are_what_they_look_like(tmp_path):
     (tmp_path / "a.yaml").write_text("train_seed: 010\nname: 007\ngroup: no\nproject: 1:30\nmirror: no")
-    settings = make_recipe("bc", tmp_path / "a.yaml", {}).settings
+    settings = resolve_config("bc", tmp_path / "a.yaml", {}).settings
     names = ("train_seed", "name", "group", "project", "mirror")
     assert [settings[name] for name in names] == [10, "007", "no", "1:30", False]
 
@@ -158,9 +151,9 @@ def test_a_files_numbers_and_names_are_what_they_look_like(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("max_minutes: 1:30", "max_minutes must be a number or none, not '1:30'"),
+        ("max_minutes: 1:30", "max_minutes must be a number, not '1:30'"),
         ("epochs: 1:30.5", "epochs must be a number, not '1:30.5'"),
-        ("accelerate: 5", "accelerate must be a list in which each entry is one of fused, .*, not 5"),
+        ("accelerate: 5", "accelerate must be 'fused', .*, not 5"),
         ("game: 5", "Unknown game '5'"),
         ("l2: 0\nepochs:\N{NO-BREAK SPACE}2\ncore: lru", "line 2 has a no-break space after its colon"),
     ],
@@ -168,7 +161,7 @@ def test_a_files_numbers_and_names_are_what_they_look_like(tmp_path):
 def test_what_a_file_cannot_mean_is_named(tmp_path, text, message):
     (tmp_path / "a.yaml").write_text(text, encoding="utf-8")
     with pytest.raises(UndercroftError, match=message):
-        make_recipe("bc", tmp_path / "a.yaml", {})
+        resolve_config("bc", tmp_path / "a.yaml", {})
 
 
 def test_a_sweep_reads_numbers_in_the_same_way(tmp_path, capsys):

@@ -6,11 +6,11 @@ from makers import make_agent, make_agent_source, make_store
 import undercroft
 from undercroft.algorithms import TDConfig
 from undercroft.algorithms.loading import OFFLINE
+from undercroft.config.settings import DataConfig
 from undercroft.data.trajectory import Trajectory
-from undercroft.runs.config import DataConfig
 from undercroft.training.learner import Learner
 from undercroft.training.process_group import ProcessGroup
-from undercroft.training.rewards import ScaledRewards
+from undercroft.training.sources import ScaledRewards
 
 
 def scaled(config, *batches):

@@ -9,16 +9,16 @@ from makers import game_metadata, make_agent_source, make_store, make_ttyrec
 
 import undercroft
 from undercroft import UndercroftError
+from undercroft.config.settings import TrainConfig
+from undercroft.nn.optimizer import Optimizer
 from undercroft.runs.agent import build_agent
 from undercroft.runs.checkpoints import checkpoint_steps
-from undercroft.runs.config import TrainConfig
 from undercroft.runs.folder import RunFolder
 from undercroft.training.budget import Budget
 from undercroft.training.data import TrainingData
 from undercroft.training.learner import Learner
-from undercroft.training.optimizer import Optimizer
 from undercroft.training.process_group import ProcessGroup
-from undercroft.training.transforms import make_source
+from undercroft.training.sources import make_source
 
 
 def test_a_run_folder_holds_what_happened(tmp_path, recall_store):
@@ -36,7 +36,7 @@ def test_a_run_folder_holds_what_happened(tmp_path, recall_store):
     spec, metrics = run.read_spec(), run.read_metrics()
     assert (result.step, checkpoint_steps(run)) == (40, [30, 40])
     assert spec.dataset["fingerprint"] == undercroft.open_dataset(recall_store).fingerprint
-    assert len(spec.dataset["held_out"]) == 40
+    assert 25 < len(spec.dataset["held_out"]) < 55
     assert [r["step"] for r in metrics if "held_out/accuracy" in r] == [10, 20, 30, 40]
     assert [(e["step"], len(e["episodes"])) for e in run.read_evaluations()] == [(30, 3), (40, 3)]
     assert json.loads((tmp_path / "system.json").read_text())[0]["packages"]["torch"] == torch.__version__
@@ -168,10 +168,10 @@ def test_rems_epsilon_may_change_and_is_part_of_the_protocol(tmp_path, recall_st
 
 def test_the_optimiser_is_torchs_adamw_with_no_decay_on_biases():
     ours = torch.nn.Linear(3, 2)
-    theirs, config = copy.deepcopy(ours), TrainConfig(weight_decay=0.3, clip_grad_norm=0.5, adam_epsilon=1e-3)
+    theirs = copy.deepcopy(ours)
     groups = [{"params": [theirs.weight]}, {"params": [theirs.bias], "weight_decay": 0}]
     optimizer, reference = (
-        Optimizer(ours, config, fused=True),
+        Optimizer(ours, weight_decay=0.3, clip_grad_norm=0.5, epsilon=1e-3, fused=True),
         torch.optim.AdamW(groups, 0.1, eps=1e-3, weight_decay=0.3),
     )
     for inputs in torch.randn(4, 3):

@@ -14,10 +14,11 @@ from torch import Tensor, nn
 from undercroft.algorithms import (
     Algorithm,
     Losses,
+    NonNegative,
     Outputs,
+    Positive,
     TDBatch,
     TDConfig,
-    Fraction, NonNegative, Positive, Settings,
     pick,
 )
 

@@ -10,11 +10,11 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from undercroft.data.derived import Derive
+from undercroft.config.fields import Fraction, NonNegative, Positive, Settings
+from undercroft.data.schema import Derive
 from undercroft.data.trajectory import Trajectory
 from undercroft.errors import require
 from undercroft.nn.network import Outputs
-from undercroft.config.fields import Fraction, NonNegative, Positive, Settings
 
 Losses = dict[str, Tensor]
 """`loss`, which is minimised, and anything else to log. Each is `[batch, time]`; the loop takes the means."""
@@ -42,7 +42,9 @@ class Needs:
             require(
                 not isinstance(getattr(self, name), str), f"Needs' {name} is a list of names, not one name."
             )
-        require(0 <= (self.target_rate or 0) <= 1, f"target_rate must be from 0 to 1, not {self.target_rate}.")
+        require(
+            0 <= (self.target_rate or 0) <= 1, f"target_rate must be from 0 to 1, not {self.target_rate}."
+        )
 
     @property
     def copies(self) -> list[str]:

@@ -13,7 +13,16 @@ from math import log
 import torch
 from torch import Tensor, nn
 
-from undercroft.algorithms import Algorithm, Batch, Losses, Outputs, by_head, Fraction, NonNegative, Positive, Settings, pick
+from undercroft.algorithms import (
+    Algorithm,
+    Batch,
+    Fraction,
+    Losses,
+    Outputs,
+    Settings,
+    by_head,
+    pick,
+)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,15 @@ from dataclasses import dataclass
 
 from torch import Tensor, nn
 
-from undercroft.algorithms import Algorithm, Losses, Outputs, TDBatch, TDConfig, Fraction, NonNegative, Positive, Settings, pick
+from undercroft.algorithms import (
+    Algorithm,
+    Losses,
+    NonNegative,
+    Outputs,
+    TDBatch,
+    TDConfig,
+    pick,
+)
 
 
 @dataclass(frozen=True)

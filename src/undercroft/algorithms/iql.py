@@ -15,11 +15,13 @@ from torch import Tensor, nn
 
 from undercroft.algorithms import (
     Algorithm,
+    Fraction,
     Losses,
+    NonNegative,
     Outputs,
+    Positive,
     TDBatch,
     TDConfig,
-    Fraction, NonNegative, Positive, Settings,
     pick,
 )
 

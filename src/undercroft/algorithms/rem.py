@@ -15,12 +15,12 @@ from torch import Tensor, nn
 
 from undercroft.algorithms import (
     Algorithm,
+    Fraction,
     Losses,
     Outputs,
     TDBatch,
     TDConfig,
     adjustable,
-    Fraction, NonNegative, Positive, Settings,
     pick,
 )
 

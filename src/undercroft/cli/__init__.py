@@ -1,4 +1,4 @@
-"""The command line. Each command is a module with `main(arguments)`, imported only when it is run."""
+"""The command line. Each command is a function `NAME_main(arguments)`, whose module is imported only when it is run."""
 
 import atexit
 import errno
@@ -11,8 +11,8 @@ import sys
 from collections.abc import Sequence
 
 from undercroft.errors import UndercroftError, unknown
-from undercroft.system.garbage import keeping_everything
 from undercroft.system.interrupts import exit_by_unwinding
+from undercroft.system.machine import keeping_everything
 from undercroft.version import __version__
 
 COMMANDS = {
@@ -32,6 +32,7 @@ COMMANDS = {
     "watch": "Replay a stored game or an agent's, in the terminal or as a film",
     "sweep": "Run many tasks, algorithms and seeds, here or on a Ray cluster, and report on them",
 }
+_MODULES = {"eval": "playing", "record": "playing"}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -69,8 +70,8 @@ def _dispatch(words: list[str]) -> None:
     if command not in COMMANDS:
         raise unknown("command", command, COMMANDS)
     with keeping_everything():
-        module = importlib.import_module(f"{__name__}.{command.replace(' ', '_')}")
-    module.main(words[depth:])
+        module = importlib.import_module(f"{__name__}.{_MODULES.get(words[0], words[0])}")
+    getattr(module, f"{words[depth - 1]}_main")(words[depth:])
 
 
 def _overview(prefix: str) -> str:
@@ -82,7 +83,7 @@ def _overview(prefix: str) -> str:
 
 
 def _remedy(error: OSError) -> str:
-    from undercroft.system.machine import MOVE_THE_CACHE, is_cache_path
+    from undercroft.system.cache import MOVE_THE_CACHE, is_cache_path
 
     unwritable = error.errno in (errno.EACCES, errno.EROFS, errno.ENOTDIR, errno.ENOSPC, errno.EDQUOT)
     if unwritable and isinstance(error.filename, str | os.PathLike) and is_cache_path(error.filename):

@@ -38,13 +38,14 @@ def flags_of(kind: type[Any], values: Mapping[str, Any]) -> list[Flag]:
     """For a dataclass of settings. The help shows `values` as the defaults."""
     from undercroft.config.fields import field_docs, options_of, takes_a_list, type_hints, type_name
 
+    docs = field_docs(kind)
     flags = []
     for name, hint in type_hints(kind).items():
         options = options_of(hint)
         metavar = f"{{{','.join(options)}}}" if options else type_name(hint)
         form = bool if hint is bool else tuple[str, ...] if takes_a_list(hint) else str
         default = f"(default: {shown(values[name])})" if name in values else "(required)"
-        flags.append(Flag(name, form, metavar, field_docs(kind).get(name, ""), default))
+        flags.append(Flag(name, form, metavar, docs.get(name, ""), default))
     return flags
 
 
@@ -80,7 +81,7 @@ def parse_with_settings(
         if flags
     ]
     whole = dataclasses.make_dataclass(kind.__name__, fields, bases=(kind,), frozen=True) if fields else kind
-    command = tyro.cli(
+    command: Any = tyro.cli(
         whole,
         prog=f"undercroft {name} {operand}".strip(),
         description=f"{COMMANDS[name]}. {note}".strip(),
@@ -95,7 +96,9 @@ def _group(flags: Sequence[Flag]) -> Any:
     hints = {}
     for flag in flags:
         metavar = {bool: None, str: flag.metavar}.get(flag.form, f"{flag.metavar} ...")
-        hints[flag.name] = Annotated[flag.form, arg(metavar=metavar, help=flag.help, help_behavior_hint=flag.default)]
+        hints[flag.name] = Annotated[
+            flag.form, arg(metavar=metavar, help=flag.help, help_behavior_hint=flag.default)
+        ]
     return TypedDict("Settings", hints, total=False)  # type: ignore[operator]
 
 

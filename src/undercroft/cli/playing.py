@@ -9,7 +9,16 @@ from typing import Annotated, Any
 
 from tyro.conf import Positional, arg
 
-from undercroft.cli.parsing import Command, Flag, Printing, Switch, flags_of, parse_with_settings, shown, wants_help
+from undercroft.cli.parsing import (
+    Command,
+    Flag,
+    Printing,
+    Switch,
+    flags_of,
+    parse_with_settings,
+    shown,
+    wants_help,
+)
 from undercroft.cli.printing import print_evaluation, print_json
 from undercroft.config.fields import defaults_of, field_docs, field_names
 from undercroft.errors import UndercroftError, require
@@ -18,8 +27,8 @@ from undercroft.evaluation.options import PlayOptions
 from undercroft.game import Environments, Training
 from undercroft.game.registry import game_names, game_of_tasks, load_game
 from undercroft.runs.documents import RunSpec
-from undercroft.system.progress import printable
 from undercroft.runs.saved import is_saved_policy, saved_spec
+from undercroft.system.progress import printable
 
 _MORE = "Name the policy, or the --game, to see its own flags too."
 

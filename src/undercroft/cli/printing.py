@@ -48,8 +48,8 @@ def commonest(counted: Mapping[str, int], most: int = 6) -> str:
 
 def cause_facts(game: str, causes: Mapping[str, int], ends: Mapping[str, int]) -> dict[str, str]:
     """Nothing, where the causes say no more than the ends do."""
-    from undercroft.game import load_game
-    from undercroft.sources.causes import count_parts
+    from undercroft.data.causes import count_parts
+    from undercroft.game.registry import load_game
 
     if causes.keys() == {end.replace("_", " ") for end in ends}:
         return {}
@@ -62,7 +62,10 @@ def figure(value: float) -> str:
 
 def evaluation_facts(evaluation: "Evaluation") -> dict[str, str]:
     summary = evaluation.to_json()
-    facts = {f"{evaluation.score_name} ± s.e.": evaluation.score_text(), "median": figure(summary["median_score"])}
+    facts = {
+        f"{evaluation.score_name} ± s.e.": evaluation.score_text(),
+        "median": figure(summary["median_score"]),
+    }
     for name, mean in evaluation.means().items():
         if name != "mean_score" and mean is not None:
             facts[name.removeprefix("mean_").replace("_", " ")] = figure(mean)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from undercroft.cli.parsing import Printing, parse
 from undercroft.cli.printing import evaluation_facts, print_json, print_table
-from undercroft.game import DEFAULT_GAME
+from undercroft.game.registry import DEFAULT_GAME
 from undercroft.quickstart import run_quickstart
 
 

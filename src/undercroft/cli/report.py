@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from tyro.conf import Positional, arg
 
 from undercroft.cli.parsing import Printing, Switch, parse
-from undercroft.system.garbage import keeping_everything
+from undercroft.system.machine import keeping_everything
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Report(Printing):
     """Add the results that come with Undercroft, where they have the same tasks and rules."""
 
 
-def main(arguments: Sequence[str]) -> None:
+def report_main(arguments: Sequence[str]) -> None:
     options = dict(vars(parse(Report, "report", arguments)))
     as_json = options.pop("json")
     with keeping_everything():  # searching a report for garbage takes a tenth of its time

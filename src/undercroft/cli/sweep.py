@@ -8,8 +8,8 @@ from tyro.conf import Positional, arg
 
 from undercroft.cli.parsing import Printing, Switch, parse
 from undercroft.cli.printing import counts, print_json, print_table
+from undercroft.config.files import parse_yaml
 from undercroft.errors import require
-from undercroft.system.config_files import parse_yaml
 from undercroft.system.progress import format_bytes
 
 
@@ -26,7 +26,7 @@ class Sweep(Printing):
     """Replace entries of the spec, as in: --set seeds=[0] update_steps=100 eval.episodes=5 gpus=0.5"""
 
 
-def main(arguments: Sequence[str]) -> None:
+def sweep_main(arguments: Sequence[str]) -> None:
     command = parse(Sweep, "sweep", arguments)
     changes = dict(map(_change, command.set))
     from undercroft.sweep.sweep import run_sweep  # after parsing, so that --help does not wait for torch

@@ -22,7 +22,9 @@ _ALGORITHMS = f"ALGO is {', '.join(BUILT_IN)}, or a .py file with your own algor
 _MORE = "These are the flags that apply; --game, --sampler, --log wandb and --online-share bring others."
 _SHOWN = ("train/loss", "train/accuracy", "held_out/loss", "held_out/accuracy")
 _KATAKOMBAS = (
-    Flag("checkpoints_path", str, "PATH", "Without --out, make the run folder here instead of under runs/.", ""),
+    Flag(
+        "checkpoints_path", str, "PATH", "Without --out, make the run folder here instead of under runs/.", ""
+    ),
     Flag("render_processes", str, "INT", "It has no effect, since nothing is rendered.", ""),
 )
 _OF_SAMPLERS = {
@@ -73,7 +75,9 @@ def train_main(arguments: Sequence[str]) -> None:
         print_json({name: getattr(result, name) for name in ("run", "step", "seconds", "metrics")})
     elif command.dry_run:
         names = [flag.name for group in groups.values() for flag in group if flag.name in result.settings]
-        print_table(["setting", "value", "from"], [[n, shown(result.settings[n]), result.origins[n]] for n in names])
+        print_table(
+            ["setting", "value", "from"], [[n, shown(result.settings[n]), result.origins[n]] for n in names]
+        )
         print(f"\nThis would train {config.algorithm} on {config.game.name} into {result.run}.")
     else:
         _print_result(result)
@@ -130,7 +134,9 @@ def _idle_settings(config: RunConfig) -> set[str]:
     elif values["online_share"]:
         idle -= {"buffer_size"}
     else:  # a clone of its own play would learn nothing
-        idle |= set(field_names(config.kinds.online)) - (set() if config.algorithm == "bc" else {"online_share"})
+        idle |= set(field_names(config.kinds.online)) - (
+            set() if config.algorithm == "bc" else {"online_share"}
+        )
     return idle if config.preset == "paper" else idle | {flag.name for flag in _KATAKOMBAS}
 
 
@@ -139,5 +145,7 @@ def _print_result(result: TrainResult) -> None:
     if "online/env_steps" in result.metrics:
         steps, games = (int(result.metrics[f"online/{name}"]) for name in ("env_steps", "games"))
         facts["played"] = f"{steps:,} steps, in which {games:,} games ended"
-    metrics = {name: value for name, value in result.metrics.items() if name in _SHOWN or "/mean_score" in name}
+    metrics = {
+        name: value for name, value in result.metrics.items() if name in _SHOWN or "/mean_score" in name
+    }
     print_facts(facts | {name: f"{value:,.3f}" for name, value in metrics.items()})

@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 from tyro.conf import Positional, arg
 
-from undercroft.cli.parsing import Printing, Switch, parse
-from undercroft.cli.playing import SETTINGS_NOTE, greedy_or_sampled, without_play_settings
+from undercroft.cli.parsing import Printing, Switch
+from undercroft.cli.playing import greedy_or_sampled, parse_playing
 from undercroft.cli.printing import print_json
 from undercroft.errors import require
 from undercroft.replay.watch import watch
@@ -55,9 +55,9 @@ class Watch(Printing):
     """Allow running the custom algorithm or encoder kept in the run folder."""
 
 
-def main(arguments: Sequence[str]) -> None:
-    arguments, settings = without_play_settings(arguments)
-    options = dict(vars(parse(Watch, "watch", arguments, note=SETTINGS_NOTE)))
+def watch_main(arguments: Sequence[str]) -> None:
+    command, settings = parse_playing(Watch, "watch", arguments)
+    options = dict(vars(command))
     settings |= {name: value for name in ("game", "observations") if (value := options.pop(name))}
     as_json = options.pop("json")
     require(not as_json or options["out"] is not None, "--json goes with --out.")

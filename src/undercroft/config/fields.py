@@ -68,8 +68,12 @@ def defaults_of(*kinds: type[Any]) -> dict[str, Any]:
     return defaults
 
 
-@cache
 def type_hints(kind: type[Any]) -> dict[str, Any]:
+    return _type_hints(typing.cast(Any, kind))
+
+
+@cache
+def _type_hints(kind: Any) -> dict[str, Any]:
     hints = typing.get_type_hints(kind, include_extras=True)
     return {field.name: hints[field.name] for field in dataclasses.fields(kind) if field.init}
 
@@ -78,7 +82,7 @@ def fill(kind: type[Group], values: Mapping[str, Any]) -> Group:
     """An instance with those of `values` that are its fields, each converted to the field's type."""
     defaults = defaults_of(kind)
     chosen = {}
-    for name in type_hints(typing.cast(Any, kind)):
+    for name in type_hints(kind):
         require(name in values or name in defaults, f"{name} has no default. Give it a value.")
         # A default need not have its field's type, as in `limit: int = None`.
         if name in values and not (name in defaults and values[name] is defaults[name]):
@@ -103,7 +107,9 @@ def as_json(values: Mapping[str, Any]) -> dict[str, Any]:
     plain = {}
     for name, value in values.items():
         try:
-            plain[name] = to_jsonable_python(sorted(value, key=str) if isinstance(value, set | frozenset) else value)
+            plain[name] = to_jsonable_python(
+                sorted(value, key=str) if isinstance(value, set | frozenset) else value
+            )
         except ValueError:
             raise UndercroftError(
                 f"The setting {name} is {value!r}, which cannot be saved as JSON. "
@@ -133,7 +139,6 @@ def type_name(hint: Any) -> str:
     return "|".join(dict.fromkeys(kind.__name__.upper() for kind in kinds)) or "VALUE"
 
 
-@cache
 def field_docs(kind: type[Any]) -> dict[str, str]:
     """The string under each field, on one line."""
     docs = {}
@@ -154,7 +159,7 @@ def _parts(hint: Any) -> Iterator[Any]:
 
 
 @cache
-def _adapter(kind: type[Any], name: str) -> TypeAdapter[Any]:
+def _adapter(kind: Any, name: str) -> TypeAdapter[Any]:
     try:
         return TypeAdapter(type_hints(kind)[name])
     except PydanticSchemaGenerationError:  # a class of the user's own, which their config may check

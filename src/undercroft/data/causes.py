@@ -6,7 +6,7 @@ from typing import Any
 
 from undercroft.data.schema import Episode
 from undercroft.data.tape import TapedEpisode
-from undercroft.game import Game
+from undercroft.game import Game, Outcomes
 
 
 def cause_of(result: Mapping[str, Any]) -> str:
@@ -29,5 +29,5 @@ def count_parts(game: Game | None, causes: Mapping[str, int]) -> dict[str, int]:
     """A game counts under each part of its cause. The commonest come first."""
     parts: Counter[str] = Counter()
     for cause, games in causes.items():
-        parts.update(dict.fromkeys(game.cause_parts(cause) if game else [cause], games))
+        parts.update(dict.fromkeys(Outcomes.of(game).cause_parts(cause) if game else [cause], games))
     return dict(parts.most_common())

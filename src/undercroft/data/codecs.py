@@ -9,7 +9,7 @@ import numpy as np
 
 from undercroft.data import video
 from undercroft.data.blocks import Column
-from undercroft.data.schema import Field
+from undercroft.game import Field
 
 CHUNK_STEPS = 4096
 

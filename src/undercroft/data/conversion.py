@@ -6,9 +6,9 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from undercroft.data.schema import Field
 from undercroft.data.writer import EncodedEpisode, EpisodeEncoder, write_store
 from undercroft.errors import DamagedError, UndercroftError
+from undercroft.game import Field
 from undercroft.system.machine import usable_cores
 from undercroft.system.progress import ProgressBar
 from undercroft.system.workers import WorkerDiedError, run_jobs

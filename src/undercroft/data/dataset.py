@@ -1,24 +1,21 @@
 """A store, opened for reading in one of three modes."""
 
 import bisect
-import itertools
-from typing import TYPE_CHECKING
-from undercroft.data.schema import Arrays
-from undercroft.errors import require
 import copy
+import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, Self, get_args
+
 import numpy as np
+
 from undercroft.data.blocks import Block, gather
-from undercroft.data.lazy_episode import LazyEpisode
-from undercroft.data.schema import Arrays, Episode, Field
+from undercroft.data.schema import Arrays, Episode
 from undercroft.data.store import Store, fingerprint
-from undercroft.data.unpacked import InMemory, Memmapped, Unpacked
-from undercroft.errors import unknown
-from undercroft.data.store import Store
-from undercroft.errors import DamagedError, UndercroftError
-from undercroft.game import Game, load_game
+from undercroft.data.unpacked import InMemory, LazyEpisode, Memmapped, Unpacked
+from undercroft.errors import DamagedError, UndercroftError, require, unknown
+from undercroft.game import Field, Game
+from undercroft.game.registry import load_game
 
 
 class Windows:

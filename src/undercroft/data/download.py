@@ -6,29 +6,28 @@ starts again from nothing after an interruption, and checks only the size.
 
 import hashlib
 import os
+import re
 import shutil
 import time
-from collections.abc import Callable, Iterator
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
-from undercroft.errors import UndercroftError, require
-from undercroft.system.progress import ProgressBar, format_bytes
-from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
+
+import huggingface_hub
 from huggingface_hub.errors import HfHubHTTPError
 from huggingface_hub.utils import (  # type: ignore[attr-defined]
+    build_hf_headers,
     hf_raise_for_status,
     http_backoff,
     http_stream_backoff,
 )
-import re
-from functools import partial
-import huggingface_hub
-from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
-import zipfile
-import zlib
-from undercroft.version import __version__
 
+from undercroft.errors import UndercroftError, require
+from undercroft.system.progress import ProgressBar, format_bytes
+from undercroft.version import __version__
 
 _FRUITLESS_TRIES = 4
 _FIRST_PAUSE_SECONDS = 0.5
@@ -105,8 +104,6 @@ def _transfer(remote: Remote, unfinished: Path) -> None:
             time.sleep(_FIRST_PAUSE_SECONDS * (2**fruitless - 1))
 
 
-
-
 def _head(url: str, headers: Mapping[str, str], described_by: str | None = None) -> Mapping[str, str]:
     """The headers of the last answer, or of the first redirect that has the header `described_by`."""
     try:
@@ -137,8 +134,6 @@ def _pieces(url: str, headers: Mapping[str, str], start: int) -> Iterator[tuple[
         raise TransferError(str(error)) from error
 
 
-
-
 def on_the_hub(repository: str, filename: str) -> Remote:
     """It is checked against the Hub's SHA-256."""
     # The client reads the variable only once, as it is imported.
@@ -159,8 +154,6 @@ def on_the_hub(repository: str, filename: str) -> Remote:
 def _matches(sha256: str, path: Path) -> bool:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest() == sha256
-
-
 
 
 def on_the_web(folder_url: str, filename: str) -> Remote:

@@ -3,13 +3,14 @@
 from functools import partial
 from pathlib import Path
 
-from undercroft.data.importing import Notice
+from undercroft.data.conversion import Notice
+from undercroft.data.dataset import checked_game, require_actions
+from undercroft.data.minari_datasets import export_minari
+from undercroft.data.opening import open_dataset
 from undercroft.data.tape import names_a_tape
+from undercroft.data.taping import export_tape
 from undercroft.errors import require, unknown
-from undercroft.sources.conformity import checked_game, require_actions
-from undercroft.sources.minari_datasets import export_minari
-from undercroft.sources.opening import open_dataset
-from undercroft.sources.taping import export_tape
+from undercroft.game import Formats
 from undercroft.system.files import StrPath, publishing, refuse_existing
 from undercroft.system.machine import usable_cores
 
@@ -34,7 +35,7 @@ def export_data(store: StrPath, out: StrPath, *, format: str, workers: int | Non
         game = checked_game(dataset)
         if format == "tape":
             return export_tape(dataset, game, Path(out), workers or usable_cores())
-        writers = game.exporters() | {"minari": partial(export_minari, out=Path(out))}
+        writers = Formats.of(game).exporters() | {"minari": partial(export_minari, out=Path(out))}
         if format not in writers:
             raise unknown("format", format, (*writers, "tape"))
         for episode in dataset:

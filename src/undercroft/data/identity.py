@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from undercroft.data.dataset import Dataset
+from undercroft.data.seed_tables import is_seed
 from undercroft.data.tape import TapedEpisode
 from undercroft.game import Game
-from undercroft.sources.seed_tables import is_seed
 
 _OPENING_STEPS = 256
 """With all its actions and rewards, so many observations tell a game that has no seed from any other."""

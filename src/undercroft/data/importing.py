@@ -4,26 +4,36 @@ import os
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+
 from undercroft.data import layout
-from undercroft.data.dataset import Dataset
+from undercroft.data.conversion import (
+    Converted,
+    ImportPlan,
+    ImportSummary,
+    Notice,
+    Recording,
+    join_plans,
+    run_import,
+)
+from undercroft.data.dataset import Dataset, checked_game
+from undercroft.data.identity import doubles_note, first_copies, identities
+from undercroft.data.schema import Episode
+from undercroft.data.seed_tables import with_seeds
 from undercroft.data.store import Store
 from undercroft.data.tape import names_a_tape, read_tape, write_tape
-from undercroft.data.writer import write_store
+from undercroft.data.tapes import Tapes, find_tapes, join_tapes, plan_replays, tapes_under
+from undercroft.data.taping import export_tape
+from undercroft.data.writer import EpisodeEncoder, write_store
 from undercroft.errors import UndercroftError, require
-from undercroft.game import game_names, load_game
-from undercroft.sources.identity import doubles_note, first_copies, identities
-from undercroft.sources.seed_tables import with_seeds
-from undercroft.sources.tapes import Tapes, find_tapes, join_tapes, plan_replays, tapes_under
-from undercroft.sources.taping import export_tape
+from undercroft.game import Environments, Formats
+from undercroft.game.base import task_names
+from undercroft.game.parts import recorded_fields
+from undercroft.game.registry import game_names, load_game
 from undercroft.system.files import StrPath, publishing, refuse_existing, scratch_beside
 from undercroft.system.machine import usable_cores
 from undercroft.system.progress import say
-from functools import partial
-from undercroft.data.schema import Episode
-from undercroft.data.writer import EpisodeEncoder
-from undercroft.sources.conformity import checked_game
-
 
 Characters = str | Sequence[str] | None
 
@@ -78,7 +88,11 @@ def import_data(
 
 def extras_of(store_path: Path) -> list[str]:
     with closing(Store(store_path)) as store:
-        return [field.name for field in load_game(store.game).extra_fields if field.name in store.fields]
+        return [
+            field.name
+            for field in Environments.of(load_game(store.game)).extra_fields
+            if field.name in store.fields
+        ]
 
 
 def plan_source(
@@ -101,7 +115,7 @@ def plan_source(
     if layout.is_store(source):
         return plan_copies(source, named)
     for name in game_names():
-        if (plan := load_game(name).plan_import(source, named)) is not None:
+        if (plan := Formats.of(load_game(name)).plan_import(source, named)) is not None:
             advice = "left out: its folder is read for its recordings. Name this tape as a source too"
             strays = [Notice(str(path), advice) for path in tapes_under(source)]
             return name, replace(plan, notices=[*plan.notices, *strays])
@@ -128,7 +142,7 @@ def import_once_each(plan: ImportPlan, game: str, out: Path, workers: int | None
 
 def _copy_tapes(tapes: Tapes, extras: Sequence[str], out: Path) -> ImportSummary:
     game = load_game(tapes.tape.game)
-    fields = game.recorded_fields([*tapes.tape.extras, *extras])
+    fields = recorded_fields(game, [*tapes.tape.extras, *extras])
     names = tuple(field.name for field in fields if field not in game.fields)
     write_tape(out, replace(tapes.tape, extras=names))
     return _summary_of_tape(out, tapes.notices)
@@ -161,7 +175,7 @@ def plan_copies(path: Path, tasks: Sequence[str]) -> tuple[str, ImportPlan]:
     """The store's game, and how to copy its games of `tasks`: all, if none is named."""
     with closing(Store(path)) as store:
         game = checked_game(store)
-    wanted = game.tasks(tasks)
+    wanted = task_names(game, tasks)
     recordings = []
     for place, episode in enumerate(store.episodes):
         facts = episode.metadata

@@ -10,17 +10,19 @@ from typing import Any
 import numpy as np
 
 from undercroft.data.action_counts import count_actions
-from undercroft.data.dataset import Dataset
-from undercroft.data.schema import Episode, Field
+from undercroft.data.causes import count_causes, stored_result
+from undercroft.data.dataset import Dataset, checked_game
+from undercroft.data.identity import Identity, dataset_identity, identities, taped_identity
+from undercroft.data.importing import say_notices
+from undercroft.data.schema import Episode
 from undercroft.data.store import Store
 from undercroft.data.tape import TapedEpisode
+from undercroft.data.tapes import find_tapes, verify_replays
 from undercroft.errors import DamagedError
-from undercroft.game import Game, load_game
-from undercroft.sources.causes import count_causes, stored_result
-from undercroft.sources.conformity import checked_game
-from undercroft.sources.identity import Identity, dataset_identity, identities, taped_identity
-from undercroft.sources.importing import say_notices
-from undercroft.sources.tapes import find_tapes, verify_replays
+from undercroft.game import Field, Game
+from undercroft.game.base import action_names
+from undercroft.game.parts import recorded_fields
+from undercroft.game.registry import load_game
 from undercroft.system.files import StrPath
 from undercroft.system.progress import ProgressBar, say
 
@@ -36,7 +38,7 @@ def store_info(path: StrPath) -> dict[str, Any]:
     if tapes := find_tapes(Path(path)):
         say_notices(tapes.notices)
         game = load_game(tapes.tape.game)
-        fields = game.recorded_fields(tapes.tape.extras)
+        fields = recorded_fields(game, tapes.tape.extras)
         info = _statistics(game, tapes.tape.episodes, fields, tapes.files)
         actions = (episode.actions() for episode in tapes.tape.episodes)
         info |= _identify(lambda: list(map(taped_identity, tapes.tape.episodes)), tapes.doubles)
@@ -66,7 +68,7 @@ def _count_actions(game: Game, actions: Iterable[np.ndarray]) -> dict[str, int] 
         say(f"The actions cannot be counted: {error}")
         return None
     by_name: Counter[str] = Counter()
-    for name, count in zip(game.action_names, counts, strict=True):
+    for name, count in zip(action_names(game), counts, strict=True):
         by_name[name] += count  # two actions can press one key
     return {name: count for name, count in by_name.most_common() if count}
 

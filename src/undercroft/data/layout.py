@@ -1,23 +1,24 @@
 """The bytes of a store file: header, chunks, index, trailer. docs/formats.md describes them."""
 
 import hashlib
+import itertools
 import json
 import os
 import struct
 import threading
 import zlib
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 import zstandard
 
-from undercroft.data.game_ids import with_unique_ids
-from undercroft.data.schema import Chunk, Episode, Field, sections
+from undercroft.data.schema import Chunk, Episode, sections
 from undercroft.errors import DamagedError, UndercroftError
-from undercroft.system.machine import cache_folder
+from undercroft.game import Field
+from undercroft.system.cache import cache_folder
 
 VERSION = 1
 MAGIC = b"UNDRCRFT"
@@ -192,3 +193,25 @@ def _check_extents(index: Index, index_start: int) -> None:
             position += chunk.size
     if position != index_start:
         raise ValueError("bytes are missing from it, or have been added")
+
+
+SOURCE_ID = "source_gameid"
+"""The metadata key for the id that a game had before it was given another."""
+
+
+def with_unique_ids(episodes: Sequence[Episode]) -> list[Episode]:
+    """The first game with an id keeps it. Later ones get a number above all others, or a suffix on a name."""
+    ids = [episode.metadata.get("gameid", place) for place, episode in enumerate(episodes)]
+    taken = set(map(str, ids))
+    numbers = itertools.count(max((gameid for gameid in ids if isinstance(gameid, int)), default=0) + 1)
+    seen: set[str] = set()
+    unique = []
+    for gameid, episode in zip(ids, episodes, strict=True):
+        if str(gameid) in seen:
+            offers = numbers if isinstance(gameid, int) else (f"{gameid}-{n}" for n in itertools.count(2))
+            new_id = next(offer for offer in offers if str(offer) not in taken)
+            taken.add(str(new_id))
+            episode = replace(episode, metadata=episode.metadata | {"gameid": new_id, SOURCE_ID: gameid})
+        seen.add(str(gameid))
+        unique.append(episode)
+    return unique

@@ -13,8 +13,8 @@ from gymnasium.envs.registration import EnvSpec
 
 from undercroft.data.dataset import Dataset
 from undercroft.data.hdf5 import episode_groups, write_arrays, write_attributes
-from undercroft.data.schema import Field
 from undercroft.errors import import_optional
+from undercroft.game import Field
 
 
 def load_minari() -> ModuleType:

@@ -8,15 +8,17 @@ from functools import lru_cache
 from pathlib import Path
 
 from undercroft.data import layout
+from undercroft.data.conversion import run_import
 from undercroft.data.dataset import Dataset, Mode
-from undercroft.data.importing import run_import
+from undercroft.data.importing import Characters, extras_of, import_once_each, plan_source, say_notices
 from undercroft.data.schema import Episode
 from undercroft.data.store import Store, opens
 from undercroft.data.tape import TapedEpisode, pack_tape
+from undercroft.data.tapes import find_tapes, plan_replays
 from undercroft.errors import UndercroftError, require
-from undercroft.game import Game, load_game
-from undercroft.sources.importing import Characters, extras_of, import_once_each, plan_source, say_notices
-from undercroft.sources.tapes import find_tapes, plan_replays
+from undercroft.game import Environments, Game
+from undercroft.game.base import task_names
+from undercroft.game.registry import load_game
 from undercroft.system.cache import cached, file_digests
 from undercroft.system.files import StrPath
 from undercroft.system.progress import say
@@ -47,7 +49,7 @@ def _of_tasks(store: Store, path: StrPath, mode: Mode, character: Characters) ->
         return Dataset(store, mode)
     game = load_game(store.game)
     found = [game.episode_task(episode.metadata) for episode in store.episodes]
-    tasks = game.tasks(character)
+    tasks = task_names(game, character)
     if missing := [task for task in tasks if task not in found]:
         present = ", ".join(sorted({task or "unknown" for task in found}))
         raise UndercroftError(f"{path} has no games of {', '.join(missing)}. It has: {present}.")
@@ -96,7 +98,7 @@ def prepare_store(
     else:
         game, plan = plan_source(source, character, extras)
         names = [recording.name for recording in plan.recordings]
-        contents = [sorted(load_game(game).tasks(character)), names, file_digests(plan.files)]
+        contents = [sorted(task_names(load_game(game), character)), names, file_digests(plan.files)]
     notices = list(plan.notices)
 
     def convert(store: Path) -> None:
@@ -114,7 +116,7 @@ def fields_offered(source: Path, game: Game) -> set[str]:
     """Those of the game's `extra_fields` that the source has, or that its replay can give."""
     if layout.is_store(source):
         return set(extras_of(source))
-    return {field.name for field in game.extra_fields} if find_tapes(source) else set()
+    return {field.name for field in Environments.of(game).extra_fields} if find_tapes(source) else set()
 
 
 def game_of(source: Path) -> str:

@@ -1,7 +1,6 @@
 """The published datasets: listing them, and fetching and converting each once."""
 
 import hashlib
-import importlib
 import shutil
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
@@ -10,15 +9,18 @@ from typing import Any
 
 from filelock import FileLock
 
+from undercroft.data.importing import import_data, say_notices
+from undercroft.data.opening import prepare_store
 from undercroft.data.store import Store, fingerprint
 from undercroft.data.tape import read_tape
+from undercroft.data.tapes import builtin_tapes
 from undercroft.data.writer import write_store
 from undercroft.errors import DamagedError, UndercroftError, require
-from undercroft.game import DEFAULT_GAME, Game, PublishedData, game_of_tasks, load_game
-from undercroft.sources.builtin import builtin_tapes
-from undercroft.sources.importing import import_data, say_notices
-from undercroft.sources.opening import prepare_store
-from undercroft.system.machine import cache_folder
+from undercroft.game import Benchmark, Catalogue, Formats, Game
+from undercroft.game.base import task_names
+from undercroft.game.parts import PublishedData
+from undercroft.game.registry import DEFAULT_GAME, game_of_tasks, load_game
+from undercroft.system.cache import cache_folder
 from undercroft.system.progress import format_bytes, say
 
 
@@ -33,22 +35,22 @@ def list_data(game: str = DEFAULT_GAME) -> list[dict[str, Any]]:
     return [
         {
             "task": task,
-            "category": rules.category(task),
+            "category": Benchmark.of(rules).category(task),
             "steps": data.steps,
             "download_bytes": data.bytes,
-            "reference_score": rules.reference_score(task),
+            "reference_score": Benchmark.of(rules).reference_score(task),
             "path": _path_here(data),
             "builtin_episodes": sum(episode.task == task for episode in taped),
             "builtin_steps": sum(episode.steps for episode in taped if episode.task == task),
         }
-        for task, data in rules.published_data().items()
+        for task, data in Catalogue.of(rules).published_data().items()
     ]
 
 
 def download_data(tasks: str | Sequence[str], game: str | None = None) -> dict[str, Path]:
     """Each task's store, downloaded and converted unless it is here already. The tasks tell the game."""
     rules = load_game(game) if game else game_of_tasks(tasks)
-    return {task: _task_store(rules, task) for task in rules.tasks(tasks)}
+    return {task: _task_store(rules, task) for task in task_names(rules, tasks)}
 
 
 def published_store(game: Game, tasks: Sequence[str]) -> Path:
@@ -70,7 +72,7 @@ def published_store(game: Game, tasks: Sequence[str]) -> Path:
 
 
 def _task_store(game: Game, task: str) -> Path:
-    published = game.published_data()
+    published = Catalogue.of(game).published_data()
     require(task in published, f"There is no published dataset of {task}. Name your own by --data.")
     data = published[task]
     if _has_local_copy(data):
@@ -84,7 +86,7 @@ def _task_store(game: Game, task: str) -> Path:
         return store
     with FileLock(_folder() / f"{store.stem}.lock"):  # whoever comes second waits here, then finds the store
         if not store.exists():
-            game.require_import_tools()
+            Formats.of(game).require_import_tools()
             say(
                 f"Fetching {task} (about {format_bytes(data.bytes)}) from {data.repository}, once, to {store}"
             )

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from undercroft.data.dataset import Dataset
-from undercroft.data.read_ahead import ReadAhead
 from undercroft.data.schema import EPISODE, STEP, Arrays
-from undercroft.data.stream import Stream
+from undercroft.data.stream import ReadAhead, Stream
 from undercroft.errors import require
 from undercroft.system.machine import available_memory
 from undercroft.system.progress import ProgressBar, format_bytes

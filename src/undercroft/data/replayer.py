@@ -2,21 +2,18 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
-from typing import Any, NamedTuple
-import numpy as np
-from undercroft.data.schema import Arrays, Episode, Field
-from undercroft.errors import DamagedError
-from undercroft.game import Environments, Game
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from undercroft.data.importing import Converted
-from undercroft.data.schema import Field
-from undercroft.data.tape import TapedEpisode
-from undercroft.data.tape_checks import ACTION_SET, CHECK_STEPS, OBSERVE_EVERY, Checksums
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from undercroft.data.conversion import Converted
+from undercroft.data.schema import Arrays, Episode
+from undercroft.data.tape import ACTION_SET, CHECK_STEPS, OBSERVE_EVERY, Checksums, TapedEpisode
 from undercroft.data.writer import EpisodeEncoder
 from undercroft.errors import DamagedError, UndercroftError
-from undercroft.game import Game
-
+from undercroft.game import Environments, Field, Game
+from undercroft.game.parts import showing, with_actions
 
 SPAN_STEPS = 256
 
@@ -86,7 +83,7 @@ def environment_of(game: Game) -> str:
 
 def can_be_taped(game: Game) -> bool:
     try:
-        game.replayer()
+        replayer_of(game)
     except UndercroftError:
         return False
     return True
@@ -130,10 +127,10 @@ class Replay:
             raise type(error)(f"There can be no replay of {self.name}: {error}") from error
 
     def _checked_spans(self, fields: Sequence[Field]) -> Iterator[Span]:
-        game, episode = self.game.showing(field.name for field in fields), self.episode
-        if (action_set := episode.setup.get(ACTION_SET)) not in (None, *game.action_sets):
+        game, episode = showing(self.game, (field.name for field in fields)), self.episode
+        if (action_set := episode.setup.get(ACTION_SET)) not in (None, *Environments.of(game).action_sets):
             raise DamagedError(f"its {ACTION_SET} is not one of {game.name}'s.")
-        game, actions = game.with_actions(action_set), episode.actions()
+        game, actions = with_actions(game, action_set), episode.actions()
         if episode.heads != len(game.action_heads) or (actions >= game.action_sizes).any():
             raise DamagedError(f"it has actions that {game.name} does not have.")
         expected = episode.checksums()
@@ -142,7 +139,7 @@ class Replay:
             raise DamagedError(f"its {OBSERVE_EVERY} is impossible.")
         checksums = Checksums(checked_fields(game), every)
         replayed = [field for field in fields if field.name != "dones"]
-        for span in game.replayer().replay(
+        for span in replayer_of(game).replay(
             game.task(episode.task), episode.seed, episode.setup, actions, replayed
         ):
             start, met = checksums.steps, len(checksums.taken)

@@ -11,7 +11,7 @@ import numpy as np
 
 from undercroft.data.blocks import RowTable
 from undercroft.data.distinct import distinct_rows
-from undercroft.data.schema import Field
+from undercroft.game import Field
 from undercroft.system.compiling import njit
 
 

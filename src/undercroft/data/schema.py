@@ -1,15 +1,13 @@
 """What a store says about its episodes and their chunks, and the fields that follow from a whole game."""
 
 import itertools
-import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
-import numpy as np
-from undercroft.game import Field
-from collections.abc import Callable, Mapping
-from typing import Any
 
+import numpy as np
+
+from undercroft.game import Field
 
 Arrays = dict[str, np.ndarray]
 

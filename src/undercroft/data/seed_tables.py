@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import TypeGuard
 
-from undercroft.data.importing import Converted, ImportPlan, Notice, Recording
+from undercroft.data.conversion import Converted, ImportPlan, Notice, Recording
 from undercroft.data.writer import EpisodeEncoder
 from undercroft.errors import UndercroftError, require
 from undercroft.system.csv_files import read_rows, tidy

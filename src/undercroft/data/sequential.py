@@ -1,16 +1,18 @@
 """Batches for recurrent networks: each row walks through games, step after step, with no padding."""
 
 import random
+import weakref
+from collections import deque
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
+
 import numpy as np
+
 from undercroft.data.blocks import Block, Piece, gather
 from undercroft.data.dataset import Dataset
 from undercroft.data.schema import EPISODE, STEP, Arrays
 from undercroft.errors import require, unknown
-import weakref
-from collections import deque
-from undercroft.data.schema import Field
+from undercroft.game import Field
 
 
 class SequentialBuffer:
@@ -168,6 +170,11 @@ _SPARES = 4
 
 
 class Recycler:
+    """Arrays whose memory is used again once nothing refers to them.
+
+    A large new array arrives as untouched pages, and faulting those in takes longer than filling a batch does.
+    """
+
     def __init__(self) -> None:
         self._spares: dict[int, deque[np.ndarray]] = {}
 

@@ -5,14 +5,15 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
+
 import numpy as np
+
 from undercroft.data.dataset import Dataset
 from undercroft.data.schema import EPISODE, STEP, Arrays
 from undercroft.data.stream import Span
 from undercroft.errors import require
 from undercroft.system.machine import available_memory, usable_cores
 from undercroft.system.progress import format_bytes
-
 
 CLIP_STEPS = 256
 _MAX_THREADS = 8

@@ -4,11 +4,13 @@ import bisect
 import heapq
 import itertools
 import math
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
-import numpy as np
 from collections import deque
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+
 from undercroft.data.dataset import Dataset
 from undercroft.data.schema import Arrays
 from undercroft.system.machine import usable_cores

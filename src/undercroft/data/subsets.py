@@ -2,30 +2,28 @@
 
 import operator
 import re
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
-from undercroft.data.schema import Episode
-from undercroft.data.tape import TapedEpisode
-from undercroft.errors import UndercroftError, unknown
-from undercroft.system.progress import say
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple, TypeVar
+
 import numpy as np
-from undercroft.data.tape import names_a_tape, write_tape
+
+from undercroft.data.dataset import checked_game
+from undercroft.data.identity import Identity, doubles_note, first_copies, identities, taped_identity
+from undercroft.data.importing import Characters, say_notices
+from undercroft.data.inspection import store_info
+from undercroft.data.opening import open_dataset
+from undercroft.data.schema import Episode
+from undercroft.data.tape import TapedEpisode, names_a_tape, write_tape
+from undercroft.data.tapes import Tapes, find_tapes
 from undercroft.data.writer import write_store
 from undercroft.errors import UndercroftError, require, unknown
-from undercroft.game import Game, load_game
-from undercroft.sources.conformity import checked_game
-from undercroft.sources.identity import Identity, doubles_note, first_copies, identities, taped_identity
-from undercroft.sources.importing import Characters, say_notices
-from undercroft.sources.inspection import store_info
-from undercroft.sources.opening import open_dataset
-from undercroft.sources.tapes import Tapes, find_tapes
+from undercroft.game import Game
+from undercroft.game.registry import load_game
 from undercroft.system.files import StrPath, publishing, refuse_existing
-
+from undercroft.system.progress import say
 
 Stored = TypeVar("Stored", Episode, TapedEpisode)
 

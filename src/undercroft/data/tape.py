@@ -1,22 +1,22 @@
 """The bytes of a tape: games kept as their seeds and actions. docs/formats.md describes them."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
-import numpy as np
-from isal.isal_zlib import crc32
-from undercroft.data.schema import Arrays, Field
 import bz2
 import hashlib
 import json
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
-from undercroft.data import layout
-from undercroft.errors import DamagedError, UndercroftError, require
-from undercroft.system.files import publishing
 
+import numpy as np
+from isal.isal_zlib import crc32
+
+from undercroft.data import layout
+from undercroft.data.schema import Arrays
+from undercroft.errors import DamagedError, UndercroftError, require
+from undercroft.game import Field
+from undercroft.system.files import publishing
 
 CHECK_STEPS = 128
 ACTION_SET = "action_set"

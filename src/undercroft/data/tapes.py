@@ -1,26 +1,26 @@
 """Tapes as a source of data, `builtin` among them: finding them, and planning their replays."""
 
 import os
-from pathlib import Path
-from undercroft.data.tape import SUFFIX
-from undercroft.game import Game, builtin_files
-from undercroft.system.files import StrPath
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
-from undercroft.data.importing import ImportPlan, Notice, Recording
+
+from undercroft.data.conversion import ImportPlan, Notice, Recording
+from undercroft.data.identity import doubles_note, first_copies, taped_identity
+from undercroft.data.replayer import Replay, environment_of
 from undercroft.data.source_files import files_under
-from undercroft.data.tape import Tape, TapedEpisode, is_tape, names_a_tape, read_tape
-from undercroft.data.tape_checks import check_count
+from undercroft.data.tape import SUFFIX, Tape, TapedEpisode, check_count, is_tape, names_a_tape, read_tape
 from undercroft.errors import DamagedError, UndercroftError, require
-from undercroft.game import DEFAULT_GAME, game_names, load_game
-from undercroft.sources.identity import doubles_note, first_copies, taped_identity
-from undercroft.sources.replaying import Replay, environment_of
+from undercroft.game import Formats, Game
+from undercroft.game.base import task_names
+from undercroft.game.parts import builtin_files, recorded_fields
+from undercroft.game.registry import DEFAULT_GAME, game_names, load_game
+from undercroft.system.files import StrPath
 from undercroft.system.machine import usable_cores
 from undercroft.system.progress import ProgressBar
 from undercroft.system.workers import WorkerDiedError, run_jobs
-
 
 BUILTIN = "builtin"
 
@@ -54,7 +54,7 @@ class Tapes(NamedTuple):
         return notices
 
     def of_tasks(self, names: str | Sequence[str] | None) -> "Tapes":
-        tasks = load_game(self.tape.game).tasks(names)
+        tasks = task_names(load_game(self.tape.game), names)
         present = {episode.task for episode in self.tape.episodes}
         if missing := [task for task in tasks if task not in present]:
             raise UndercroftError(
@@ -86,7 +86,11 @@ def find_tapes(source: Path, *, keep_doubles: bool = False) -> Tapes | None:
         return None
     others = sorted(set(_visible_files(source)) - set(files))
     only_below = all(path.parent != source for path in files)
-    if only_below and others and any(load_game(name).plan_import(source, ()) for name in game_names()):
+    if (
+        only_below
+        and others
+        and any(Formats.of(load_game(name)).plan_import(source, ()) for name in game_names())
+    ):
         return None  # it is a folder of recordings
     for path in files:
         if not is_tape(path):
@@ -131,7 +135,7 @@ def _as_one(source: Path, tapes: Sequence[Tape]) -> Tape:
 
 def plan_replays(tapes: Tapes, observations: Sequence[str] = ()) -> ImportPlan:
     game = load_game(tapes.tape.game)
-    fields = game.recorded_fields([*tapes.tape.extras, *observations])
+    fields = recorded_fields(game, [*tapes.tape.extras, *observations])
     recordings = [
         Recording(replay.name, replay.episode.steps, partial(replay.encode, fields), fatal=True)
         for replay in _replays(tapes)

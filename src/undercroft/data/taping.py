@@ -7,17 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
+from undercroft.data.conversion import Notice
 from undercroft.data.dataset import Dataset
-from undercroft.data.importing import Notice
-from undercroft.data.replayer import Setup
-from undercroft.data.schema import Field
+from undercroft.data.replayer import Setup, checked_fields, environment_of, replayer_of
+from undercroft.data.seed_tables import is_seed
 from undercroft.data.store import Store
-from undercroft.data.tape import Tape, TapedEpisode, write_tape
-from undercroft.data.tape_checks import Checksums
+from undercroft.data.tape import Checksums, Tape, TapedEpisode, write_tape
 from undercroft.errors import UndercroftError, require
-from undercroft.game import Game
-from undercroft.sources.replaying import checked_fields, environment_of
-from undercroft.sources.seed_tables import is_seed
+from undercroft.game import Environments, Field, Game
+from undercroft.game.parts import recorded_fields, showing
 from undercroft.system.progress import ProgressBar
 from undercroft.system.workers import WorkerDiedError, run_jobs
 
@@ -25,8 +23,8 @@ from undercroft.system.workers import WorkerDiedError, run_jobs
 def export_tape(dataset: Dataset, game: Game, out: Path, workers: int) -> list[Notice]:
     """Returns what had to be left out, and why."""
     environment = environment_of(game)
-    extras = tuple(field.name for field in game.extra_fields if field.name in dataset.fields)
-    fields = game.recorded_fields(extras)
+    extras = tuple(field.name for field in Environments.of(game).extra_fields if field.name in dataset.fields)
+    fields = recorded_fields(game, extras)
     notices = [
         Notice(name, "left out: a replay cannot give this field")
         for name in dataset.fields
@@ -57,7 +55,7 @@ def export_tape(dataset: Dataset, game: Game, out: Path, workers: int) -> list[N
 
 def _tape(game: Game, path: Path, number: int, fields: Sequence[Field]) -> TapedEpisode | str:
     """The game as a tape has it, or why there is none."""
-    game = game.showing(field.name for field in fields)
+    game = showing(game, (field.name for field in fields))
     with closing(Dataset(Store(path)).select([number])) as dataset:
         episode = dataset.episodes[0]
         task, seed = game.episode_task(episode.metadata), episode.metadata.get("seed")
@@ -70,7 +68,7 @@ def _tape(game: Game, path: Path, number: int, fields: Sequence[Field]) -> Taped
             return "some of its actions are not known"
         departures = []
         try:
-            for setup in game.replayer().possible_setups(game.task(task), seed, episode):
+            for setup in replayer_of(game).possible_setups(game.task(task), seed, episode):
                 checksums = Checksums(checked_fields(game))
                 departure = _compare(game, dataset, setup, fields, checksums)
                 if departure is None:
@@ -93,7 +91,7 @@ def _compare(
     task, seed = game.episode_task(episode.metadata), episode.metadata["seed"]
     assert task is not None
     replayed = [field for field in fields if field.name != "dones"]
-    for span in game.replayer().replay(task, seed, setup, dataset[0]["actions"], replayed):
+    for span in replayer_of(game).replay(task, seed, setup, dataset[0]["actions"], replayed):
         start = checksums.steps
         checksums.extend(span.arrays)
         stored = dataset.read(0, start, checksums.steps)

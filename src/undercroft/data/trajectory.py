@@ -2,13 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Generic, Self, TypeVar
-import numpy as np
-from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any
 
+import numpy as np
 
 Array = TypeVar("Array")
 Other = TypeVar("Other")

@@ -1,25 +1,27 @@
 """The `in_memory` and `memmap` modes: a field is decompressed once, end to end, when it is first asked for."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
-from typing import Any
-import numpy as np
-from undercroft.data.schema import Arrays
 import fcntl
 import itertools
 import os
 import shutil
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 from filelock import FileLock
+
 from undercroft.data.blocks import Block
+from undercroft.data.schema import Arrays
 from undercroft.data.store import Store, fingerprint
 from undercroft.errors import UndercroftError, require
+from undercroft.system.cache import cache_folder
 from undercroft.system.files import publishing
-from undercroft.system.machine import available_memory, cache_folder
+from undercroft.system.machine import available_memory
 from undercroft.system.progress import ProgressBar, format_bytes
 
 

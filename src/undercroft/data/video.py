@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from undercroft.data.schema import Field
 from undercroft.errors import import_optional
+from undercroft.game import Field
 
 CHUNK_STEPS = 256
 MAX_PACKETS = 4096

@@ -9,23 +9,21 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from undercroft.data.replayer import can_be_taped, environment_of
 from undercroft.data.tape import MAX_STEPS, Tape
 from undercroft.errors import require
-from undercroft.evaluation.devices import WORKERS_ON_A_GPU
-from undercroft.evaluation.journal import Journal
 from undercroft.evaluation.options import PlayOptions, check_options, split_options
-from undercroft.evaluation.output import recording
-from undercroft.evaluation.policy_spec import AnyPolicy, PolicySpec, find_policy
+from undercroft.evaluation.output import Journal, recording
+from undercroft.evaluation.policy_spec import WORKERS_ON_A_GPU, AnyPolicy, PolicySpec, find_policy
 from undercroft.evaluation.results import Evaluation, require_few_crashes, require_score
-from undercroft.evaluation.seeds import Purpose
-from undercroft.evaluation.worlds import drawn_worlds, stored_worlds
-from undercroft.game import Environments, Game
-from undercroft.game.parts import varied
-from undercroft.rollout.cluster import WholeGamesOnRay
-from undercroft.rollout.episode import Assignment, RolloutSpec
+from undercroft.evaluation.worlds import Purpose, drawn_worlds, stored_worlds
+from undercroft.game import Benchmark, Environments, Game
+from undercroft.game.base import task_names
+from undercroft.game.parts import recorded_fields, showing, varied
+from undercroft.play.cluster import WholeGamesOnRay
+from undercroft.play.episode import Assignment, RolloutSpec
 from undercroft.play.whole_games import CRASHED, WholeGames
 from undercroft.runs.lineage import Lineage, lineage_of
-from undercroft.sources.replaying import can_be_taped, environment_of
 from undercroft.system.files import StrPath
 from undercroft.system.machine import usable_cores
 from undercroft.system.progress import say
@@ -70,7 +68,7 @@ def play(
         lineage = lineage_of(saved, options.seeds_from and Path(options.seeds_from)) if saved else Lineage()
         game = _game_to_play(player, options, recorded=out is not None)
         games, protocol = _choose_games(player, lineage, game, purpose, options)
-        num_envs = min(player.num_envs, game.play_limits().num_envs)
+        num_envs = min(player.num_envs, Environments.of(game).play_limits().num_envs)
         spec = RolloutSpec(game, partial(player.make_player, game), num_envs, options.max_steps)
 
         run = saved.run if saved and purpose != "record" else None
@@ -82,7 +80,7 @@ def play(
             journal = Journal(run.path / "evaluations" if run else None, (*identity, games))
         else:
             # A longer recording begins with the same games.
-            opening = (purpose, options.seed, game.tasks(options.character), games[0])
+            opening = (purpose, options.seed, task_names(game, options.character), games[0])
             output = stack.enter_context(
                 recording(Path(out), spec, options.observations, (*identity, opening))
             )
@@ -128,7 +126,7 @@ def play(
 
 
 def _game_to_play(player: PolicySpec, options: PlayOptions, *, recorded: bool) -> Game:
-    game = player.game.showing(field.name for field in player.game.recorded_fields(options.observations))
+    game = showing(player.game, (field.name for field in recorded_fields(player.game, options.observations)))
     require(
         recorded or Environments.of(game).shown == Environments.of(player.game).shown,
         f"{player.name} would not look at those observations. To record them, give an out.",
@@ -140,7 +138,7 @@ def _choose_games(
     player: PolicySpec, lineage: Lineage, game: Game, purpose: Purpose, options: PlayOptions
 ) -> tuple[list[Assignment], dict[str, Any]]:
     """The games, and the protocol."""
-    tasks = game.tasks_to_play(game.tasks(options.character), player.tasks)
+    tasks = Environments.of(game).tasks_to_play(task_names(game, options.character), player.tasks)
     protocol = game.env_protocol(options.max_steps, tasks) | player.protocol
     if options.seeds_from is not None:
         worlds, seeds = stored_worlds(Path(options.seeds_from), game, tasks, options.episodes, lineage)
@@ -161,7 +159,7 @@ def _choose_games(
 def _whole_games(
     spec: RolloutSpec, games: Sequence[Assignment], options: PlayOptions, player: PolicySpec
 ) -> WholeGames | WholeGamesOnRay:
-    limits = spec.game.play_limits()
+    limits = Environments.of(spec.game).play_limits()
     hang_seconds = max(player.hang_seconds, limits.hang_seconds)
     if options.ray is not None:
         return WholeGamesOnRay(spec, games, options.ray, hang_seconds, on_gpu=player.on_gpu)
@@ -207,7 +205,7 @@ def _plays_as_before(
 
 
 def _completed(result: dict[str, Any], game: Game, lineage: Lineage) -> dict[str, Any]:
-    reference = game.reference_score(result["task"])
+    reference = Benchmark.of(game).reference_score(result["task"])
     return result | {
         "normalized_score": 100 * result["score"] / reference if reference else None,
         "seen": lineage.has_seen(result["task"], result["seed"]),

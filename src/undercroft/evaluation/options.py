@@ -1,18 +1,18 @@
 """The options of playing: those of every game, and a game's own."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from undercroft.config.fields import field_names
 from undercroft.config.settings import check_device_name
+from undercroft.data.tapes import is_builtin
 from undercroft.errors import UndercroftError, require, unknown
-from undercroft.evaluation.seeds import game_seeds
-from undercroft.game import Game, game_names, load_game
-from undercroft.runs.folder import RunSpec
-from undercroft.sources.builtin import is_builtin
-from undercroft.system.settings import field_names
+from undercroft.evaluation.worlds import game_seeds
+from undercroft.game import Environments, Game
+from undercroft.game.registry import game_names, load_game
+from undercroft.runs.documents import RunSpec
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,10 +71,14 @@ def check_options(options: PlayOptions) -> None:
 
 
 def check_option_names(names: Iterable[str], game: Game, run: RunSpec | None = None) -> None:
-    for name in set(names) - {*field_names(PlayOptions), *field_names(game.PlayConfig)}:
+    for name in set(names) - {*field_names(PlayOptions), *field_names(Environments.of(game).PlayConfig)}:
         for other in game_names():
-            if name in field_names(load_game(other).PlayConfig):
+            if name in field_names(Environments.of(load_game(other)).PlayConfig):
                 raise UndercroftError(f"{name} is an option of {other}, and the game here is {game.name}.")
         require(run is None or name not in run.settings, f"{name} cannot change after training.")
-        known = (*field_names(PlayOptions), *field_names(game.PlayConfig), *(run.playing if run else ()))
+        known = (
+            *field_names(PlayOptions),
+            *field_names(Environments.of(game).PlayConfig),
+            *(run.playing if run else ()),
+        )
         raise unknown("option", name, known)

@@ -3,22 +3,21 @@
 import base64
 import hashlib
 import json
-import zlib
-from contextlib import suppress
-from pathlib import Path
-from undercroft.data.tape import Tape, pack_tape, unpack_tape
-from undercroft.rollout.episode import Assignment, Finished
 import shutil
 import tempfile
+import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
+from pathlib import Path
+
+from undercroft.data.replayer import environment_of, replayer_of
 from undercroft.data.store import Store
-from undercroft.data.tape import Tape, names_a_tape, write_tape
+from undercroft.data.tape import Tape, names_a_tape, pack_tape, unpack_tape, write_tape
 from undercroft.data.writer import write_store
 from undercroft.errors import UndercroftError
-from undercroft.rollout.episode import Assignment, Finished, RolloutSpec
-from undercroft.sources.replaying import environment_of
+from undercroft.game.parts import recorded_fields
+from undercroft.play.episode import Assignment, Finished, RolloutSpec
 from undercroft.system.files import claimed, refuse_existing
 from undercroft.system.progress import say
 
@@ -72,7 +71,7 @@ class Output:
     def __init__(self, path: Path, folder: Path, spec: RolloutSpec, observations: Sequence[str]) -> None:
         self._path = path
         self._folder = folder
-        self._fields = spec.game.recorded_fields(observations)
+        self._fields = recorded_fields(spec.game, observations)
         self.spec = replace(spec, taped=True)
         if not names_a_tape(path):
             self.spec = replace(spec, store_folder=folder, store_fields=self._fields)
@@ -127,7 +126,7 @@ def recording(
     """Games that another `identity` left for the same path are not used. No finished game is ever removed unwritten."""
     refuse_existing(path)
     if names_a_tape(path):
-        spec.game.replayer()  # it raises for a game that cannot be taped
+        replayer_of(spec.game)  # it raises for a game that cannot be taped
     unfinished = path.with_name(f".{path.name}.unfinished")
     folder = unfinished / identity_digest((identity, sorted(observations)))
     with claimed(unfinished / "lock", f"Another process is recording {path}."):

@@ -11,33 +11,33 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
+
 import cloudpickle
+
+from undercroft.config.fields import field_names, fill
+from undercroft.config.settings import EvaluationConfig
 from undercroft.errors import UndercroftError, require
 from undercroft.evaluation.options import PlayOptions, check_option_names
-from undercroft.game import Game, game_names, game_of_tasks, load_game
-from undercroft.play.players import NETWORK_ENVS, NetworkPlayer
-from undercroft.game.parts import extra_names, varied
-from undercroft.game import Training
-from undercroft.config.fields import field_names
-from undercroft.rollout.own_players import OwnPlayer, can_play, policy_in
-from undercroft.rollout.policies import (
+from undercroft.game import Environments, Game, Scripts, Training
+from undercroft.game.parts import extra_names, recorded_fields, showing, varied, with_actions
+from undercroft.game.registry import game_names, game_of_tasks, load_game
+from undercroft.play.own_players import OwnPlayer, can_play, policy_in
+from undercroft.play.players import (
+    NETWORK_ENVS,
     MakeScript,
+    NetworkPlayer,
+    Player,
     RandomPlayer,
     ScriptPlayer,
-    Player,
     make_demonstrator,
     make_teacher,
 )
-from undercroft.runs.config import EvaluationConfig
-from undercroft.runs.saved import SavedPolicy, is_saved_policy, open_saved
-from undercroft.runs.shipped import is_shipped
+from undercroft.runs.saved import SavedPolicy, is_saved_policy, is_shipped, open_saved
 from undercroft.system.files import StrPath
 from undercroft.system.own_modules import modules_of
-from undercroft.system.settings import fill
-from undercroft.runs.saved import SavedPolicy
 
 if TYPE_CHECKING:
-    from undercroft.runs.policy import Policy
+    from undercroft.play.policy import Policy
 
 
 _LARGE_BYTES = 64 * 2**20
@@ -100,7 +100,9 @@ def find_policy(
         spec = _agent(saved, options, settings)
         own_options = {name: value for name, value in own_options.items() if name not in settings}
     check_option_names(own_options, spec.game, spec.saved.spec if spec.saved else None)
-    return replace(spec, game=varied(spec.game, play=fill(spec.game.PlayConfig, own_options)))
+    return replace(
+        spec, game=varied(spec.game, play=fill(Environments.of(spec.game).PlayConfig, own_options))
+    )
 
 
 def _is_trained(policy: object) -> bool:
@@ -114,7 +116,9 @@ def _names_a_script(name: str) -> bool:
 
 def _game_taught_by(name: str) -> Game | None:
     games = map(load_game, game_names())
-    return next((game for game in games if (teacher := game.teacher) and teacher.name == name), None)
+    return next(
+        (game for game in games if (teacher := Scripts.of(game).teacher) and teacher.name == name), None
+    )
 
 
 def _script(name: str, make_script: MakeScript, options: PlayOptions) -> PolicySpec:
@@ -126,13 +130,13 @@ def _script(name: str, make_script: MakeScript, options: PlayOptions) -> PolicyS
 
 
 def _teacher(game: Game, options: PlayOptions) -> PolicySpec:
-    teacher = game.teacher
+    teacher = Scripts.of(game).teacher
     assert teacher is not None
     name, observations, version, _, hang_seconds = teacher
     require(options.game in (None, game.name), f"{name} plays {game.name}, not {options.game}.")
     spec = _script(name, make_teacher, replace(options, game=game.name))
     protocol = spec.protocol | {"player": version()}
-    return replace(spec, game=game.showing(observations), protocol=protocol, hang_seconds=hang_seconds)
+    return replace(spec, game=showing(game, observations), protocol=protocol, hang_seconds=hang_seconds)
 
 
 def _own_script(policy: Any, options: PlayOptions) -> PolicySpec:
@@ -155,7 +159,7 @@ def _own_script(policy: Any, options: PlayOptions) -> PolicySpec:
             ) from error
         contents = pickled + _defining_code(policy)
     spec = _script(name, partial(OwnPlayer, source), options)
-    spec = _seeing(spec, [field.name for field in spec.game.recorded_fields(options.observations)])
+    spec = _seeing(spec, [field.name for field in recorded_fields(spec.game, options.observations)])
     return replace(spec, identity=hashlib.sha256(contents).hexdigest(), is_own=True)
 
 
@@ -170,13 +174,13 @@ def _seeing(spec: PolicySpec, names: Sequence[str]) -> PolicySpec:
     """A score depends on what the player may see, so the protocol names any further observations."""
     extras = [name for name in extra_names(spec.game) if name in names]
     protocol = spec.protocol | ({"observations": " ".join(extras)} if extras else {})
-    return replace(spec, game=spec.game.showing(extras), protocol=protocol)
+    return replace(spec, game=showing(spec.game, extras), protocol=protocol)
 
 
 def _agent(saved: SavedPolicy, options: PlayOptions, settings: Mapping[str, Any]) -> PolicySpec:
     spec = saved.spec
     require(options.game in (None, spec.game), f"{saved.source} plays {spec.game}, not {options.game}.")
-    game = load_game(spec.game).with_actions(saved.model.action_set if saved.model else None)
+    game = with_actions(load_game(spec.game), saved.model.action_set if saved.model else None)
     config = fill(EvaluationConfig, spec.settings)
     greedy, temperature = config.way_of_playing(options.greedy, options.sample_temperature)
     code = saved.code(options.trust_code)
@@ -206,14 +210,12 @@ def _agent(saved: SavedPolicy, options: PlayOptions, settings: Mapping[str, Any]
         spec.tasks,
         protocol,
         num_envs=NETWORK_ENVS,
-        observe_every=game.action_repeat if spec.settings["core"] == "none" else 1,
+        observe_every=Environments.of(game).action_repeat if spec.settings["core"] == "none" else 1,
         saved=saved,
         identity=saved.digest,
         on_gpu=device != "cpu",
     )
     return _seeing(agent, saved.model.extra_inputs if saved.model else ())
-
-
 
 
 def is_large(saved: SavedPolicy) -> bool:

@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from undercroft.data.causes import count_causes
 from undercroft.errors import UndercroftError, require
-from undercroft.game import load_game
-from undercroft.runs.documents import LARGEST_NUMBER, VERSION
-from undercroft.runs.folder import EVALUATION_FORMAT
-from undercroft.runs.protocols import lowered_limit
-from undercroft.sources.causes import count_causes
+from undercroft.game import Outcomes
+from undercroft.game.parts import lowered_limit
+from undercroft.game.registry import load_game
+from undercroft.runs.documents import EVALUATION_FORMAT, LARGEST_NUMBER, VERSION
 
 _MOST_CRASHED = 0.05
 
@@ -92,7 +92,13 @@ class Evaluation:
 
     def means(self) -> dict[str, float | None]:
         game = load_game(self.game)
-        names = ("score", "normalized_score", *game.metrics, *game.final_metrics, "steps")
+        names = (
+            "score",
+            "normalized_score",
+            *Outcomes.of(game).metrics,
+            *Outcomes.of(game).final_metrics,
+            "steps",
+        )
         columns: dict[str, list[Any]] = {
             name: [episode.get(name) for episode in self.episodes] for name in names
         }

@@ -1,41 +1,40 @@
 """Which worlds are played. Each purpose has a range of seeds of its own, so no game is both tuned on and reported."""
 
-from typing import Literal
-from undercroft.errors import require
 import hashlib
 import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
-from undercroft.game import Game
-from undercroft.runs.folder import TRAINING_SEEDS
-from undercroft.runs.lineage import Lineage
-from undercroft.sources.identity import world_of
-from undercroft.sources.opening import list_episodes, prepare_store
-from undercroft.sources.seed_tables import is_seed
-from undercroft.sources.tapes import find_tapes
-from undercroft.system.progress import say
+from typing import Any, Literal
 
+from undercroft.data.identity import world_of
+from undercroft.data.opening import list_episodes, prepare_store
+from undercroft.data.seed_tables import is_seed
+from undercroft.data.tapes import find_tapes
+from undercroft.errors import require
+from undercroft.game import Game
+from undercroft.runs.documents import TRAINING_SEEDS
+from undercroft.runs.lineage import Lineage
+from undercroft.system.progress import say
 
 Purpose = Literal["eval", "training", "record"]
 
 _RANGES = {"eval": 1, "training": 2, "record": 3}
 _ONLINE_RANGE = 4
-_MAX_SEED = 10**9
+MAX_SEED = 10**9
 MAX_GAMES = 10**6
 
 
 def game_seeds(purpose: Purpose, seed: int, games: int) -> range:
     """All are under 2**53, so they survive any JSON reader."""
-    require(0 <= seed < _MAX_SEED, f"The seed must be from 0 to {_MAX_SEED - 1}.")
+    require(0 <= seed < MAX_SEED, f"The seed must be from 0 to {MAX_SEED - 1}.")
     require(0 < games <= MAX_GAMES, f"episodes must be from 1 to {MAX_GAMES}.")
-    first = (_RANGES[purpose] * _MAX_SEED + seed) * MAX_GAMES
+    first = (_RANGES[purpose] * MAX_SEED + seed) * MAX_GAMES
     return range(first, first + games)
 
 
 def first_online_seed(train_seed: int) -> int:
     """The games that a run learns from count up from it. The next training seed's begin a billion later."""
-    return _ONLINE_RANGE * _MAX_SEED * MAX_GAMES + train_seed % MAX_GAMES * _MAX_SEED
+    return _ONLINE_RANGE * MAX_SEED * MAX_GAMES + train_seed % MAX_GAMES * MAX_SEED
 
 
 World = tuple[str, int]

@@ -19,8 +19,8 @@ from undercroft.errors import UndercroftError, require, unknown
 from undercroft.game.base import Field, Game, ScriptedPlayer
 
 if TYPE_CHECKING:
+    from undercroft.data.conversion import ImportPlan
     from undercroft.data.dataset import Dataset
-    from undercroft.data.importing import ImportPlan
     from undercroft.data.replayer import Replayer
     from undercroft.data.schema import Arrays
     from undercroft.play.policy import Policy

@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from undercroft.errors import require
 from undercroft.config.fields import Fraction, Positive, Settings, adjustable
+from undercroft.errors import require
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """What a store holds for each tick."""
 
-from undercroft.data.schema import Field
+from undercroft.game import Field
 from undercroft.minecraft.actions import HEADS
 from undercroft.minecraft.names import BUTTONS, ITEMS, POV_SHAPE
 

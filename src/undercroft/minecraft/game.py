@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -13,7 +12,24 @@ import numpy as np
 from undercroft.data.schema import numbers_in
 from undercroft.data.video import load_av
 from undercroft.errors import require, unknown
-from undercroft.game import Benchmark, Catalogue, Drawing, Environments, Formats, OnlineTraining, Outcomes, Scripts, Training, task_names, varied, ActionHead, Game, PlayLimits, PublishedData, QuickstartSizes, ScriptedPlayer
+from undercroft.game import (
+    ActionHead,
+    Benchmark,
+    Catalogue,
+    Drawing,
+    Environments,
+    Formats,
+    Game,
+    OnlineTraining,
+    Outcomes,
+    PlayLimits,
+    QuickstartSizes,
+    ScriptedPlayer,
+    Scripts,
+    Training,
+)
+from undercroft.game.base import task_names
+from undercroft.game.parts import PublishedData, varied
 from undercroft.minecraft import actions, augmentation, joint_actions
 from undercroft.minecraft.config import MinecraftConfig, MinecraftPlay, RareActionConfig
 from undercroft.minecraft.crafting import REWARDS
@@ -24,9 +40,8 @@ from undercroft.minecraft.tasks import SANDBOX, TASKS, task_name
 if TYPE_CHECKING:
     import gymnasium
 
+    from undercroft.data.conversion import ImportPlan
     from undercroft.data.dataset import Dataset
-    from undercroft.data.importing import ImportPlan
-    from undercroft.data.replayer import Replayer
     from undercroft.data.schema import Arrays
     from undercroft.nn.encoder import Encoder
     from undercroft.play.policy import Policy
@@ -182,7 +197,9 @@ class Minecraft(
     def play_limits(self) -> PlayLimits:
         # Each real game is a Minecraft process of several GB, which takes minutes to start.
         return (
-            PlayLimits(num_envs=1, workers=1, hang_seconds=3600) if self.play.env == "minerl" else PlayLimits()
+            PlayLimits(num_envs=1, workers=1, hang_seconds=3600)
+            if self.play.env == "minerl"
+            else PlayLimits()
         )
 
     def make_env(self, task: str, max_steps: int | None = None) -> gymnasium.Env[Any, Any]:

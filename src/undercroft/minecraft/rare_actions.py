@@ -183,7 +183,9 @@ class _MarkedForSmote(SourceWrapper):
 
     def __next__(self) -> Trajectory[Tensor]:
         batch = next(self.source)
-        classes = rare_classes(batch.actions, self._sizes, self._is_rare).where(batch.weights > 0, -1).flatten()
+        classes = (
+            rare_classes(batch.actions, self._sizes, self._is_rare).where(batch.weights > 0, -1).flatten()
+        )
         (places,) = (classes >= 0).nonzero(as_tuple=True)
         return replace(batch, observations=batch.observations | {_PLACES: places, _CLASSES: classes[places]})
 

@@ -1,47 +1,8 @@
 """NetHack: the Katakomba benchmark's tasks, environment, data formats and networks."""
 
-from typing import TYPE_CHECKING
-
 import gymnasium
+import lazy_loader
 
-from undercroft.nethack.tasks import TASKS
-from undercroft.system.lazy import lazy_exports
-
-if TYPE_CHECKING:
-    from undercroft.nethack.encoders.cells import CellEncoder
-    from undercroft.nethack.encoders.chaotic_dwarf import ChaoticDwarf
-    from undercroft.nethack.encoders.logbook.encoder import Logbook
-    from undercroft.nethack.encoders.notebook.encoder import Notebook
-    from undercroft.nethack.encoders.notebook.reader import NotebookReader
-    from undercroft.nethack.env import NetHackChallenge
-    from undercroft.nethack.pictures import SCREEN_SHAPE, render_screen_image
-    from undercroft.nethack.wrapper import OfflineNetHackChallengeWrapper
-else:
-    __getattr__ = lazy_exports(
-        __name__,
-        {
-            "encoders.cells": ["CellEncoder"],
-            "encoders.chaotic_dwarf": ["ChaoticDwarf"],
-            "encoders.logbook.encoder": ["Logbook"],
-            "encoders.notebook.encoder": ["Notebook"],
-            "encoders.notebook.reader": ["NotebookReader"],
-            "env": ["NetHackChallenge"],
-            "pictures": ["SCREEN_SHAPE", "render_screen_image"],
-            "wrapper": ["OfflineNetHackChallengeWrapper"],
-        },
-    )
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 gymnasium.register("undercroft/NetHackChallenge-v0", "undercroft.nethack.env:NetHackChallenge")
-
-__all__ = [
-    "SCREEN_SHAPE",
-    "TASKS",
-    "CellEncoder",
-    "ChaoticDwarf",
-    "Logbook",
-    "NetHackChallenge",
-    "Notebook",
-    "NotebookReader",
-    "OfflineNetHackChallengeWrapper",
-    "render_screen_image",
-]

@@ -18,7 +18,8 @@ from typing import Any
 import numpy as np
 
 from undercroft.errors import UndercroftError, import_optional, install_command
-from undercroft.game import PlayerFailedError, Teacher
+from undercroft.game import PlayerFailedError
+from undercroft.game.parts import Teacher
 from undercroft.nethack.fields import OBSERVATIONS
 from undercroft.nethack.keys import ACTION_OF_KEY, UNKNOWN_ACTION
 

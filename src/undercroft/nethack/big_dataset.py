@@ -15,8 +15,8 @@ from filelock import FileLock
 from nle import dataset as nld
 
 from undercroft.errors import UndercroftError, require
+from undercroft.system.cache import cache_folder
 from undercroft.system.files import StrPath, publishing
-from undercroft.system.machine import cache_folder
 
 _NAME = "autoascend"
 

@@ -1,6 +1,6 @@
 """The arrays of a NetHack store."""
 
-from undercroft.data.schema import Field
+from undercroft.game import Field
 
 ROWS, COLUMNS = 24, 80
 MAX_RECORDED_STEPS = 5_000_000

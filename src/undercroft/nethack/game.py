@@ -12,9 +12,26 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field
 
+from undercroft.config.fields import Fraction, Settings
 from undercroft.data.schema import numbers_in
-from undercroft.errors import import_optional, require, unknown
-from undercroft.game import Benchmark, Catalogue, Drawing, Environments, Formats, OnlineTraining, Outcomes, Scripts, Training, task_names, ActionHead, Game, PublishedData, QuickstartSizes, ScriptedPlayer
+from undercroft.errors import import_optional, unknown
+from undercroft.game import (
+    ActionHead,
+    Benchmark,
+    Catalogue,
+    Drawing,
+    Environments,
+    Formats,
+    Game,
+    OnlineTraining,
+    Outcomes,
+    QuickstartSizes,
+    ScriptedPlayer,
+    Scripts,
+    Training,
+)
+from undercroft.game.base import task_names
+from undercroft.game.parts import PublishedData
 from undercroft.nethack import critic_inputs, xlog
 from undercroft.nethack.autoascend import AUTOASCEND
 from undercroft.nethack.behaviour import count_commands, read_turns
@@ -23,14 +40,13 @@ from undercroft.nethack.keys import KEYS, key_name
 from undercroft.nethack.presets import ENCODERS, ONLINE_SETTINGS, PRESETS
 from undercroft.nethack.progression import progression
 from undercroft.nethack.tasks import MAX_STEPS, NO_PROGRESS_STEPS, TASKS, task_name
-from undercroft.config.fields import Fraction, Settings
 
 if TYPE_CHECKING:
     import gymnasium
     import numpy as np
 
+    from undercroft.data.conversion import ImportPlan
     from undercroft.data.dataset import Dataset
-    from undercroft.data.importing import ImportPlan
     from undercroft.data.replayer import Replayer
     from undercroft.data.schema import Arrays
     from undercroft.nn.encoder import Encoder

@@ -9,8 +9,9 @@ import numpy as np
 from nle import nethack
 
 from undercroft.data.replayer import SPAN_STEPS, Replayer, Setup, Span
-from undercroft.data.schema import Arrays, Episode, Field
+from undercroft.data.schema import Arrays, Episode
 from undercroft.errors import DamagedError
+from undercroft.game import Field
 from undercroft.nethack.env import NetHackChallenge
 from undercroft.nethack.fields import BLSTATS
 from undercroft.nethack.keys import KEYS

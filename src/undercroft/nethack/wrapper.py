@@ -5,12 +5,12 @@ from typing import Any, SupportsFloat, TypeVar
 import gymnasium
 import numpy as np
 
+from undercroft.data.opening import open_dataset
+from undercroft.data.published import published_store
 from undercroft.errors import require, unknown
-from undercroft.game import load_game
+from undercroft.game.registry import load_game
 from undercroft.nethack.big_dataset import open_big_dataset
 from undercroft.nethack.tasks import TASKS, task_name
-from undercroft.sources.opening import open_dataset
-from undercroft.sources.published import published_store
 
 Score = TypeVar("Score", float, np.ndarray)
 

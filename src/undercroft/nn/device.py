@@ -1,12 +1,14 @@
 """Where the network runs, and the random numbers that it draws there."""
 
 import re
-import torch
-from undercroft.errors import UndercroftError, require
-from undercroft.system.progress import say
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+import torch
+
+from undercroft.errors import UndercroftError, require
+from undercroft.system.progress import say
 
 
 def choose_device(name: str) -> torch.device:

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from torch import Tensor, nn
 
-from undercroft.data.schema import Arrays, Field
+from undercroft.data.schema import Arrays
+from undercroft.game import Field
 
 
 class Reader(ABC):

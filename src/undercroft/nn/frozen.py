@@ -76,7 +76,7 @@ def rectify(values: np.ndarray) -> None:
 
 
 class FrozenNetwork:
-    def __init__(self, network: Network, slots: int) -> None:
+    def __init__(self, network: Network, slots: int = 0) -> None:
         assert network.trunk is not None
         linear, norm, _ = network.trunk
         assert isinstance(linear, nn.Linear)
@@ -103,7 +103,7 @@ class FrozenNetwork:
         return outputs
 
 
-def freeze(network: Network, slots: int, *, exact: bool = True) -> FrozenNetwork | None:
+def freeze(network: Network, slots: int = 8, *, exact: bool = False) -> FrozenNetwork | None:
     """None unless it has the shape of `small`, is on the CPU, and agrees with torch on a random batch."""
     if (
         "_frozen_for_play" not in vars(type(network.encoder))  # a subclass may compute otherwise

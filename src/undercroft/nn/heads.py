@@ -3,12 +3,11 @@
 With one head an action is an integer; with several, its last axis has one for each head.
 """
 
-from collections.abc import Sequence
-import torch
-from torch import Tensor
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+
+import torch
 from torch import Tensor, nn
 
 

@@ -8,8 +8,7 @@ from torch import Tensor, nn
 
 from undercroft.nn.cores import Core
 from undercroft.nn.encoder import Encoder
-from undercroft.nn.heads import one_hot
-from undercroft.nn.probing import has_output_per_action, probing, takes_more_than_features
+from undercroft.nn.heads import has_output_per_action, one_hot, probing, takes_more_than_features
 
 Outputs = dict[str, Tensor]
 """Each head's output, `[batch, time, ...]`."""

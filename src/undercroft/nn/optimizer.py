@@ -6,7 +6,6 @@ import torch
 from torch import Tensor, nn
 
 
-
 class Optimizer:
     """Biases and normalisation gains have no weight decay."""
 

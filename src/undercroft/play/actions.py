@@ -2,11 +2,12 @@
 
 import itertools
 from collections.abc import Sequence
-import numpy as np
-from undercroft.errors import UndercroftError
-from undercroft.data.action_counts import head_starts
-from undercroft.game import Game
 
+import numpy as np
+
+from undercroft.data.action_counts import head_starts
+from undercroft.errors import UndercroftError
+from undercroft.game import Game
 
 _COLDEST, _HOTTEST = 1e-30, 1e30
 """Further out, a temperature is 0 or infinite in float32, and dividing by it gives NaN."""

@@ -1,35 +1,31 @@
 """A worker of online training: it plays a rollout of its games with each set of weights that it is sent."""
 
 import base64
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, Self
-import numpy as np
-from undercroft.data.replayer import Setup
-from undercroft.data.tape import Tape, TapedEpisode, pack_tape, unpack_tape
-from undercroft.errors import DamagedError
-from undercroft.rollout.episode import Assignment
 import gc
 import os
 import tempfile
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from multiprocessing.connection import Connection
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from undercroft.data.replayer import Setup
 from undercroft.data.schema import SCORES, Arrays
+from undercroft.data.tape import Tape, TapedEpisode, pack_tape, unpack_tape
 from undercroft.data.trajectory import Trajectory
-from undercroft.errors import UndercroftError
-from undercroft.game import Game, GameInterruptedError
-from undercroft.rollout.episode import Assignment, Finished, LiveEpisode, RolloutSpec
-from undercroft.rollout.policies import Decision
-from undercroft.runs.agent import FEATURES, Code, build_agent
-from undercroft.runs.controls import Controls
-from undercroft.runs.folder import RunSpec
-from undercroft.play.policy import Policy, make_policy
-from undercroft.play.players import NetworkPlayer
-from undercroft.play.pool import NO_GAME, Heartbeat
+from undercroft.errors import DamagedError, UndercroftError
+from undercroft.game import Environments, Game, GameInterruptedError, OnlineTraining, Outcomes
+from undercroft.play.actions import Controls
 from undercroft.play.driver import Driver, Interrupted
-from undercroft.game import Environments, OnlineTraining, Outcomes
+from undercroft.play.episode import Assignment, Finished, LiveEpisode, RolloutSpec
+from undercroft.play.players import Decision, NetworkPlayer
+from undercroft.play.policy import Policy, make_policy
+from undercroft.play.pool import NO_GAME, Heartbeat
+from undercroft.runs.agent import FEATURES, Code, build_agent
+from undercroft.runs.documents import RunSpec
 
 
 @dataclass(frozen=True)
@@ -279,9 +275,7 @@ class Actor:
             extras |= {
                 CRITIC_INPUTS: np.concatenate((arrays[FEATURES], *hidden), -1, dtype=np.float32),
                 LOG_PROBABILITIES: self._controls.log_probabilities(arrays["probabilities"], actions),
-                ELAPSED: arrays.get(ELAPSED, np.full(shape, spec.ticks / self._repeat)).astype(
-                    "f4"
-                ),
+                ELAPSED: arrays.get(ELAPSED, np.full(shape, spec.ticks / self._repeat)).astype("f4"),
                 IS_LOST: arrays[IS_LOST],
                 RASHNESS: np.full(shape, self._online.rashness(seen), np.float32),
             }

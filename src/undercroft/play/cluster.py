@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from undercroft.errors import UndercroftError, require
-from undercroft.rollout.episode import Assignment, Finished, RolloutSpec
+from undercroft.play.episode import Assignment, Finished, RolloutSpec
 from undercroft.play.whole_games import WholeGames
 from undercroft.system.progress import ProgressBar, silenced
 from undercroft.system.ray_cluster import joined

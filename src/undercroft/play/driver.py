@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from undercroft.game import GameInterruptedError
-from undercroft.rollout.episode import Assignment, Finished, LiveEpisode, RolloutSpec
-from undercroft.rollout.policies import Decision
+from undercroft.play.episode import Assignment, Finished, LiveEpisode, RolloutSpec
+from undercroft.play.players import Decision
 from undercroft.play.pool import NO_GAME, Heartbeat
 
 

@@ -1,23 +1,20 @@
 """One game in play, from its reset to its record, its tape and its store."""
 
-from collections.abc import Callable
+from array import array
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
+
 import numpy as np
-from undercroft.data.schema import SCORES, Field
-from undercroft.data.tape import TapedEpisode
-from undercroft.data.tape_checks import ACTION_SET, OBSERVE_EVERY
-from undercroft.game import Environments, Game, Outcomes
-from undercroft.rollout.policies import Player
-from undercroft.sources.causes import cause_of
-from array import array
-from collections.abc import Mapping
-from undercroft.data.replayer import Setup
-from undercroft.data.schema import Field
-from undercroft.data.tape_checks import OBSERVE_EVERY, Checksums
+
+from undercroft.data.causes import cause_of
+from undercroft.data.replayer import Setup, checked_fields, replayer_of
+from undercroft.data.schema import SCORES
+from undercroft.data.tape import ACTION_SET, OBSERVE_EVERY, Checksums, TapedEpisode
 from undercroft.data.writer import EpisodeEncoder, write_draft_store
-from undercroft.sources.replaying import checked_fields
+from undercroft.game import Environments, Field, Game, Outcomes
+from undercroft.play.players import Player
 
 
 @dataclass(frozen=True)
@@ -65,7 +62,7 @@ class LiveEpisode:
         self.terminated = False
         self.tape = self._store = None
         if spec.taped:
-            setup = spec.game.replayer().setup(task, seed, spec.max_steps)
+            setup = replayer_of(spec.game).setup(task, seed, spec.max_steps)
             if (every := Environments.of(spec.game).observe_every) > 1:
                 setup |= {OBSERVE_EVERY: every}
             if self._action_set:

@@ -7,18 +7,24 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from undercroft.errors import UndercroftError
+from undercroft.data.causes import count_causes, count_parts
 from undercroft.data.schema import Arrays
 from undercroft.data.trajectory import Source, Trajectory, join_rows
-from undercroft.rollout.actor import ActorSpec, GamesLostError, Rollout
-from undercroft.play.actor import Order, require_few_losses, serve
-from undercroft.play.pool import NO_GAME, Failure, Pool
-from undercroft.system.workers import Worker, WorkerFailedError
-from undercroft.game import Environments
+from undercroft.errors import UndercroftError
+from undercroft.game import Environments, Outcomes
 from undercroft.game.parts import lowered_limit
-from undercroft.rollout.game_in_play import GameInPlay
-from undercroft.sources.causes import count_causes, count_parts
+from undercroft.play.actor import (
+    ActorSpec,
+    GameInPlay,
+    GamesLostError,
+    Order,
+    Rollout,
+    require_few_losses,
+    serve,
+)
+from undercroft.play.pool import NO_GAME, Failure, Pool
 from undercroft.system.progress import say
+from undercroft.system.workers import Worker, WorkerFailedError
 
 RECENT_GAMES = 100
 _CAUSES_SHOWN = 3
@@ -123,7 +129,7 @@ class LiveGames(Source):
         self._actors.order(self._weights.arrays())
 
         self._games = [game for rollout in rollouts for game in rollout.games]
-        kept = ("score", "cause", "end", *self._spec.game.metrics, "steps")
+        kept = ("score", "cause", "end", *Outcomes.of(self._spec.game).metrics, "steps")
         for rollout in rollouts:
             self.steps += rollout.game_steps
             self._finished += len(rollout.results)
@@ -150,7 +156,7 @@ class LiveGames(Source):
     def metrics(self) -> dict[str, float]:
         """The means are of the latest games, as the game scores them."""
         counts = {"env_steps": self.steps, "games": self._finished, "lost_games": self._lost}
-        names = ("score", *self._spec.game.metrics, "steps") if self._recent else ()
+        names = ("score", *Outcomes.of(self._spec.game).metrics, "steps") if self._recent else ()
         means = {f"mean_{name}": statistics.fmean(result[name] for result in self._recent) for name in names}
         if self._limit and means:
             means[f"mean_score_within_{self._limit}_steps"] = means.pop("mean_score")

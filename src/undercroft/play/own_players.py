@@ -11,7 +11,7 @@ import numpy as np
 
 from undercroft.errors import UndercroftError, require
 from undercroft.game import Game
-from undercroft.rollout.policies import Observation
+from undercroft.play.players import Observation
 from undercroft.system.interrupts import exits_refused
 from undercroft.system.own_modules import forget_own_modules, run_file
 

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
-from undercroft.game import Environments, Game, PlayerFailedError, ScriptedPlayer
-from undercroft.runs.controls import Controls
 from undercroft.data.schema import Arrays
+from undercroft.game import Environments, Game, PlayerFailedError, ScriptedPlayer, Scripts
+from undercroft.play.actions import Controls
 
 if TYPE_CHECKING:
     from undercroft.play.policy import Policy
@@ -164,7 +164,7 @@ class RandomPlayer:
         self._sizes = sizes[0] if len(sizes) == 1 else sizes
         self._rng = rng
         self._controls = Controls(game)
-        self._repeat = game.action_repeat
+        self._repeat = Environments.of(game).action_repeat
         self._steps = 0
 
     def act(self, observation: Observation) -> Any:
@@ -176,10 +176,10 @@ class RandomPlayer:
 
 
 def make_demonstrator(game: Game, rng: np.random.Generator, env: Any) -> ScriptedPlayer:
-    return game.make_demonstrator(rng, env)
+    return Scripts.of(game).make_demonstrator(rng, env)
 
 
 def make_teacher(game: Game, rng: np.random.Generator, env: Any) -> ScriptedPlayer:
-    teacher = game.teacher
+    teacher = Scripts.of(game).teacher
     assert teacher is not None
     return teacher.make_player()

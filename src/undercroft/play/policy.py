@@ -169,9 +169,13 @@ class Policy:
             actions, probabilities = self._choose(logits, generators, self.greedy)
         else:
             actions = held
-            probabilities = np.zeros_like(logits) if state.probabilities is None else state.probabilities.copy()
+            probabilities = (
+                np.zeros_like(logits) if state.probabilities is None else state.probabilities.copy()
+            )
             of_choosers = list(itertools.compress(generators, choosing))
-            actions[choosing], probabilities[choosing] = self._choose(logits[choosing], of_choosers, self.greedy)
+            actions[choosing], probabilities[choosing] = self._choose(
+                logits[choosing], of_choosers, self.greedy
+            )
         after = PolicyState(memory, actions, waits, state.notes, state.extras, probabilities, inputs)
         return PolicyStep(actions, {name: output[:, 0] for name, output in outputs.items()}, after)
 
@@ -223,7 +227,9 @@ class Policy:
 
     def _typed(self, observations: Observations) -> Arrays:
         try:
-            return {name: np.ascontiguousarray(observations[name], kind) for name, kind in self._types.items()}
+            return {
+                name: np.ascontiguousarray(observations[name], kind) for name, kind in self._types.items()
+            }
         except KeyError:
             lacking = ", ".join(name for name in self._types if name not in observations)
             raise UndercroftError(f"The observation lacks {lacking}, which the encoder reads.") from None
@@ -235,7 +241,9 @@ class Policy:
         if self.network.encoder.extra_inputs:
             extras = self._extra_inputs({**observations, **arrays}, scores)
         if self._reader is not None and state.notes is not None:
-            arrays = self._reader.read(arrays, state.previous_actions, state.notes, np.arange(len(state.notes)))
+            arrays = self._reader.read(
+                arrays, state.previous_actions, state.notes, np.arange(len(state.notes))
+            )
         return arrays | extras
 
     def _extra_inputs(self, observations: Observations, scores: np.ndarray | None) -> Arrays:
@@ -281,7 +289,9 @@ class Policy:
     def _numpy_logits(self, outputs: Outputs) -> np.ndarray:
         return self._agent.logits(outputs).numpy(force=True)[:, 0].copy()
 
-    def _choose(self, logits: np.ndarray, generators: Generators, greedy: bool) -> tuple[np.ndarray, np.ndarray]:
+    def _choose(
+        self, logits: np.ndarray, generators: Generators, greedy: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The actions to send, and their probabilities."""
         probabilities = self._chooser.probabilities(logits, self.temperature)
         chosen = self._chooser.choose(probabilities, generators, greedy=greedy)

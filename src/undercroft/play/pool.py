@@ -102,5 +102,7 @@ class Pool:
             return Failure(reason, watch.read()[1])
 
 
-def _with_heartbeat(connection: Connection, descriptor: int, main: Callable[..., None], *arguments: Any) -> None:
+def _with_heartbeat(
+    connection: Connection, descriptor: int, main: Callable[..., None], *arguments: Any
+) -> None:
     main(connection, Heartbeat(descriptor), *arguments)

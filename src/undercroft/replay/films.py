@@ -8,6 +8,7 @@ from pathlib import Path
 from PIL import Image, ImageDraw
 
 from undercroft.errors import import_optional, require
+from undercroft.game import Drawing
 from undercroft.replay.replays import Replay, captions
 from undercroft.system.files import publishing
 from undercroft.system.fonts import load_font
@@ -37,7 +38,10 @@ def _images(replay: Replay, steps: Iterable[int]) -> Iterator[Image.Image]:
     font = load_font(None, 13)
     for step in steps:
         frame = replay.frame(step)
-        scene, lines = Image.fromarray(replay.game.draw(frame.observation)), captions(replay, frame)
+        scene, lines = (
+            Image.fromarray(Drawing.of(replay.game).draw(frame.observation)),
+            captions(replay, frame),
+        )
         size = (scene.width, scene.height + _LINE_PIXELS * len(lines) + 6)
         # H.264 needs even sides.
         image = Image.new("RGB", (size[0] + size[0] % 2, size[1] + size[1] % 2), "#303030")

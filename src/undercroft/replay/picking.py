@@ -4,12 +4,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from undercroft.data.causes import cause_of, count_causes, count_parts, stored_result
+from undercroft.data.opening import list_episodes, prepare_store
+from undercroft.data.tapes import find_tapes
 from undercroft.errors import UndercroftError, require
-from undercroft.game import load_game
+from undercroft.game.base import task_names
+from undercroft.game.registry import load_game
 from undercroft.runs.folder import RunFolder
-from undercroft.sources.causes import cause_of, count_causes, count_parts, stored_result
-from undercroft.sources.opening import list_episodes, prepare_store
-from undercroft.sources.tapes import find_tapes
 from undercroft.system.progress import say
 
 _CAUSES_OFFERED = 5
@@ -32,7 +33,7 @@ def pick_episode(source: Path, pick: Pick, character: str | None) -> int:
     name, episodes = list_episodes(source if find_tapes(source) else prepare_store(source))
     game = load_game(name)
     results = dict(enumerate(stored_result(game, episode) for episode in episodes))
-    if tasks := game.tasks(character):
+    if tasks := task_names(game, character):
         results = {number: result for number, result in results.items() if result["task"] in tasks}
         require(bool(results), f"{source} has no games of {', '.join(tasks)}.")
     if pick.cause is not None:

@@ -8,14 +8,14 @@ from typing import Any, Protocol
 import numpy as np
 
 from undercroft.data.action_counts import head_starts
-from undercroft.data.dataset import Dataset
+from undercroft.data.causes import stored_result
+from undercroft.data.dataset import Dataset, checked_game, require_actions
 from undercroft.data.schema import Arrays
 from undercroft.errors import UndercroftError
 from undercroft.game import Game
-from undercroft.rollout.episode import Assignment, Finished, RolloutSpec
-from undercroft.rollout.vector_env import VectorEnv
-from undercroft.sources.causes import stored_result
-from undercroft.sources.conformity import checked_game, require_actions
+from undercroft.game.base import action_names
+from undercroft.play.driver import Driver
+from undercroft.play.episode import Assignment, Finished, RolloutSpec
 
 _PAGE_STEPS = 256
 _LIKELIEST = 4
@@ -70,7 +70,7 @@ class LiveGame:
         self.game = spec.game
         self.steps: int | None = None
         self._fields = [field for field in self.game.fields if field.name in self.game.observations]
-        self._envs = VectorEnv(spec)
+        self._envs = Driver(spec)
         if lost := self._envs.start(Assignment(0, task, seed)):
             raise UndercroftError(f"The game was lost: {lost.reason}")
         self._played: list[tuple[dict[str, bytes], Frame]] = []
@@ -113,7 +113,7 @@ def _ending(result: Mapping[str, Any]) -> str:
 
 def captions(replay: Replay, frame: Frame) -> list[str]:
     """A line on where the game stands and, for an agent, one on what it thought of doing."""
-    heads, names = replay.game.action_heads, replay.game.action_names
+    heads, names = replay.game.action_heads, action_names(replay.game)
     firsts = head_starts(replay.game.action_sizes)
     chosen = zip(firsts, np.atleast_1d(frame.action).tolist(), strict=True)
     # With several heads, each one's first option is to do nothing, which goes without saying.

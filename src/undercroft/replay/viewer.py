@@ -11,6 +11,7 @@ import tty
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from undercroft.game import Drawing
 from undercroft.replay.replays import Replay, captions
 
 _KEYS = re.compile(r"\x1b[\[O][0-9;]*[A-Za-z~]|.", re.DOTALL)
@@ -81,7 +82,7 @@ class Playback:
             f"go to {self._typed}" if self._typed else "paused" if self.paused else f"{self.speed:g} steps/s"
         )
         footer = [*captions(self._replay, self.frame), f"{state}  |  {_HELP}"]
-        scene = self._replay.game.draw_text(self.frame.observation)
+        scene = Drawing.of(self._replay.game).draw_text(self.frame.observation)
         for place in range(len(scene) - 1, 0, -1):  # a short terminal loses the scene's empty lines first
             if len(scene) + len(footer) > rows and not scene[place]:
                 del scene[place]

@@ -9,23 +9,25 @@ from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
+from undercroft.data.opening import open_episode
 from undercroft.errors import require
 from undercroft.evaluation.options import check_options, split_options
-from undercroft.evaluation.policy_spec import Player, find_policy, is_player
-from undercroft.evaluation.seeds import game_seeds
+from undercroft.evaluation.policy_spec import AnyPolicy, find_policy, is_player
+from undercroft.evaluation.worlds import game_seeds
+from undercroft.game import Environments
+from undercroft.game.base import task_names
+from undercroft.play.episode import RolloutSpec
 from undercroft.replay.films import MAX_GIF_FRAMES, require_film_path, write_film
 from undercroft.replay.picking import Pick, evaluated_games, pick_episode
 from undercroft.replay.replays import LiveGame, Replay, StoredGame
 from undercroft.replay.viewer import view
-from undercroft.rollout.episode import RolloutSpec
 from undercroft.runs.checkpoints import Which, held_checkpoint
 from undercroft.runs.folder import RunFolder
-from undercroft.sources.opening import open_episode
 from undercroft.system.files import StrPath, refuse_existing
 
 
 def watch(
-    source: Player,
+    source: AnyPolicy,
     out: StrPath | None = None,
     *,
     episode: int = 0,
@@ -95,8 +97,10 @@ def watch(
             check_options(playing)
             is_name = isinstance(source, os.PathLike) and not Path(source).exists()
             player = find_policy(str(source) if is_name else source, playing, own, stack)
-            tasks = player.game.tasks_to_play(player.game.tasks(character), player.tasks)
-            spec = RolloutSpec(player.game, partial(player.make_policy, player.game), 1, playing.max_steps)
+            tasks = Environments.of(player.game).tasks_to_play(
+                task_names(player.game, character), player.tasks
+            )
+            spec = RolloutSpec(player.game, partial(player.make_player, player.game), 1, playing.max_steps)
             live = LiveGame(spec, tasks[episode % len(tasks)], game_seeds("eval", seed, episode + 1)[-1])
             replay = stack.enter_context(closing(live))
         else:
@@ -120,7 +124,7 @@ def watch(
 
 
 def _evaluated_games(
-    source: Player, checkpoint: Which, greedy: bool | None, seed: int, options: Mapping[str, Any]
+    source: AnyPolicy, checkpoint: Which, greedy: bool | None, seed: int, options: Mapping[str, Any]
 ) -> Path:
     require(
         isinstance(source, str | os.PathLike) and RunFolder(Path(source)).exists(),

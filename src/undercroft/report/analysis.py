@@ -14,7 +14,8 @@ import numpy as np
 from undercroft import stats
 from undercroft.errors import UndercroftError
 from undercroft.evaluation.results import standard_error
-from undercroft.game import game_of_task
+from undercroft.game import Benchmark
+from undercroft.game.registry import game_of_task
 from undercroft.report.behaviour import Behaviour, study_behaviour
 from undercroft.report.caveats import caveats
 from undercroft.report.failures import Failures, study_failures
@@ -199,10 +200,10 @@ def _teacher_scores(teachers: Groups, metric: Metric, tasks: Collection[str]) ->
 def _scopes(tasks: list[str]) -> dict[str, list[str]]:
     categories: dict[str, list[str]] = {}
     for task in tasks:
-        if (game := game_of_task(task)) and (category := game.category(task)):
+        if (game := game_of_task(task)) and (category := Benchmark.of(game).category(task)):
             categories.setdefault(category, []).append(task)
     game = game_of_task(tasks[0]) if tasks else None
-    order = list(game.categories if game else ())
+    order = list(Benchmark.of(game).categories if game else ())
     ranked = sorted(categories, key=lambda name: order.index(name) if name in order else len(order))
     return {"overall": tasks} | {name: categories[name] for name in ranked if categories[name] != tasks}
 

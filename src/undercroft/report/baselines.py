@@ -5,7 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from undercroft.game import game_of_task
+from undercroft.game.parts import builtin_files
+from undercroft.game.registry import game_of_task
 from undercroft.report.evaluation_record import EvaluationRecord
 from undercroft.report.metrics import tasks_of
 from undercroft.system.files import read_json
@@ -42,7 +43,7 @@ def comparable_baselines(evaluations: Sequence[EvaluationRecord], notes: list[st
     results = [evaluation for evaluation in evaluations if evaluation.final]
     tasks = _compared_tasks(results)
     game = game_of_task(min(tasks)) if tasks else None
-    path = game.builtin_baselines() if game else None
+    path = next(iter(builtin_files(game, "baselines.json")), None) if game else None
     if path is None:
         notes.append("There are no baselines for these results' tasks.")
         return []

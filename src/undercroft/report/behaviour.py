@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from undercroft.game import game_of_task
+from undercroft.game import Outcomes
+from undercroft.game.base import action_names
+from undercroft.game.registry import game_of_task
 from undercroft.report.evaluation_record import EvaluationRecord
 from undercroft.report.metrics import Groups
 
@@ -41,7 +43,7 @@ def _milestones(games: list[dict[str, Any]]) -> dict[str, float]:
     if rules is None or any("milestones" not in game for game in games):
         return {}
     reached = Counter(milestone for game in games for milestone in set(game["milestones"]))
-    return {milestone: reached[milestone] / len(games) for milestone in rules.milestones}
+    return {milestone: reached[milestone] / len(games) for milestone in Outcomes.of(rules).milestones}
 
 
 def _action_shares(sources: Groups) -> dict[str, dict[str, float]]:
@@ -54,10 +56,10 @@ def _action_shares(sources: Groups) -> dict[str, dict[str, float]]:
     shares = {}
     for name, evaluation in datasets.values():
         rules, counts = game_of_task(evaluation.games[0]["task"]), evaluation.action_counts
-        if rules and len(counts) == len(rules.action_names):
+        if rules and len(counts) == len(action_names(rules)):
             steps = sum(counts) / len(rules.action_heads)
             label = f"{name}, {evaluation.source.name}" if name in shares else name
-            by_action = {action: n / steps for action, n in zip(rules.action_names, counts, strict=True)}
+            by_action = {action: n / steps for action, n in zip(action_names(rules), counts, strict=True)}
             shares["data" if len(datasets) == 1 else label] = by_action
     return shares
 

@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
-from undercroft.game import game_of_task
+from undercroft.game import Benchmark
+from undercroft.game.registry import game_of_task
 from undercroft.report.evaluation_record import EvaluationRecord
 from undercroft.report.labels import protocol_differences
 from undercroft.report.metrics import Groups, tasks_of
@@ -50,7 +51,11 @@ def protocols_differ(groups: Groups) -> bool:
 
 def caveats(groups: Groups, shared: Collection[str], resample: Resample) -> list[str]:
     played = sorted(tasks_of(evaluation for evaluations in groups.values() for evaluation in evaluations))
-    notes = [note for task in played if (game := game_of_task(task)) and (note := game.task_caveat(task))]
+    notes = [
+        note
+        for task in played
+        if (game := game_of_task(task)) and (note := Benchmark.of(game).task_caveat(task))
+    ]
     if protocols_differ(groups):
         notes.append(
             "These results were played under different protocols. The differences are in square brackets."

@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, NullFormatter, PercentFormatter
 
+from undercroft.game import Outcomes
 from undercroft.report import losses, online_figure
 from undercroft.report.analysis import Analysis
 from undercroft.report.metrics import TITLES
@@ -82,7 +83,9 @@ def _survival(analysis: Analysis, palette: Palette) -> Figure:
         if name in analysis.groups:
             look = palette.look(name) | {"marker": None, "linewidth": 1.4}
         (lines[name],) = axes.step([left, *times[name]], [1, *curve["still_going"]], where="post", **look)
-    axes.set(xscale="log", xlabel=str(game and game.clock).capitalize(), ylabel="Games still going")
+    axes.set(
+        xscale="log", xlabel=str(game and Outcomes.of(game).clock).capitalize(), ylabel="Games still going"
+    )
     axes.set(xlim=(left, max(10 * left, axes.get_xlim()[1])), ylim=(0, 1.03))
     axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.xaxis.set_minor_formatter(NullFormatter())

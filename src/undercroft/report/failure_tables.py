@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Callable
 
+from undercroft.data.causes import count_parts
+from undercroft.game import Outcomes
 from undercroft.report.failures import IDLE, RATE_TIME, Failures
 from undercroft.report.table_formats import Table, even_decimals
 from undercroft.report.teacher_rates import COUNTED_GAMES, WATCHED_GAMES, WATCHED_STEPS
-from undercroft.sources.causes import count_parts
 
 _MOST_CAUSES = 12
 
@@ -32,7 +33,7 @@ def causes_table(failures: Failures) -> Table:
 
 
 def rates_table(failures: Failures, teachers_sampled: bool) -> Table:
-    clock = failures.game.clock if failures.game else None
+    clock = Outcomes.of(failures.game).clock if failures.game else None
     rates = failures.rates
     rows = []
     write: Callable[[float], str]

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from undercroft.game import Game, game_of_task
+from undercroft.data.causes import cause_of, count_causes
+from undercroft.game import Game, Outcomes
+from undercroft.game.registry import game_of_task
 from undercroft.report.metrics import Groups
 from undercroft.report.teacher_rates import count_teachers_behaviour
-from undercroft.sources.causes import cause_of, count_causes
 from undercroft.stats.limits import in_range
 
 IDLE = "idle"
@@ -43,9 +44,9 @@ def study_failures(groups: Groups, teachers: Groups, tasks: Collection[str], not
     rules = set(map(game_of_task, tasks))
     game = rules.pop() if len(rules) == 1 else None
     causes = _causes(agents, references)
-    if game is None or game.clock is None:
+    if game is None or Outcomes.of(game).clock is None:
         return Failures(game, causes, {}, {})
-    clock = game.clock
+    clock = Outcomes.of(game).clock
 
     survival = {name: curve for name, games in agents.items() if (curve := survival_curve(games, clock))}
     if survival:

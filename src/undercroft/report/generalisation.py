@@ -8,7 +8,7 @@ from undercroft import stats
 from undercroft.errors import UndercroftError
 from undercroft.report.evaluation_record import EvaluationRecord
 from undercroft.report.metrics import Groups, Metric, records, tasks_of
-from undercroft.runs.folder import TRAINING_SEEDS
+from undercroft.runs.documents import TRAINING_SEEDS
 
 
 class SeedGap(NamedTuple):

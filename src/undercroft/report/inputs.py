@@ -8,13 +8,13 @@ from typing import Any
 
 from undercroft.data.layout import is_store
 from undercroft.data.tape import is_tape
+from undercroft.data.tapes import is_builtin
 from undercroft.errors import UndercroftError, require
 from undercroft.report.evaluation_record import EvaluationRecord
 from undercroft.report.readers.csv_results import read_table
 from undercroft.report.readers.katakomba import is_katakomba_folder, read_katakomba
 from undercroft.report.readers.runs import is_evaluation, is_scripted, read_evaluation, read_run, read_teacher
-from undercroft.runs.folder import RUN_FORMAT
-from undercroft.sources.builtin import is_builtin
+from undercroft.runs.documents import RUN_FORMAT
 from undercroft.stats.limits import IN_RANGE, in_range, require_in_range
 from undercroft.system.files import StrPath
 

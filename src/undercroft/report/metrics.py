@@ -4,7 +4,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 from undercroft.errors import require, unknown
-from undercroft.game import game_of_task
+from undercroft.game import Benchmark
+from undercroft.game.registry import game_of_task
 from undercroft.report.evaluation_record import EvaluationRecord
 from undercroft.report.inputs import read_inputs
 from undercroft.report.labels import labelled
@@ -49,7 +50,7 @@ def tasks_of(evaluations: Iterable[EvaluationRecord]) -> set[str]:
 
 
 def reference_score(task: str) -> float | None:
-    return game.reference_score(task) if (game := game_of_task(task)) else None
+    return Benchmark.of(game).reference_score(task) if (game := game_of_task(task)) else None
 
 
 def without_depth(groups: Groups) -> list[str]:

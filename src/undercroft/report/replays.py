@@ -6,14 +6,14 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from undercroft.data.causes import cause_of
+from undercroft.data.opening import list_episodes, open_episode
 from undercroft.errors import UndercroftError
-from undercroft.game import Game, game_of_task, load_game
+from undercroft.game.registry import game_of_task, load_game
 from undercroft.replay.films import write_film
 from undercroft.replay.replays import StoredGame
 from undercroft.report.metrics import Groups, reference_score
 from undercroft.report.table_formats import number
-from undercroft.sources.causes import cause_of
-from undercroft.sources.opening import list_episodes, open_episode
 
 _FRAMES, _FRAMES_A_SECOND = 120, 6
 
@@ -48,7 +48,7 @@ def median_replays(groups: Groups, folder: Path, notes: list[str]) -> Iterator[t
 
 
 def _can_be_drawn(task: str) -> bool:
-    return (game := game_of_task(task)) is not None and type(game).draw is not Game.draw
+    return (game := game_of_task(task)) is not None and hasattr(game, "draw")
 
 
 def _find(games: Sequence[Mapping[str, Any]]) -> list[tuple[Mapping[str, Any], Path, int]]:

@@ -6,13 +6,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from undercroft.data.opening import open_dataset
+from undercroft.data.replayer import Replay, environment_of
 from undercroft.data.schema import Arrays
+from undercroft.data.tapes import find_tapes
 from undercroft.errors import UndercroftError
-from undercroft.game import Game
+from undercroft.game import Game, Outcomes
 from undercroft.report.evaluation_record import EvaluationRecord
-from undercroft.sources.opening import open_dataset
-from undercroft.sources.replaying import Replay, environment_of
-from undercroft.sources.tapes import find_tapes
 
 COUNTED_GAMES = 200
 # The clock takes screens, and a tape's must be replayed.
@@ -34,10 +34,10 @@ def count_teachers_behaviour(
         for source, records in _sample(games, COUNTED_GAMES).items():
             actions = _actions(source, [record["number"] for record in records])
             for record, taken in zip(records, actions, strict=True):
-                counted.append(record | {"behaviour": game.count_behaviour(taken)})
+                counted.append(record | {"behaviour": Outcomes.of(game).count_behaviour(taken)})
         for source, records in _sample(games, WATCHED_GAMES).items():
             for opening in _openings(game, source, [record["number"] for record in records]):
-                if (shown := game.read_clock(opening)) is not None and shown.max() >= 0:
+                if (shown := Outcomes.of(game).read_clock(opening)) is not None and shown.max() >= 0:
                     waits = np.diff(np.maximum.accumulate(shown)) == 0  # a hidden clock is taken to stand
                     watched.append({"steps": len(waits), "idle_steps": int(waits.sum())})
     except UndercroftError as error:

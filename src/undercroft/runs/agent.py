@@ -108,7 +108,9 @@ class Agent:
         logits: object = self.algorithm.play(outputs)
         if isinstance(logits, Tensor) and logits.shape == wanted and logits.is_floating_point():
             return logits
-        given = f"{logits.dtype} {list(logits.shape)}" if isinstance(logits, Tensor) else type(logits).__name__
+        given = (
+            f"{logits.dtype} {list(logits.shape)}" if isinstance(logits, Tensor) else type(logits).__name__
+        )
         raise UndercroftError(
             f"{type(self.algorithm).__name__}'s `play` returned {given}. It must return a tensor of floats with "
             f"a logit for each action at each step: [batch, time, actions], which here is {list(wanted)}."

@@ -15,11 +15,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from undercroft.errors import DamagedError, UndercroftError, require
-from undercroft.game import load_game
+from undercroft.game.parts import lowered_limit
+from undercroft.game.registry import load_game
 from undercroft.runs import migrate
 from undercroft.runs.documents import VERSION, CheckpointState, ModelCard, checked
 from undercroft.runs.folder import RunFolder
-from undercroft.runs.protocols import lowered_limit
 from undercroft.runs.tensor_files import load_tensors, pack_tensors
 from undercroft.system.files import publishing, read_json, scratch_beside
 from undercroft.system.progress import say

@@ -43,6 +43,8 @@ class _Settings(_Shape):
 class Stage:
     """One run's part in the training of a policy."""
 
+    __pydantic_config__ = {"strict": False}  # noqa: RUF012
+
     algorithm: str
     experiment: str
     """Equal for runs whose settings differ only in the training seed."""
@@ -86,7 +88,7 @@ class _Origin(_Shape):
     digest: str
     experiment: str
     step: _Count = 0
-    lineage: list[Annotated[Stage, Field(strict=False)]] = []
+    lineage: list[Stage] = []
 
 
 class _Game(_Shape):

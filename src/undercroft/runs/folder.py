@@ -7,18 +7,16 @@ import re
 import shutil
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
 from undercroft.data.tape import SUFFIX, Tape, write_tape
 from undercroft.errors import DamagedError, UndercroftError, require
 from undercroft.runs import documents, migrate
 from undercroft.runs.documents import RUN_FORMAT, VERSION, RunSpec
 from undercroft.system.files import claimed, publishing, read_json, write_json
-from undercroft.system.progress import say
-from undercroft.system.files import publishing
 from undercroft.system.own_modules import kept_folder, kept_modules, modules_of
-
+from undercroft.system.progress import say
 
 _LOCK = ".undercroft-lock"
 

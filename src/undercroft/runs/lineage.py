@@ -1,17 +1,15 @@
 """All the training behind a policy: its own run's, and that of each policy before it."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from undercroft.data.identity import world_of
 from undercroft.runs import migrate
-from undercroft.runs.documents import Stage, validated
-from undercroft.runs.folder import RunSpec
-from undercroft.runs.identity import experiment_name
+from undercroft.runs.documents import RunSpec, Stage, validated
+from undercroft.runs.experiment import experiment_name
 from undercroft.runs.saved import SavedPolicy
-from undercroft.sources.identity import world_of
 
 _SUMMARISED = ("algorithm", "experiment", "train_seed", "updates", "env_steps", "data", "tasks")
 

@@ -9,10 +9,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
+
 from undercroft.errors import DamagedError, UndercroftError, require
 from undercroft.runs import migrate
-from undercroft.runs.documents import ModelCard, validated
-from undercroft.runs.folder import RunSpec
+from undercroft.runs.documents import ModelCard, RunSpec, validated
 from undercroft.runs.tensor_files import METADATA_KEY, pack_tensors, read_metadata
 from undercroft.system.files import publishing
 
@@ -78,7 +78,11 @@ def read_policy_file(path: Path) -> PolicyFile:
     for name in map(PurePosixPath, policy.code):
         if name.is_absolute() or ".." in name.parts or name.suffix != ".py":
             raise DamagedError(f"{path} is damaged: its code has a file named {name}.")
-    return policy if document.get("version") == VERSION else replace(policy, run=migrate.upgraded_spec(policy.run))
+    return (
+        policy
+        if document.get("version") == VERSION
+        else replace(policy, run=migrate.upgraded_spec(policy.run))
+    )
 
 
 def _checksum(document: Mapping[str, Any], packed: bytes) -> str:

@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 import hashlib
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
-from undercroft.errors import UndercroftError, require
+
+from undercroft.errors import UndercroftError, require, unknown
+from undercroft.game.parts import builtin_files
+from undercroft.game.registry import game_names, load_game
 from undercroft.runs.checkpoints import Which, held_checkpoint
-from undercroft.runs.documents import ModelCard, validated
-from undercroft.runs.folder import RunFolder, RunSpec
+from undercroft.runs.documents import ModelCard, RunSpec, validated
+from undercroft.runs.folder import RunFolder
 from undercroft.runs.policy_file import read_policy_file
 from undercroft.runs.tensor_files import load_tensors, read_metadata
+from undercroft.system.cache import cache_folder
 from undercroft.system.files import publishing
-from undercroft.system.machine import cache_folder
-import os
-from undercroft.errors import unknown
-from undercroft.game import builtin_files, game_names, load_game
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -113,7 +114,9 @@ def is_shipped(source: Path) -> bool:
 
 def shipped_file(source: Path) -> Path:
     games = map(load_game, game_names())
-    files = {_PREFIX + path.stem: path for game in games for path in builtin_files(game, "agents/*.safetensors")}
+    files = {
+        _PREFIX + path.stem: path for game in games for path in builtin_files(game, "agents/*.safetensors")
+    }
     if (name := str(source).lower()) not in files:
         raise unknown("agent", str(source), sorted(files))
     return files[name]

@@ -8,7 +8,9 @@ import numpy as np
 from undercroft.data.minari_export import action_space, observation_space
 from undercroft.data.schema import Arrays
 from undercroft.errors import require
-from undercroft.game import load_game
+from undercroft.game import Drawing, Environments
+from undercroft.game.parts import varied
+from undercroft.game.registry import load_game
 
 
 class ExportedEnv(gymnasium.Env[Any, Any]):
@@ -24,9 +26,9 @@ class ExportedEnv(gymnasium.Env[Any, Any]):
             f"render_mode must be rgb_array or ansi, not {render_mode!r}.",
         )
         rules = load_game(game)
-        self._game = rules.for_play(rules.PlayConfig(**play))
+        self._game = varied(rules, play=Environments.of(rules).PlayConfig(**play))
         self._fields = [field for field in rules.fields if field.name in rules.observations]
-        (task,) = self._game.tasks_to_play([rules.task(task)], ())
+        (task,) = Environments.of(self._game).tasks_to_play([rules.task(task)], ())
         self._env = self._game.make_env(task, max_steps)
         self._observation: Arrays = {}
         self.observation_space = observation_space(self._fields)
@@ -46,8 +48,8 @@ class ExportedEnv(gymnasium.Env[Any, Any]):
 
     def render(self) -> Any:
         if self.render_mode == "ansi":
-            return "\n".join(self._game.draw_text(self._observation))
-        return self._game.draw(self._observation) if self.render_mode else None
+            return "\n".join(Drawing.of(self._game).draw_text(self._observation))
+        return Drawing.of(self._game).draw(self._observation) if self.render_mode else None
 
     def close(self) -> None:
         self._env.close()

@@ -10,7 +10,7 @@ from typing import Any
 from undercroft.errors import UndercroftError
 from undercroft.sweep import process
 from undercroft.sweep.process import Order
-from undercroft.system.machine import cache_folder
+from undercroft.system.cache import cache_folder
 from undercroft.system.progress import say
 from undercroft.system.ray_cluster import joined
 from undercroft.system.workers import ready

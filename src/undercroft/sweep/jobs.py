@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from undercroft.data.opening import open_with_extras
+from undercroft.data.published import published_store
 from undercroft.errors import DamagedError
-from undercroft.game import load_game
+from undercroft.game.registry import load_game
 from undercroft.runs.checkpoints import checkpoint_steps, find_checkpoint
 from undercroft.runs.folder import RunFolder
-from undercroft.sources.opening import open_with_extras
-from undercroft.sources.published import published_store
 from undercroft.system.files import read_json, write_json
 from undercroft.system.own_modules import modules_of
 

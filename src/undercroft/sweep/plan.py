@@ -9,23 +9,26 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from undercroft.config.fields import field_names, fill
+from undercroft.config.settings import ON_POLICY_SHARE, ModelConfig, TrainConfig
+from undercroft.data.opening import game_of
+from undercroft.data.tapes import is_builtin
 from undercroft.errors import UndercroftError, require, unknown
 from undercroft.evaluation.options import PlayOptions, check_option_names, check_options
-from undercroft.game import Game, game_of_tasks, load_game
+from undercroft.game import Benchmark, Catalogue, Environments, Game, Training
+from undercroft.game.base import task_names
+from undercroft.game.parts import default_data
+from undercroft.game.parts import varied as varied_game
+from undercroft.game.registry import game_of_tasks, load_game
 from undercroft.runs.agent import build_agent
-from undercroft.runs.config import ModelConfig, TrainConfig
-from undercroft.runs.folder import RunSpec
-from undercroft.runs.shipped import is_shipped, shipped_file
-from undercroft.sources.builtin import is_builtin
-from undercroft.sources.opening import game_of
+from undercroft.runs.documents import RunSpec
+from undercroft.runs.saved import is_shipped, shipped_file
 from undercroft.sweep.jobs import ALL_CHECKPOINTS, DataJob, RunJob
 from undercroft.sweep.spec import Spec
-from undercroft.system.settings import field_names, fill
-from undercroft.training.online_settings import SHARE_WITH_DATA
-from undercroft.training.recipe import Recipe, draft_recipe, make_recipe
+from undercroft.training.configure import RunConfig, merge_config, resolve_config
 
 _MOST_COMBINATIONS = 10_000
-_ORIGINS = ("init", "init_from")
+_ORIGINS = ("init",)
 
 
 def plan_runs(spec: Spec, folder: Path) -> list[RunJob]:
@@ -35,16 +38,21 @@ def plan_runs(spec: Spec, folder: Path) -> list[RunJob]:
     parts = {
         role: spec.settings[role] for role in ("encoder", "core") if role in spec.settings
     }  # with their settings
-    drafts = {algorithm: draft_recipe(algorithm, None, base | parts) for algorithm in spec.algorithms}
-    known = {algorithm: draft.names for algorithm, draft in drafts.items()}
+    merged = {
+        algorithm: merge_config(algorithm, None, base | parts, may_resume=False)
+        for algorithm in spec.algorithms
+    }
+    known = {algorithm: config.names for algorithm, config in merged.items()}
     every_name = {*_ORIGINS, *itertools.chain(*known.values())}
     for name in {*spec.settings, *spec.grid, *itertools.chain(*spec.variants)} - every_name:
         raise unknown("setting", name, every_name)
-    later = [draft_recipe(sequel["algorithm"], None, base | parts) for sequel in spec.sequels]
-    for sequel, draft in zip(spec.sequels, later, strict=True):
-        for name in sequel.keys() - {"algorithm", *_ORIGINS, *draft.names}:
-            raise unknown(f"setting of {draft.algorithm} under `then`", name, draft.names)
-    play_names = {name for draft in (*drafts.values(), *later) for name in draft.play_names}
+    later = [
+        merge_config(sequel["algorithm"], None, base | parts, may_resume=False) for sequel in spec.sequels
+    ]
+    for sequel, config in zip(spec.sequels, later, strict=True):
+        for name in sequel.keys() - {"algorithm", *_ORIGINS, *config.names}:
+            raise unknown(f"setting of {config.algorithm} under `then`", name, config.names)
+    play_names = {name for config in (*merged.values(), *later) for name in config.play_names}
     evaluations = _evaluations(spec, game, play_names)
     require(
         math.prod(map(len, spec.grid.values())) <= _MOST_COMBINATIONS,
@@ -54,21 +62,21 @@ def plan_runs(spec: Spec, folder: Path) -> list[RunJob]:
         dict(zip(spec.grid, values, strict=True)) for values in itertools.product(*spec.grid.values())
     ]
 
-    def add(job: RunJob, recipe: Recipe) -> RunJob:
+    def add(job: RunJob, config: RunConfig) -> RunJob:
         """Returns the run that it is, which may have been planned already."""
-        identity = repr((job.data.tasks, job.algorithm, recipe.settings, recipe.init_from, job.after))
+        identity = repr((job.data.tasks, job.algorithm, config.settings, config.init, job.after))
         if identity not in runs:
             require(
                 job.name not in names, f"Two different runs would both be named {job.name}. Rename a file."
             )
             names.add(job.name)
             others = play_names - {
-                *recipe.play_settings,
+                *config.play_names,
                 *field_names(PlayOptions),
-                *field_names(game.PlayConfig),
+                *field_names(Environments.of(game).PlayConfig),
             }
             its_own = tuple({n: v for n, v in options.items() if n not in others} for options in evaluations)
-            runs[identity] = replace(job, evaluations=its_own, uses_data=recipe.needs_data)
+            runs[identity] = replace(job, evaluations=its_own, uses_data=config.needs_data)
         return runs[identity]
 
     runs: dict[str, RunJob] = {}
@@ -83,49 +91,47 @@ def plan_runs(spec: Spec, folder: Path) -> list[RunJob]:
             for name in _ORIGINS:
                 if isinstance(given.get(name), str):
                     given[name] = given[name].replace("{task}", "+".join(tasks)).replace("{seed}", str(seed))
-            recipe = _recipe(algorithm, base | given, data)
-            _check_parts(recipe, spec, encoders)
-            shown = (
-                dict.fromkeys(_ORIGINS, recipe.init_from.name) if recipe.init_from else {}
-            ) | recipe.settings
+            config = _config(algorithm, base | given, data)
+            _check_parts(config, spec, encoders)
+            shown = (dict.fromkeys(_ORIGINS, config.init.name) if config.init else {}) | {**config.settings}
             group = "+".join(tasks) or Path(data.source or game.name).stem
-            label = f"{group}/{_label(recipe, {name: shown.get(name) for name in varied})}"
+            label = f"{group}/{_label(config, {name: shown.get(name) for name in varied})}"
             ending = f"-seed{shown['train_seed']}"
-            first = add(RunJob(label + ending, folder, algorithm, base | given, data, ()), recipe)
+            first = add(RunJob(label + ending, folder, algorithm, base | given, data, ()), config)
             for sequel in spec.sequels:
-                arguments, goes_on = _sequel_arguments(sequel, recipe)
-                its_recipe = _recipe(sequel["algorithm"], base | arguments, data)
-                _check_parts(its_recipe, spec, encoders)
+                arguments, goes_on = _sequel_arguments(sequel, config)
+                its_config = _config(sequel["algorithm"], base | arguments, data)
+                _check_parts(its_config, spec, encoders)
                 its_label = _label(
-                    its_recipe, {n: its_recipe.settings[n] for n in _telling(sequel, spec.sequels)}
+                    its_config, {n: its_config.settings[n] for n in _telling(sequel, spec.sequels)}
                 )
                 name = f"{label}-then-{its_label}" if goes_on else f"{group}/{its_label}-from-nothing"
                 job = RunJob(name + ending, folder, sequel["algorithm"], base | arguments, data, ())
-                add(replace(job, after=first.name if goes_on else None), its_recipe)
+                add(replace(job, after=first.name if goes_on else None), its_config)
     return list(runs.values())
 
 
-def _recipe(algorithm: str, arguments: dict[str, Any], data: DataJob) -> Recipe:
+def _config(algorithm: str, arguments: dict[str, Any], data: DataJob) -> RunConfig:
     """The sweep's data is for every run that leaves it a share of the batch."""
-    alone = make_recipe(algorithm, None, arguments)
+    alone = resolve_config(algorithm, None, arguments, may_resume=False)
     if alone.needs_data or not data.source or "online_share" in arguments:
         return alone
-    return make_recipe(algorithm, None, arguments | {"online_share": SHARE_WITH_DATA})
+    return resolve_config(algorithm, None, arguments | {"online_share": ON_POLICY_SHARE}, may_resume=False)
 
 
-def _sequel_arguments(sequel: dict[str, Any], first: Recipe) -> tuple[dict[str, Any], bool]:
+def _sequel_arguments(sequel: dict[str, Any], first: RunConfig) -> tuple[dict[str, Any], bool]:
     """Also says whether it starts from `first`. Code of one's own has to be named again, with its settings."""
     given = {name: value for name, value in sequel.items() if name not in ("algorithm", "init")}
     require(
-        "init_from" not in sequel and isinstance(sequel.get("init", True), bool),
+        isinstance(sequel.get("init", True), bool),
         "An entry of `then` starts from the run before it, or with `init: false` from nothing.",
     )
-    shape = {*field_names(ModelConfig), *first.game.network_settings}
+    shape = {*field_names(ModelConfig), *Training.of(first.game).network_settings}
     for name in shape.intersection(given) if sequel.get("init", True) else ():
         raise UndercroftError(f"Under `then`, {name} is that of the run before. Put it under settings.")
     own = {role: str(first.code[role]) for role in ("encoder", "core") if role in first.code}
-    own |= vars(first.configs.encoder) | vars(first.configs.core)
-    return own | given | {"train_seed": first.configs.common.train_seed}, sequel.get("init", True)
+    own |= vars(first.groups.encoder) | vars(first.groups.core)
+    return own | given | {"train_seed": first.groups.common.train_seed}, sequel.get("init", True)
 
 
 def _telling(sequel: dict[str, Any], sequels: list[dict[str, Any]]) -> list[str]:
@@ -135,21 +141,21 @@ def _telling(sequel: dict[str, Any], sequels: list[dict[str, Any]]) -> list[str]
     return [name for name in sequel | first if name != "init" and first.get(name) != sequel.get(name)]
 
 
-def _label(recipe: Recipe, varied: dict[str, Any]) -> str:
-    return "-".join((recipe.algorithm, *(f"{name}={_tidy(value)}" for name, value in varied.items())))
+def _label(config: RunConfig, varied: dict[str, Any]) -> str:
+    return "-".join((config.algorithm, *(f"{name}={_tidy(value)}" for name, value in varied.items())))
 
 
-def _check_parts(recipe: Recipe, spec: Spec, known_encoders: set[str]) -> None:
-    config = recipe.configs.common
-    if start := recipe.init_from:
+def _check_parts(config: RunConfig, spec: Spec, known_encoders: set[str]) -> None:
+    common = config.groups.common
+    if start := config.init:
         require((shipped_file(start) if is_shipped(start) else start).exists(), f"{start} does not exist.")
     require(
-        config.device in ("auto", "cpu") or spec.options.gpus > 0, f"The device {config.device} needs gpus."
+        common.device in ("auto", "cpu") or spec.options.gpus > 0, f"The device {common.device} needs gpus."
     )
-    if config.encoder not in known_encoders:
-        known_encoders.add(config.encoder)
-        settings = recipe.settings | {"rnn_hidden_dim": 1, "trunk_dim": 0}
-        build_agent(RunSpec(recipe.game.name, recipe.algorithm, recipe.preset, [], settings, {}), recipe.code)
+    if common.encoder not in known_encoders:
+        known_encoders.add(common.encoder)
+        settings = {**config.settings} | {"rnn_hidden_dim": 1, "trunk_dim": 0}
+        build_agent(RunSpec(config.game.name, config.algorithm, config.preset, [], settings, {}), config.code)
 
 
 def _choose_game(spec: Spec) -> Game:
@@ -166,16 +172,18 @@ def _task_groups(spec: Spec, game: Game) -> Iterator[tuple[str, ...]]:
         "data has {task} in it, so name the tasks.",
     )
     if not spec.tasks:
-        yield () if spec.options.data else game.preset_data(str(spec.options.preset).lower())
+        yield () if spec.options.data else default_data(game, str(spec.options.preset).lower())
     for name in spec.tasks:
-        if name.lower() in ("all", *game.categories):
+        if name.lower() in ("all", *Benchmark.of(game).categories):
             yield from (
-                (task,) for task in game.published_data() if name.lower() in ("all", game.category(task))
+                (task,)
+                for task in Catalogue.of(game).published_data()
+                if name.lower() in ("all", Benchmark.of(game).category(task))
             )
-        elif difflib.get_close_matches(name.lower(), game.categories, cutoff=0.7):
-            raise unknown("group of tasks", name, game.categories)
+        elif difflib.get_close_matches(name.lower(), Benchmark.of(game).categories, cutoff=0.7):
+            raise unknown("group of tasks", name, Benchmark.of(game).categories)
         else:
-            yield game.tasks(name.split("+"))
+            yield task_names(game, name.split("+"))
 
 
 def _data_job(spec: Spec, game: Game, tasks: tuple[str, ...]) -> DataJob:
@@ -183,7 +191,7 @@ def _data_job(spec: Spec, game: Game, tasks: tuple[str, ...]) -> DataJob:
     require(not source or is_builtin(source) or Path(source).exists(), f"{source} does not exist.")
     preset = game.presets.get(str(spec.options.preset or "small").lower(), {})
     encoder = str(spec.settings.get("encoder") or preset.get("encoder"))
-    return DataJob(game.name, tasks, source, game.preset_encoders.get(encoder, ()))
+    return DataJob(game.name, tasks, source, Training.of(game).preset_encoders.get(encoder, ()))
 
 
 def _evaluations(spec: Spec, game: Game, play_settings: set[str]) -> tuple[dict[str, Any], ...]:
@@ -192,10 +200,10 @@ def _evaluations(spec: Spec, game: Game, play_settings: set[str]) -> tuple[dict[
         every = str(evaluation.get("checkpoint")).lower() == ALL_CHECKPOINTS
         given = {name: value for name, value in evaluation.items() if not (every and name == "checkpoint")}
         check_option_names(given.keys() - play_settings, game)
-        options, own = fill(PlayOptions, given), fill(game.PlayConfig, given)
+        options, own = fill(PlayOptions, given), fill(Environments.of(game).PlayConfig, given)
         check_options(options)
         TrainConfig().way_of_playing(options.greedy, options.sample_temperature)
-        game.for_play(own).tasks_to_play(game.tasks(options.character), ())
+        Environments.of(varied_game(game, play=own)).tasks_to_play(task_names(game, options.character), ())
         typed = given | vars(options) | vars(own)
         checked.append(
             {name: _as_written(typed[name]) for name in given}
@@ -211,5 +219,5 @@ def _as_written(value: Any) -> Any:
 
 def _tidy(value: Any) -> str:
     """As a part of a folder's name."""
-    text = "+".join(map(str, value)) if isinstance(value, tuple) else str(value)
+    text = "+".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
     return re.sub(r"[^\w.+-]", "_", text.lower() if isinstance(value, bool) else text)

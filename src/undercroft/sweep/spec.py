@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from undercroft.config.fields import check_ranges, field_names, fill
+from undercroft.config.files import read_config_file, standard_key
+from undercroft.data.tapes import is_builtin
 from undercroft.errors import UndercroftError, require, unknown
-from undercroft.runs.shipped import is_shipped
-from undercroft.sources.builtin import is_builtin
-from undercroft.system.config_files import read_config_file, standard_key
-from undercroft.system.settings import check_ranges, field_names, fill
+from undercroft.runs.saved import is_shipped
 
 _SOURCES = ("data", "seeds_from")
 _PATHS = (*_SOURCES, "init_from")

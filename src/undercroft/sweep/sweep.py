@@ -5,8 +5,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from undercroft.data.published import list_data
 from undercroft.errors import UndercroftError, require
-from undercroft.sources.published import list_data
 from undercroft.sweep.cluster import RayPool
 from undercroft.sweep.jobs import RunJob
 from undercroft.sweep.local import LocalPool

@@ -8,8 +8,7 @@ from typing import Any
 import numba
 from numba.core import config, event
 
-from undercroft.errors import UndercroftError
-from undercroft.system.machine import cache_folder
+from undercroft.system.cache import cache_folder
 from undercroft.system.progress import say
 from undercroft.system.workers import COMPILING_ANNOUNCED
 

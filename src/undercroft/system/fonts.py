@@ -15,9 +15,7 @@ def load_font(path: str | None, size: int) -> ImageFont.FreeTypeFont:
     if path is None:
         spec = find_spec("matplotlib")  # found without the second that importing it takes
         if spec is None or spec.origin is None:
-            raise UndercroftError(
-                f"The default font comes with matplotlib. Run: {install_command('matplotlib')}"
-            )
+            raise UndercroftError(f"The default font comes with matplotlib. Run: {install_command()}")
         path = str(Path(spec.origin).parent / "mpl-data/fonts/ttf/DejaVuSansMono.ttf")
     try:
         return ImageFont.truetype(path, size, layout_engine=ImageFont.Layout.BASIC)

@@ -1,11 +1,11 @@
 """The cores and the memory that this process may use, and using memory well."""
 
 import ctypes
-from contextlib import suppress
-import psutil
 import gc
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+
+import psutil
 
 
 def usable_cores(*, physical: bool = False) -> int:

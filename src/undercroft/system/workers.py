@@ -23,9 +23,8 @@ from typing import IO, Any
 from weakref import WeakSet
 
 from undercroft.errors import UndercroftError
-from undercroft.system.garbage import keeping_everything
 from undercroft.system.interrupts import exit_by_unwinding
-from undercroft.system.machine import keep_freed_memory
+from undercroft.system.machine import keep_freed_memory, keeping_everything
 
 THREAD_LIMITS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 COMPILING_ANNOUNCED = "_UNDERCROFT_COMPILING_ANNOUNCED"

@@ -15,7 +15,7 @@ from undercroft.config.settings import ModelConfig, OnlineConfig, TrainConfig, c
 from undercroft.data.opening import fields_offered, game_of
 from undercroft.data.tapes import is_builtin
 from undercroft.errors import UndercroftError, require, unknown
-from undercroft.evaluation.worlds import game_seeds
+from undercroft.evaluation.worlds import MAX_GAMES, MAX_SEED
 from undercroft.game import Game, OnlineTraining, Training
 from undercroft.game.base import task_names
 from undercroft.game.registry import game_names, game_of_tasks, load_game
@@ -169,7 +169,7 @@ def merge_config(
         init = init or _path(flags.get("init"))
         data = data or _data_of(out, begun)
         tasks = tasks or tuple(begun.character)
-    kinds = setting_groups(game, name, code, begun and begun.agent_of)
+    kinds = setting_groups(game, name, code, begun.agent_of if begun else None)
 
     # Each layer replaces the values of those before it.
     layers: dict[str, Mapping[str, Any]] = {"default": defaults_of(*kinds, *kinds.own)}
@@ -217,7 +217,9 @@ def _encoder_for_data(
     forms = Training.of(game).preset_encoders
     usual = game.presets[preset].get("encoder")
     on_policy = issubclass(kinds.algorithm, OnPolicyConfig)
-    if usual not in forms or (not data and fill(OnlineConfig, given).share(on_policy=on_policy, has_data=False) == 1):
+    if usual not in forms or (
+        not data and fill(OnlineConfig, given).share(on_policy=on_policy, has_data=False) == 1
+    ):
         return {}
     offered = fields_offered(data, game) if data else set()
     fitting = next(name for name, read in forms.items() if offered >= set(read))
@@ -262,7 +264,9 @@ def _begun(out: Path | None) -> RunSpec | None:
     return RunFolder(out).read_spec() if out and checkpoint_steps(RunFolder(out)) else None
 
 
-def _choose_game(given: Mapping[str, Any], data: Path | None, begun: RunSpec | None, init: Path | None) -> Game:
+def _choose_game(
+    given: Mapping[str, Any], data: Path | None, begun: RunSpec | None, init: Path | None
+) -> Game:
     name = None if given.get("game") is None else str(given["game"])
     found = None if data is None else game_of(data)
     require(None in (name, found) or name == found, f"{data} holds games of {found}, not of {name}.")
@@ -296,7 +300,12 @@ def _find_code(algorithm: str, given: Mapping[str, Any]) -> tuple[str, Code]:
 
 
 def _default_folder(
-    game: Game, algorithm: str, preset: str, tasks: tuple[str, ...], data: Path | None, given: Mapping[str, Any]
+    game: Game,
+    algorithm: str,
+    preset: str,
+    tasks: tuple[str, ...],
+    data: Path | None,
+    given: Mapping[str, Any],
 ) -> Path:
     about = "+".join(tasks) if 0 < len(tasks) <= 3 else data.stem if data else game.name
     seeds = {name: value for name, value in {**game.presets[preset], **given}.items() if name == "train_seed"}
@@ -309,7 +318,9 @@ def _data_of(out: Path, begun: RunSpec) -> Path | None:
     path = _path(begun.dataset["path"])
     if path is None or path.exists() or is_builtin(path):
         return path
-    require("data" not in begun.given, f"{out} learned from {path}, which is not there now. Name it by --data.")
+    require(
+        "data" not in begun.given, f"{out} learned from {path}, which is not there now. Name it by --data."
+    )
     return None
 
 
@@ -318,12 +329,18 @@ def _data_of(out: Path, begun: RunSpec) -> Path | None:
 
 def _check_names(config: RunConfig, given: Collection[str]) -> None:
     names = config.names
-    taken = sorted({name for name in names if names.count(name) > 1 or name in (*CHOICES, "config", "dry_run")})
-    require(not taken or bool(config.begun), f"The settings {', '.join(taken)} are taken already. Rename them.")
+    taken = sorted(
+        {name for name in names if names.count(name) > 1 or name in (*CHOICES, "config", "dry_run")}
+    )
+    require(
+        not taken or bool(config.begun), f"The settings {', '.join(taken)} are taken already. Rename them."
+    )
     for name in (name for name in given if name not in (*names, *CHOICES)):
         for other in (Training.of(load_game(other)) for other in game_names()):
             if name in (*field_names(other.Config), *field_names(other.AgentConfig)):
-                raise UndercroftError(f"{name} is a setting of {other.name}, and the game here is {config.game.name}.")
+                raise UndercroftError(
+                    f"{name} is a setting of {other.name}, and the game here is {config.game.name}."
+                )
         raise unknown(f"{config.algorithm} setting", name, (*names, *CHOICES))
 
 
@@ -336,14 +353,19 @@ def _check_evaluation(config: RunConfig) -> None:
     )
     check_device_name(common.device)
     if common.evaluates:
-        game_seeds("training", common.eval_seed, common.eval_episodes)
+        require(common.eval_seed < MAX_SEED, f"eval_seed must be at most {MAX_SEED - 1:,}.")
+        # Their number is rounded up for the tasks.
+        require(common.eval_episodes <= MAX_GAMES // 2, f"eval_episodes must be at most {MAX_GAMES // 2:,}.")
 
 
 def _check_online(config: RunConfig) -> None:
     common: TrainConfig = config.groups.common
     share = config.online_share
     if not share:
-        require(not config.on_policy, "This algorithm learns from its own play, so online_share must be more than 0.")
+        require(
+            not config.on_policy,
+            "This algorithm learns from its own play, so online_share must be more than 0.",
+        )
         for name, default in defaults_of(config.kinds.online).items():
             require(
                 name == "online_share" or getattr(config.groups.online, name) == default,
@@ -355,7 +377,10 @@ def _check_online(config: RunConfig) -> None:
         )
         return
     rows = common.batch_size
-    require(config.games_in_play > 0, f"online_share {share} is less than one of a batch's {rows} rows. Raise either.")
+    require(
+        config.games_in_play > 0,
+        f"online_share {share} is less than one of a batch's {rows} rows. Raise either.",
+    )
     require(
         share == 1 or config.games_in_play < rows,
         f"online_share {share} leaves none of a batch's {rows} rows to the data.",
@@ -377,7 +402,12 @@ def _check_resume(config: RunConfig, begun: RunSpec) -> None:
         free -= set(config.play_names)
     before = {"game": begun.game, "algorithm": begun.algorithm, "preset": begun.preset}
     before |= as_json(defaults_of(*config.kinds)) | begun.settings
-    now = {"game": config.game.name, "algorithm": config.algorithm, "preset": config.preset, **config.settings}
+    now = {
+        "game": config.game.name,
+        "algorithm": config.algorithm,
+        "preset": config.preset,
+        **config.settings,
+    }
     changes = [
         f"{name} was {before.get(name)} and is now {value}"
         for name, value in now.items()

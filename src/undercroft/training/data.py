@@ -12,10 +12,10 @@ from torch import Tensor
 
 from undercroft.data.action_counts import count_actions
 from undercroft.data.dataset import Dataset
-from undercroft.data.derived import DERIVED, Derive
+from undercroft.data.schema import DERIVED, Derive
+from undercroft.errors import require, unknown
 from undercroft.game import Training
 from undercroft.game.parts import extra_names
-from undercroft.errors import require, unknown
 from undercroft.runs.agent import Agent
 
 METADATA = "metadata/"
@@ -86,7 +86,7 @@ class TrainingData:
     @cached_property
     def as_learned(self) -> dict[str, np.ndarray]:
         """What the game puts in place of stored fields. Each is for all the steps, game after game."""
-        return self.agent.game.as_learned(self._stored, self.agent.groups.game)
+        return Training.of(self.agent.game).as_learned(self._stored, self.agent.groups.game)
 
     @cached_property
     def action_counts(self) -> np.ndarray:
@@ -125,7 +125,7 @@ class TrainingData:
     def chances(self) -> list[np.ndarray]:
         """For each step of each game, the chance that training uses it."""
         game, config = self.agent.game, self.agent.groups.game
-        chances = [game.step_chances(actions, config) for actions in self._actions]
+        chances = [Training.of(game).step_chances(actions, config) for actions in self._actions]
         require(any(map(np.any, chances)), f"No step of {self.dataset.path} is left to learn from.")
         return chances
 

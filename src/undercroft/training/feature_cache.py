@@ -12,17 +12,15 @@ import numpy as np
 import torch
 
 from undercroft.data.dataset import Dataset, Mode
-from undercroft.data.schema import Field
 from undercroft.data.store import Store, opens
 from undercroft.data.writer import EncodedEpisode, EpisodeEncoder, write_store
 from undercroft.errors import require
-from undercroft.game import Game
+from undercroft.game import Field, Game, Training
 from undercroft.nn.encoder import Reader
 from undercroft.runs.agent import Agent
 from undercroft.system.cache import cached
 from undercroft.system.own_modules import modules_of
 from undercroft.system.progress import ProgressBar, say
-from undercroft.system.settings import field_names
 from undercroft.training.data import stored_fields_asked_for
 from undercroft.version import __version__
 
@@ -47,7 +45,7 @@ def as_read_by(agent: Agent, dataset: Dataset, mode: Mode = "compressed") -> Dat
 
 def _require_extras(agent: Agent, dataset: Dataset, reader: Reader) -> None:
     lacking = ", ".join(name for name in reader.extra_observations if name not in dataset.fields)
-    plain = next((name for name, read in agent.game.preset_encoders.items() if not read), None)
+    plain = next((name for name, read in Training.of(agent.game).preset_encoders.items() if not read), None)
     require(
         not lacking,
         f"{dataset.path} has no {lacking}, which the encoder {agent.config.encoder} reads. "

@@ -1,14 +1,13 @@
 """Which games a run learns from, and which it holds out. That follows from their worlds, never their positions."""
 
 import hashlib
-from collections.abc import Collection, Sequence
 from typing import Any
 
-from undercroft.runs.lineage import Lineage
-from undercroft.sources.identity import dataset_identity, doubles_note, first_copies, identities
 from undercroft.data.dataset import Dataset
-from undercroft.game import Game
+from undercroft.data.identity import dataset_identity, doubles_note, first_copies, identities
 from undercroft.errors import require
+from undercroft.game import Game
+from undercroft.runs.lineage import Lineage
 from undercroft.system.progress import say
 
 _FEWEST_TO_SPARE_ONE = 4

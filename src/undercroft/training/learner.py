@@ -2,28 +2,27 @@
 
 import copy
 from collections.abc import Callable, Iterable, Mapping
-from functools import partial
+from contextlib import nullcontext
 from typing import Any
+
 import torch
 from torch import Tensor
+from torch.nn.parallel import DistributedDataParallel
+
 from undercroft.algorithms import Batch, Losses, TDBatch
+from undercroft.config.settings import DeviceConfig
 from undercroft.data.schema import Arrays
 from undercroft.data.trajectory import Trajectory
 from undercroft.errors import UndercroftError
 from undercroft.nn.heads import accuracy
 from undercroft.nn.network import Inputs, Network, Outputs
-from undercroft.rollout.actor import IS_FRESH
+from undercroft.nn.optimizer import Optimizer
+from undercroft.play.actor import IS_FRESH
 from undercroft.runs.agent import Agent
 from undercroft.runs.tensor_files import under
 from undercroft.training.data import METADATA
-from undercroft.training.optimizer import Optimizer
 from undercroft.training.prefetch import DeviceTransfer
 from undercroft.training.process_group import ProcessGroup
-from collections.abc import Callable
-from contextlib import nullcontext
-from torch.nn.parallel import DistributedDataParallel
-from undercroft.runs.config import DeviceConfig
-
 
 Metrics = dict[str, Tensor]
 Memories = dict[str, Tensor]

@@ -4,10 +4,12 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from typing import Any
+
 from torch import Tensor
+
 from undercroft.data.trajectory import Source
 from undercroft.errors import DamagedError
-from undercroft.rollout.live_games import LiveGames
+from undercroft.play.live_games import LiveGames
 from undercroft.runs.agent import Agent
 from undercroft.runs.checkpoints import checkpoint_steps, find_checkpoint, prune_checkpoints, save_checkpoint
 from undercroft.runs.folder import RunFolder
@@ -20,7 +22,6 @@ from undercroft.training.metrics_log import MetricsLog, diverged
 from undercroft.training.prefetch import Prefetched, Timed
 from undercroft.training.process_group import ProcessGroup
 from undercroft.training.validation import score_checkpoint
-
 
 Measure = Callable[[Mapping[str, Any]], dict[str, float]]
 """The metrics of held-out games, given the source's position."""
@@ -56,7 +57,9 @@ class Loop:
     def run(self) -> None:
         keep_freed_memory()
         with closing(self._log), closing(self._source):
-            if self._starts_from_a_player and not self._group.on_rank_zero(lambda: checkpoint_steps(self._run)):
+            if self._starts_from_a_player and not self._group.on_rank_zero(
+                lambda: checkpoint_steps(self._run)
+            ):
                 self._checkpoint()
             self._group.on_rank_zero(self._evaluate_if_due)
             while not self._budget.spent:

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Mapping
 
+from undercroft.config.settings import LoggingConfig
 from undercroft.errors import UndercroftError
-from undercroft.rollout.live_games import LiveGames
+from undercroft.play.live_games import LiveGames
 from undercroft.runs.checkpoints import checkpoint_steps
-from undercroft.runs.config import LoggingConfig
 from undercroft.runs.folder import RunFolder
 from undercroft.training.budget import Budget
 from undercroft.training.learner import Metrics, mean_metrics

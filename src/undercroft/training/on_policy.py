@@ -64,7 +64,9 @@ class OnPolicyLearner(Learner):
 
     @torch.no_grad()
     def carry_state(self, minibatch: Trajectory[np.ndarray]) -> None:
-        _, self._memories = self._run_networks(self.transfer.receive(self._as_tensors(minibatch)), self._memories)
+        _, self._memories = self._run_networks(
+            self.transfer.receive(self._as_tensors(minibatch)), self._memories
+        )
 
     def rewind_state(self) -> None:
         self._memories = self._memories_at_start

@@ -5,31 +5,28 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+import numpy as np
 import torch
 
 from undercroft.algorithms import TDConfig
+from undercroft.config.settings import OffPolicyConfig
 from undercroft.data.fresh_buffer import FreshBuffer
-from undercroft.data.mixture import Mixture
+from undercroft.data.replayer import can_be_taped
 from undercroft.data.schema import SCORES
-from undercroft.data.trajectory import Source, SourceWrapper, Trajectory
+from undercroft.data.trajectory import Mixture, Source, SourceWrapper, Trajectory
 from undercroft.errors import require
-from undercroft.game import Game
-from undercroft.nn.encoder import extras_read_by
-from undercroft.rollout.actor import ActorSpec
-from undercroft.rollout.live_games import LiveGames, PlayingWeights
-from undercroft.runs.agent import Agent
-from undercroft.runs.online_config import OffPolicyConfig
-from undercroft.sources.replaying import can_be_taped
-from undercroft.training.data import TrainingData
-from undercroft.training.process_group import ProcessGroup
-from undercroft.training.rewards import ScaledRewards
-from undercroft.game import Environments, OnlineTraining
+from undercroft.game import Environments, Game, OnlineTraining
 from undercroft.game.parts import extra_names, showing, varied
+from undercroft.nn.encoder import extras_read_by
+from undercroft.play.actor import ActorSpec
+from undercroft.play.live_games import LiveGames, PlayingWeights
+from undercroft.runs.agent import Agent
+from undercroft.training.data import TrainingData
 from undercroft.training.learner import Learner
 from undercroft.training.on_policy import OnPolicyLearner
-import numpy as np
+from undercroft.training.process_group import ProcessGroup
+from undercroft.training.sources import Augmented, PreviousActions, ScaledRewards, learnable
 from undercroft.training.store_source import StoreSource, ticks_a_step
-from undercroft.training.transforms import Augmented, PreviousActions, learnable
 
 _BUFFER_STREAM = 4
 
@@ -48,10 +45,10 @@ class OnlinePlan:
         )
         _require_live_fields(agent)
         remembers = bool(agent.network.encoder.reader or agent.network.core.state_size)
-        whole_steps = agent.game.action_repeat if agent.on_policy else ticks_a_step(agent)
+        whole_steps = Environments.of(agent.game).action_repeat if agent.on_policy else ticks_a_step(agent)
         self._ticks = 1 if remembers else whole_steps
         self._game = _game_to_play(agent, self._ticks)
-        self._tasks = tuple(self._game.tasks_to_play((), agent.spec.tasks))
+        self._tasks = tuple(Environments.of(self._game).tasks_to_play((), agent.spec.tasks))
         self._game.env_protocol(online.online_max_steps, self._tasks)  # it raises if it is not installed
         self._workers = self._count_workers()
         if isinstance(online, OffPolicyConfig):
@@ -123,7 +120,7 @@ class OnlinePlan:
 
     def _count_workers(self) -> int:
         """For this process. Playing is most of an on-policy run's work, and learning most of another's."""
-        limits, games = self._game.play_limits(), self.games // self._group.size
+        limits, games = Environments.of(self._game).play_limits(), self.games // self._group.size
         cores = torch.get_num_threads()
         needed = math.ceil(games / limits.num_envs)
         asked = self._agent.online.online_workers
@@ -151,8 +148,8 @@ def _game_to_play(agent: Agent, observe_every: int) -> Game:
         game = varied(game, play=agent.groups.play)
     offered = extra_names(game)
     asked = (*extras_read_by(agent.network.encoder), *agent.algorithm.needs.fields)
-    hidden = game.critic_observations if agent.on_policy else ()
-    return game.showing((*(name for name in asked if name in offered), *hidden))
+    hidden = OnlineTraining.of(game).critic_observations if agent.on_policy else ()
+    return showing(game, (*(name for name in asked if name in offered), *hidden))
 
 
 def _require_live_fields(agent: Agent) -> None:

@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from undercroft.data.dataset import Dataset
-from undercroft.data.opening import open_with_extras, require_fields
+from undercroft.data.dataset import Dataset, require_fields
+from undercroft.data.opening import open_with_extras
 from undercroft.data.published import published_store
 from undercroft.evaluation.worlds import first_online_seed
 from undercroft.game import Environments
@@ -97,9 +97,13 @@ def _resumed_spec(agent: Agent, config: RunConfig, source: Path | None, stored: 
     spec, record = agent.spec, agent.spec.dataset
     if (stored.fingerprint if stored else "") != record["fingerprint"]:
         had = f"{record['episodes']} games of {', '.join(spec.tasks)} from {record['path']}"
-        raise cannot_resume(config.out, f"the data was {had if record['episodes'] else 'none'} and is now other games")
+        raise cannot_resume(
+            config.out, f"the data was {had if record['episodes'] else 'none'} and is now other games"
+        )
     if stored is None and (tasks := _tasks_to_play(agent, config, spec.tasks)) != spec.tasks:
-        raise cannot_resume(config.out, f"it played {', '.join(spec.tasks)} and would now play {', '.join(tasks)}")
+        raise cannot_resume(
+            config.out, f"it played {', '.join(spec.tasks)} and would now play {', '.join(tasks)}"
+        )
     return replace(spec, dataset=record | {"path": str(source or "")})
 
 
@@ -108,7 +112,9 @@ def _tasks_to_play(agent: Agent, config: RunConfig, learned: list[str]) -> list[
     return sorted(Environments.of(game).tasks_to_play(config.tasks, learned))
 
 
-def _training_data(agent: Agent, stored: Dataset, stack: ExitStack) -> tuple[TrainingData, TrainingData | None]:
+def _training_data(
+    agent: Agent, stored: Dataset, stack: ExitStack
+) -> tuple[TrainingData, TrainingData | None]:
     """The games to learn from, and those to measure on."""
     record = agent.spec.dataset
     data = TrainingData(agent, stack.enter_context(as_read_by(agent, stored, agent.config.data_mode)), stored)

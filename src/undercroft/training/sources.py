@@ -3,17 +3,19 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
+
+from undercroft.algorithms import TDConfig
+from undercroft.config.settings import OptimizerConfig
 from undercroft.data.trajectory import Source, SourceWrapper, Trajectory
+from undercroft.game import Training
 from undercroft.nn.encoder import Encoder
 from undercroft.runs.agent import Agent
 from undercroft.training.data import TrainingData
 from undercroft.training.store_source import StoreSource
-from undercroft.algorithms import TDConfig
-from undercroft.config.settings import OptimizerConfig
-
 
 _OWN_STREAM = 2
 """Keeps these random numbers apart from the sampler's."""
@@ -58,7 +60,7 @@ class Augmented(SourceWrapper):
         actions = trajectory.actions[:, : self._agent.config.seq_len].astype(np.int64)
         used = (actions >= 0).reshape(*actions.shape[:2], -1).min(-1)
         if self._drops_steps:
-            chances = self._agent.game.step_chances(
+            chances = Training.of(self._agent.game).step_chances(
                 actions.reshape(-1, *actions.shape[2:]), self._agent.groups.game
             )
             used &= rng.random(used.shape) < chances.reshape(used.shape)
@@ -87,7 +89,7 @@ class Augmented(SourceWrapper):
         if reader := self._agent.network.encoder.reader:
             batch |= reader.augment(batch, variants, rng)
         else:
-            batch |= self._agent.game.augment(batch, variants, rng, self._agent.groups.game)
+            batch |= Training.of(self._agent.game).augment(batch, variants, rng, self._agent.groups.game)
         observations = {name: batch[name] for name in trajectory.observations}
         return replace(
             trajectory, observations=observations, actions=batch["actions"], rewards=batch["rewards"]

@@ -1,20 +1,20 @@
 """Starting from another policy's weights, so that the new agent begins by playing as that one does."""
 
+import itertools
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+
 import torch
+from torch import Tensor
+
 from undercroft.errors import UndercroftError
+from undercroft.nn.network import Network
 from undercroft.runs.agent import Agent, agent_type
 from undercroft.runs.experiment import experiment_name
 from undercroft.runs.lineage import lineage_of
 from undercroft.runs.saved import open_saved
 from undercroft.system.progress import say
-import itertools
-from collections.abc import Mapping
-from torch import Tensor
-from undercroft.nn.network import Network
-from undercroft.runs.agent import Agent
-
 
 _SHAPING = ("encoder", "trunk_dim", "core", "rnn_hidden_dim", "rnn_layers", "use_prev_action")
 _BODY = ("encoder.", "trunk.", "core.")
@@ -24,7 +24,6 @@ _PLAYING_HEADS = ("policy", "q")
 _ROUNDING = 1e-4
 
 Weights = Mapping[str, Tensor]
-
 
 
 class StartingPolicy:
@@ -51,13 +50,18 @@ class StartingPolicy:
         playing = network.playing_head
         same_head = any(name.startswith(f"heads.{playing}.") for name in self._heads)
         same_form = (f"{ENSEMBLE}.weight" in weights) == (f"{ENSEMBLE}.weight" in network.state_dict())
-        loses_scores = f"gains.{head_that_played(weights, network)}" in weights and playing not in network.gains
+        loses_scores = (
+            f"gains.{head_that_played(weights, network)}" in weights and playing not in network.gains
+        )
         # Each takes a constant of its own off the logits in play. The head makes up the difference.
         ours = agent.logit_offset(agent.spec, network.state_dict())
         theirs = agent_type(saved.spec).logit_offset(saved.spec, weights)
         same_play = same_head and add_to_logits(agent, ours - theirs) and same_form and not loses_scores
         if not same_play:
-            say(f"{agent.spec.algorithm} chooses its actions in another way, so it does not begin by playing as that does.")
+            say(
+                f"{agent.spec.algorithm} chooses its actions in another way, "
+                "so it does not begin by playing as that does."
+            )
         return {
             "path": str(saved.source),
             "step": saved.step,
@@ -81,15 +85,13 @@ class StartingPolicy:
             had = saved.spec.settings
             differing = [f"{name} {had[name]}" for name in _SHAPING if had[name] != spec.settings[name]]
             raise UndercroftError(
-                f"The network of {saved.source} does not fit this one: it has {', '.join(differing) or 'other layers'}. "
-                "Leave out the settings that change its shape."
+                f"The network of {saved.source} does not fit this one: "
+                f"it has {', '.join(differing) or 'other layers'}. Leave out the settings that change its shape."
             )
         network.load_state_dict(fitting, strict=False)
         new_heads = sorted({name.split(".")[1] for name in unfilled})
         ending = f", with new heads: {', '.join(new_heads)}." if new_heads else "."
         say(f"Starting from {saved.source} at update {saved.step}{ending}")
-
-
 
 
 def head_that_played(weights: Weights, network: Network) -> str:
@@ -106,7 +108,7 @@ def as_heads_of(network: Network, weights: Weights) -> dict[str, Tensor]:
     its policy's logits. An ensemble gives the mean of its members, and takes a copy for each.
     """
     ours, actions = network.state_dict(), sum(network.action_sizes)
-    filled = {}
+    filled: dict[str, Tensor] = {}
     for head in network.heads:
         adopting = head == network.playing_head
         source = head_that_played(weights, network) if adopting else head

@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from undercroft.data.clips import ClipSampler
+from undercroft.data.dataset import require_actions
 from undercroft.data.replay_buffer import ReplayBuffer
 from undercroft.data.schema import EPISODE, STEP
 from undercroft.data.sequential import LocatingBuffer
+from undercroft.data.single_steps import ClipSampler, UniformSampler
 from undercroft.data.trajectory import Source, Trajectory
-from undercroft.data.uniform import UniformSampler
 from undercroft.errors import require
-from undercroft.game import load_game
+from undercroft.game import Environments
+from undercroft.game.registry import load_game
 from undercroft.runs.agent import Agent
-from undercroft.sources.conformity import require_actions
 from undercroft.training.data import TrainingData, fields_asked_for
 
 Sampler = LocatingBuffer | ClipSampler | UniformSampler | ReplayBuffer
@@ -77,7 +77,7 @@ class StoreSource(Source):
 
 def ticks_a_step(agent: Agent) -> int:
     """From a recorded step to the next that a loss sees. A row that walks through a game has every one."""
-    return agent.game.action_repeat if agent.config.sampler == "clips" else 1
+    return Environments.of(agent.game).action_repeat if agent.config.sampler == "clips" else 1
 
 
 def _make_sampler(data: TrainingData, seed: int, fields: Sequence[str], measuring: bool) -> Sampler:

@@ -90,7 +90,11 @@ def train(
             build_agent(resolved.outline(), resolved.code).require_logits()
         return TrainResult(run.path, 0, 0.0, {}, *described)
 
-    with process_group(resolved.groups.common.device) as group, ExitStack() as stack, _out_of_memory_explained():
+    with (
+        process_group(resolved.groups.common.device) as group,
+        ExitStack() as stack,
+        _out_of_memory_explained(),
+    ):
         evaluates = _can_evaluate(resolved)
         ready = prepare(resolved, group, stack)
         group.on_rank_zero(lambda: _claim(run, ready.agent.spec, resolved, stack))
@@ -99,7 +103,9 @@ def train(
             lambda: {k: v for record in run.read_metrics() for k, v in record.items() if "/" in k}
         )
         if resolved.on_policy and "train/loss" not in metrics:
-            say("The critic's warm-up took all of the time, so the policy has not changed. Allow more minutes.")
+            say(
+                "The critic's warm-up took all of the time, so the policy has not changed. Allow more minutes."
+            )
     return TrainResult(run.path, budget.step, budget.seconds, metrics, *described)
 
 

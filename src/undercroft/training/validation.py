@@ -8,18 +8,19 @@ from typing import Any
 
 import torch
 
-from undercroft.evaluation.devices import is_large
+from undercroft.config.settings import EvaluationConfig
 from undercroft.evaluation.evaluate import play
 from undercroft.evaluation.options import PlayOptions
-from undercroft.game import load_game
-from undercroft.runs.config import EvaluationConfig
+from undercroft.evaluation.policy_spec import is_large
+from undercroft.game import Environments
+from undercroft.game.registry import load_game
 from undercroft.runs.folder import RunFolder
 from undercroft.runs.saved import open_saved
 from undercroft.system.machine import usable_cores
 from undercroft.system.progress import say
 from undercroft.training.data import TrainingData
 from undercroft.training.learner import Learner
-from undercroft.training.transforms import make_source
+from undercroft.training.sources import make_source
 
 _HELD_OUT_STEPS = 32_768
 
@@ -45,7 +46,7 @@ def score_checkpoint(
         return None
     try:
         with open_saved(run.path, step) as saved:
-            tasks = load_game(saved.spec.game).tasks_to_play((), saved.spec.tasks)
+            tasks = Environments.of(load_game(saved.spec.game)).tasks_to_play((), saved.spec.tasks)
             where = device if is_large(saved) else torch.device("cpu")
         result = play(run.path, "training", play_options(config, step, len(tasks), where))
     except Exception as error:  # whatever it was, the checkpoint is saved, and training needs no score

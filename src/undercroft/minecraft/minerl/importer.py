@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path, PurePosixPath
 
-from undercroft.data.importing import Converted, ImportPlan, Notice, Recording
+from undercroft.data.conversion import Converted, ImportPlan, Notice, Recording
 from undercroft.data.source_files import SourceFile, files_under, list_files
 from undercroft.data.video import load_av
 from undercroft.data.writer import EpisodeEncoder

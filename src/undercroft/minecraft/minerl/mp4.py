@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from undercroft.data import video
-from undercroft.data.schema import Field
 from undercroft.errors import DamagedError
+from undercroft.game import Field
 
 
 class VideoChunk(NamedTuple):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import h5py
 
-from undercroft.data.importing import ImportPlan
+from undercroft.data.conversion import ImportPlan
 from undercroft.data.source_files import files_under
 from undercroft.errors import UndercroftError
 from undercroft.nethack.importers.hdf5 import plan_hdf5

@@ -11,7 +11,7 @@ import h5py
 import numpy as np
 
 from undercroft.data.codecs import CHUNK_STEPS
-from undercroft.data.importing import Converted, ImportPlan, Notice, Recording
+from undercroft.data.conversion import Converted, ImportPlan, Notice, Recording
 from undercroft.data.writer import EpisodeEncoder
 from undercroft.errors import DamagedError, UndercroftError, require
 from undercroft.nethack import xlog

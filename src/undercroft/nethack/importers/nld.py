@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from undercroft.data.importing import Converted, ImportPlan, Notice, Recording
+from undercroft.data.conversion import Converted, ImportPlan, Notice, Recording
 from undercroft.data.source_files import SourceFile, files_under, list_files
 from undercroft.data.writer import EpisodeEncoder
 from undercroft.errors import UndercroftError, require

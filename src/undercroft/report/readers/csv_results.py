@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from undercroft.errors import UndercroftError, require
-from undercroft.game import game_of_task
+from undercroft.game.registry import game_of_task
 from undercroft.report.evaluation_record import EvaluationRecord
 from undercroft.report.readers.numbers import decimal_marks, is_ambiguous, parse_number
 from undercroft.stats.limits import IN_RANGE, LARGEST

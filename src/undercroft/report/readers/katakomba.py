@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+from undercroft.config.files import read_config_file
 from undercroft.errors import DamagedError, require
-from undercroft.game import load_game
+from undercroft.game.registry import load_game
 from undercroft.report.evaluation_record import EvaluationRecord
-from undercroft.system.config_files import read_config_file
 
 _RETURNS = re.compile(r"(\d+)_returns\.npy")
 _OF_NO_EFFECT = {

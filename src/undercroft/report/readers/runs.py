@@ -7,17 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from undercroft.data.action_counts import count_actions
+from undercroft.data.causes import stored_result
+from undercroft.data.dataset import checked_game
 from undercroft.data.layout import is_store
+from undercroft.data.opening import list_episodes, open_dataset
 from undercroft.errors import require
-from undercroft.game import load_game
+from undercroft.game.registry import load_game
 from undercroft.report.evaluation_record import EvaluationRecord
 from undercroft.runs.checkpoints import weights_that_stand
-from undercroft.runs.documents import ScriptedEvaluation, checked
-from undercroft.runs.folder import EVALUATION_FORMAT, RunFolder
-from undercroft.runs.identity import deciding_settings
-from undercroft.sources.causes import stored_result
-from undercroft.sources.conformity import checked_game
-from undercroft.sources.opening import list_episodes, open_dataset
+from undercroft.runs.documents import EVALUATION_FORMAT, ScriptedEvaluation, checked
+from undercroft.runs.experiment import deciding_settings
+from undercroft.runs.folder import RunFolder
 from undercroft.stats.limits import in_range
 
 

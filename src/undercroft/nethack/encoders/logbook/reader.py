@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from undercroft.data.schema import Arrays, Field
+from undercroft.data.schema import Arrays
+from undercroft.game import Field
 from undercroft.nethack.encoders.logbook import book as log
 from undercroft.nethack.encoders.logbook import describing, keys
 from undercroft.nethack.encoders.logbook.items import note_inventory, note_picked_up

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from undercroft.data.schema import Arrays, Field
+from undercroft.data.schema import Arrays
+from undercroft.game import Field
 from undercroft.nethack.encoders.notebook import book as b
 from undercroft.nethack.encoders.notebook import describing
 from undercroft.nethack.encoders.notebook.describing import SIDE

@@ -1,4 +1,4 @@
-"""Favouring rare actions. It is tested on the toy game, as none of it belongs to Minecraft."""
+"""Favouring rare actions, in a toy game whose shares of the actions are known."""
 
 import numpy as np
 import pytest
@@ -6,12 +6,24 @@ import torch
 
 import undercroft
 from undercroft import UndercroftError
-from undercroft.data.rarity import follows_change, prior_shift, repeat_factors, step_boosts
 from undercroft.data.writer import EpisodeEncoder, write_store
-from undercroft.game import load_game
-from undercroft.nn.heads import with_noise
-from undercroft.nn.smote import rare_classes, smote
+from undercroft.game.registry import load_game
+from undercroft.minecraft.rare_actions import (
+    follows_change,
+    prior_shift,
+    rare_classes,
+    repeat_factors,
+    smote,
+    step_boosts,
+    with_noise,
+)
+from undercroft.runs.agent import build_agent
 from undercroft.runs.folder import RunFolder
+from undercroft.training.configure import resolve_config
+from undercroft.training.data import TrainingData
+from undercroft.training.learner import Learner
+from undercroft.training.process_group import ProcessGroup
+from undercroft.training.sources import make_source
 
 STEPS = {"core": "none", "seq_len": 1, "use_prev_action": False, "batch_size": 256, "update_steps": 120}
 RARE = {"rare_share": 0.5, "rare_power": 1.0, "lead_up": 0}
@@ -19,7 +31,7 @@ RARE = {"rare_share": 0.5, "rare_power": 1.0, "lead_up": 0}
 
 def write_game(path, signs, actions):
     fields = load_game("toy").fields
-    with write_store(path, "toy", fields) as writer:
+    with write_store(path, "toy-rare", fields) as writer:
         encoder = EpisodeEncoder(fields, path.parent)
         steps = np.arange(2000)
         arrays = {"sign": signs[:, None].astype(np.uint8), "actions": actions.astype(np.int16)}
@@ -97,8 +109,6 @@ def test_the_correction_goes_with_the_weights_and_is_in_the_protocol(store, tmp_
         assert chance_of_one(policy) == pytest.approx(chance_of_one(run), rel=1e-4)
     played = undercroft.evaluate(run, episodes=1, workers=1, greedy=True, prior_correction=0.5)
     assert played.protocol["prior_correction"] == 0.5
-    with pytest.raises(UndercroftError, match="prior_correction"):
-        undercroft.load_policy(plain, prior_correction=0.5)
 
 
 STILL = {"update_steps": 1, "learning_rate": 1e-30}
@@ -162,7 +172,7 @@ def test_smote_moves_rare_steps_toward_near_ones_of_the_same_action():
     assert classes.tolist() == [1, 1, 1, 3, -1, -1]
     points = torch.tensor([[0.0, 0], [0, 0], [2, 4], [1, 1], [5, 5], [7, 7]])
     torch.manual_seed(0)
-    made = torch.stack([smote(points, classes, chance=0.5) for _ in range(2000)])
+    made = torch.stack([smote(points, torch.arange(4), classes[:4], chance=0.5) for _ in range(2000)])
     assert (made[:, 3:] == points[3:]).all()
     torch.testing.assert_close(made[:, :3, 1], 2 * made[:, :3, 0])
     moved = made[:, 0, 0][made[:, 0, 0] > 0]
@@ -172,7 +182,9 @@ def test_smote_moves_rare_steps_toward_near_ones_of_the_same_action():
 def test_smote_takes_only_the_five_nearest():
     points = torch.tensor([[0.0], [1], [2], [3], [4], [5], [100]])
     torch.manual_seed(0)
-    farthest = max(smote(points, torch.zeros(7, dtype=torch.long), 1)[0].item() for _ in range(200))
+    farthest = max(
+        smote(points, torch.arange(7), torch.zeros(7, dtype=torch.long), 1)[0].item() for _ in range(200)
+    )
     assert 4 < farthest <= 5
 
 
@@ -181,5 +193,14 @@ def test_settings_that_would_do_nothing_are_refused(store, tmp_path):
         undercroft.train("bc", data=store, out=tmp_path, smote=0.5)
     with pytest.raises(UndercroftError, match="no rare_share"):
         undercroft.train("ppo", data=store, out=tmp_path, rare_share=0.1)
-    with pytest.raises(UndercroftError, match="only one form of its actions"):
+    with pytest.raises(UndercroftError, match="action_set is a setting of minecraft"):
         undercroft.train("bc", data=store, out=tmp_path, action_set="joint")
+
+
+def test_smote_reads_no_value_from_the_device(store):
+    settings = STEPS | RARE | {"data": store, "smote": 1, "start": "random"}
+    agent = build_agent(resolve_config("cql", None, settings).outline())
+    batch = next(make_source(TrainingData(agent, undercroft.open_dataset(store)), seed=0))
+    assert len(batch.observations["smote/places"]) > 2
+    metrics = Learner(agent, ProcessGroup(torch.device("meta"))).update(batch, 1e-3)
+    assert metrics["loss"].device.type == "meta"

@@ -9,7 +9,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from undercroft.data.dataset import Dataset
 from undercroft.data.minari_export import load_minari, write_minari
-from undercroft.game import game_of_task, load_game
+from undercroft.game.registry import game_of_task, load_game
 from undercroft.system.progress import say
 
 _ENTRY_POINT = "undercroft.sources.exported_env:ExportedEnv"

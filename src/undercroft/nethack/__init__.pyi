@@ -1,0 +1,10 @@
+from .encoders.cells import CellEncoder as CellEncoder
+from .encoders.chaotic_dwarf import ChaoticDwarf as ChaoticDwarf
+from .encoders.logbook.encoder import Logbook as Logbook
+from .encoders.notebook.encoder import Notebook as Notebook
+from .encoders.notebook.reader import NotebookReader as NotebookReader
+from .env import NetHackChallenge as NetHackChallenge
+from .pictures import SCREEN_SHAPE as SCREEN_SHAPE
+from .pictures import render_screen_image as render_screen_image
+from .tasks import TASKS as TASKS
+from .wrapper import OfflineNetHackChallengeWrapper as OfflineNetHackChallengeWrapper
