@@ -1,8 +1,10 @@
 """MineRL trajectories made from its published layout, without the project's own writer."""
 
 import json
+import sys
 import time
 from http.server import BaseHTTPRequestHandler
+from pathlib import Path
 
 import av
 import numpy as np
@@ -109,3 +111,18 @@ class ZenodoHandler(BaseHTTPRequestHandler):
 
     def log_message(self, *arguments):
         pass
+
+
+def make_minerl_python(folder):
+    """An interpreter that has a MineRL. It will not start if Undercroft's module path leaks into it.
+
+    As xvfb-run does, it takes descriptor 3 for itself and closes it, and does not `exec`.
+    """
+    script = folder / "minerl python"
+    fakes = Path(__file__).parent / "minecraft/fake_minerl"
+    script.write_text(
+        f'#!/bin/sh\nexec 3>/dev/null\ntest -z "$PYTHONPATH" && FAKE_MINERL="{folder}" PYTHONPATH="{fakes}" '
+        f'"{sys.executable}" "$@" 3>&- 4>&- 5>&- 6>&- 7>&- 8>&- 9>&-\nexit $?'
+    )
+    script.chmod(0o755)
+    return script

@@ -1,28 +1,21 @@
 import json
 import sys
-from pathlib import Path
 
 import numpy as np
 import psutil
 import pytest
+from minerl_files import make_minerl_python
 
 import undercroft
 from undercroft import UndercroftError
+from undercroft.game import GameInterruptedError
 from undercroft.minecraft import AgentView, MineRLEnv
 from undercroft.minecraft.actions import choose
 
 
 @pytest.fixture
 def python(tmp_path):
-    """An interpreter that has a MineRL. It will not start if Undercroft's module path leaks into it."""
-    script = tmp_path / "minerl python"
-    fakes = Path(__file__).parent / "fake_minerl"
-    script.write_text(
-        f'#!/bin/sh\ntest -z "$PYTHONPATH" && '
-        f'FAKE_MINERL="{tmp_path}" PYTHONPATH="{fakes}" exec "{sys.executable}" "$@"'
-    )
-    script.chmod(0o755)
-    return script
+    return make_minerl_python(tmp_path)
 
 
 def logged(python):
@@ -59,6 +52,18 @@ def test_a_lost_game_is_played_again_and_leaves_no_process(python, tmp_path, cap
     assert undercroft.store_info(tmp_path / "games.store")["steps"] == 12
     alive = psutil.wait_procs([p for p in psutil.process_iter() if p.pid in {s["pid"] for s in starts}], 1)[1]
     assert [process for process in alive if process.status() != psutil.STATUS_ZOMBIE] == []
+
+
+def test_a_reset_after_a_crash_starts_minecraft_again(python, tmp_path):
+    (tmp_path / "fault-crash").touch()
+    with MineRLEnv(python) as env:
+        env.reset(seed=1)
+        env.step({})
+        env.step({})
+        with pytest.raises(GameInterruptedError, match="process ended"):
+            env.step({})
+        env.reset(seed=1)
+        assert [env.step({})[1] for _ in range(3)] == [0, 1, 0]
 
 
 def test_a_game_that_is_always_lost_gives_no_score(python, tmp_path):

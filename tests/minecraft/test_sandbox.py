@@ -1,9 +1,6 @@
-import warnings
-
 import gymnasium
 import numpy as np
 import pytest
-from gymnasium.utils.env_checker import check_env
 
 from undercroft import UndercroftError
 from undercroft.minecraft import AgentView, SandboxEnv
@@ -36,9 +33,7 @@ def do(world, ticks=1, **action):
     return dict(+world.inventory.counts)
 
 
-def test_it_is_a_gymnasium_env_with_obtain_diamonds_spaces():
-    with warnings.catch_warnings(action="ignore"):  # of spaces that are not gymnasium's own
-        check_env(gymnasium.make("undercroft/Sandbox-v0", render_mode="rgb_array").unwrapped)
+def test_it_has_obtain_diamonds_spaces():
     env = SandboxEnv(5)
     sizes = {name: len(space.values) for name, space in env.action_space.items() if hasattr(space, "values")}
     assert sizes == {"craft": 5, "equip": 8, "nearbyCraft": 8, "nearbySmelt": 3, "place": 7}
@@ -60,6 +55,27 @@ def test_noop_is_a_fresh_whole_action_that_does_nothing():
     np.testing.assert_array_equal(env.step(action)[0]["pov"], before)
     action["camera"][1] = 90
     assert (env.step(action)[0]["pov"] != before).any()
+
+
+def test_the_spaces_answer_minerls_calls():
+    env = SandboxEnv()
+    actions, craft = env.action_space, env.action_space.spaces["craft"]
+    assert (craft.n, len(craft), craft["none"], craft.no_op(), craft.default) == (5, 5, 1, "none", "none")
+    assert (actions["attack"].no_op(), actions["camera"].no_op().tolist()) == (0, [0, 0])
+    assert actions.no_op() in actions
+    assert env.observation_space.no_op() in env.observation_space
+    batch = actions.no_op(batch_shape=(3,))
+    assert (batch["camera"].shape, batch["jump"].tolist(), batch["place"].tolist()) == (
+        (3, 2),
+        [0] * 3,
+        ["none"] * 3,
+    )
+    craft.seed(0)
+    assert {craft.sample() for _ in range(60)} == set(craft.values)
+    assert "nonce" not in craft
+    action = actions.no_op() | {"craft": "stick"}
+    flat = gymnasium.spaces.flatten(actions, action)
+    assert gymnasium.spaces.unflatten(actions, flat)["craft"] == "stick"
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from makers import assert_same_arrays, ttyrec_bytes
 import undercroft
 from undercroft.nethack import NetHackChallenge
 from undercroft.nethack.fields import OBSERVATIONS
-from undercroft.nethack.importers.appended import Glimpse, match_lines
+from undercroft.nethack.importers.appended import Glimpse, game_extents, match_lines
 from undercroft.nethack.importers.ttyrec import Ttyrec
 
 VALKYRIE = b"You are a lawful dwarven Valkyrie."
@@ -124,6 +124,30 @@ def test_nles_two_games_in_one_file(real_data):
         ("Val", 159, 5),
         ("Wiz", 101, 4),
     ]
+
+
+def test_nles_three_games_a_file_keep_their_endings(real_data, tmp_path):
+    summary = undercroft.import_data(real_data / "untidy/three-games-a-file", tmp_path / "a.store", workers=1)
+    episodes = undercroft.open_dataset(tmp_path / "a.store").episodes
+    assert [e.end for e in episodes] == ["death", "quit", "quit", "quit", "death", "quit"]
+    assert ([e.metadata["turns"] for e in episodes], summary.notices) == ([7, 9, 6, 6, 28, 10], [])
+
+
+def test_a_files_later_games_get_their_lines_even_if_its_first_was_abandoned(tmp_path):
+    env = NetHackChallenge(
+        savedir=str(tmp_path), save_ttyrec_every=2, character="mon-hum-neu", max_episode_steps=5
+    )
+    for seed in range(2):
+        env.reset(seed=seed)
+        while seed and "end" not in env.step(75)[4]:  # search
+            pass
+    env.close()
+    (log,) = tmp_path.glob("*xlogfile")
+    assert "ttyrecname" not in log.read_text()
+    # The two games end within a second, so the line can be placed only once their characters differ.
+    (recording,) = tmp_path.glob("*.0.ttyrec3.bz2")
+    recording.write_bytes(stream(VALKYRIE, 3) + recording.read_bytes()[game_extents(recording)[1].start :])
+    assert [game[::2] for game in games(tmp_path)] == [("Val", "cut"), ("Mon", "quit")]
 
 
 def test_a_zip_that_is_replaced_or_grows_is_read_afresh(tmp_path):

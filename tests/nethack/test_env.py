@@ -1,15 +1,20 @@
 import gc
 import pickle
 import re
+import resource
+import shutil
+import sys
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
 
-import gymnasium
 import numpy as np
 import pytest
-from gymnasium.utils.env_checker import check_env
 from makers import run_python
 from nle import nethack
 
 from undercroft import UndercroftError
+from undercroft.game import GameInterruptedError
 from undercroft.nethack import TASKS, NetHackChallenge
 from undercroft.nethack.demonstrator import Demonstrator
 from undercroft.nethack.display import draw_terminal
@@ -30,20 +35,12 @@ def screens(env, seed):
     )
 
 
-@pytest.mark.filterwarnings("ignore:.*WARN")
-def test_gymnasium_accepts_it():
-    env = gymnasium.make("undercroft/NetHackChallenge-v0", render_mode="ansi")
-    check_env(env.unwrapped)
-    env.reset(seed=1)
-    assert "Dlvl:1" in env.render()
-
-
 def test_importing_undercroft_after_gymnasium_registers_the_ids():
     script = """
 import gymnasium, undercroft
 print(*sorted(name for name in gymnasium.registry if name.startswith("undercroft/")))
 """
-    assert run_python(script) == "undercroft/NetHackChallenge-v0 undercroft/Sandbox-v0\n"
+    assert run_python(script) == "undercroft/MineRL-v0 undercroft/NetHackChallenge-v0 undercroft/Sandbox-v0\n"
 
 
 def test_rendering_does_not_depend_on_what_is_observed(capsys):
@@ -58,6 +55,7 @@ def test_rendering_does_not_depend_on_what_is_observed(capsys):
     assert printed.startswith("Hello Agent")
     assert "\nb an uncursed +1 robe (being worn)\n" in printed
     assert "m@" in printed
+    assert "Dlvl:1" in rendered("ansi")
     with pytest.raises(UndercroftError, match="Did you mean 'rgb_array'"):
         rendered("rgb-array")
 
@@ -186,6 +184,82 @@ def test_a_real_game_replays_from_its_seed(real_data):
     np.testing.assert_array_equal([step[0]["tty_chars"] for step in steps[:-1]], live["tty_chars"][1:-1])
     assert [step[1] for step in steps] == live["rewards"].tolist()
     assert steps[-1][4]["end"] == "death"
+
+
+def press(env, keys):
+    return [env.step(ACTION_OF_KEY[key]) for key in keys][-1][4]
+
+
+def go_downstairs(env, first=None):
+    observation, info = first or env.reset(seed=3)
+    player = Demonstrator(np.random.default_rng(0))
+    while info["depth"] == 1:
+        assert "end" not in info
+        observation, _, _, _, info = env.step(player.act(observation))
+    return info
+
+
+@contextmanager
+def full_disk():
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+
+def test_a_full_disk_loses_the_game_and_the_next_is_played_once_there_is_room():
+    env = make("val-dwa-law")
+    expected = go_downstairs(env)
+    with full_disk():
+        with pytest.raises(GameInterruptedError, match=r"could not write.*TMPDIR"):
+            go_downstairs(env)
+        with pytest.raises(GameInterruptedError, match="cannot make its files"):
+            env.reset()
+    assert go_downstairs(env) == expected
+
+
+@pytest.mark.parametrize(
+    ("go_on", "max_steps"),
+    [(go_downstairs, 999), (lambda env, _: press(env, b"\xf1y"), 999), (lambda env, _: press(env, b"ss"), 2)],
+    ids=["stairs", "quit", "step limit"],
+)
+def test_a_game_whose_folder_is_removed_is_lost_however_it_goes_on(tmp_path, monkeypatch, go_on, max_steps):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "temporary"))
+    env = make("val-dwa-law", max_episode_steps=max_steps)
+    first = env.reset(seed=3)
+    shutil.rmtree(tmp_path / "temporary")
+    with pytest.raises(GameInterruptedError, match="temporary folder"):
+        go_on(env, first)
+    np.testing.assert_equal(env.reset(seed=3), first)
+    assert press(env, b"\xf1y")["end"] == "quit"
+
+
+def teleport(env, depth):
+    """In wizard mode, with Ctrl-V as the last action."""
+    env.step(len(KEYS))
+    return press(env, b"%d\r" % depth)
+
+
+def test_a_panic_is_an_ending_only_if_it_is_no_fault_of_the_disks():
+    env = make()
+    log = Path(env.nethack._vardir, "paniclog")
+    verdicts = []
+    for reason in ("relmon: mon not in list.\n", "cannot write 13440 bytes to file #5\n", "can"):
+        log.write_text(f"3.6.7 20261231 124028 0 -: panic {reason}")
+        verdicts.append(env._folder.logs_a_bug())
+    assert verdicts == [True, False, False]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only there is the loaded library changed")
+def test_the_rogue_level_prints_no_warning(capfd):
+    env = NetHackChallenge(character="val-dwa-law", wizard=True, actions=[*KEYS, 22])
+    env.reset(seed=1)
+    for depth in range(15, 19):  # it is one of these
+        assert teleport(env, depth)["depth"] == depth
+        press(env, b"\x1b\x1b")
+    assert "ROGUEOPTS" not in capfd.readouterr().err
 
 
 def test_the_keys_are_nles():

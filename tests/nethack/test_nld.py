@@ -82,6 +82,45 @@ def test_an_untidy_folder_imports_what_it_can_and_names_the_rest(untidy, tmp_pat
     }
 
 
+@pytest.mark.parametrize("zipped", [False, True])
+def test_every_file_is_read_or_named(tmp_path, zipped):
+    source = tmp_path / "games"
+    make_ttyrec(source / "deep/A.TTYREC3.BZ2", STEPS)
+    (source / "deep/NLE.XLOGFILE").write_text(log_line("A.TTYREC3.BZ2"))
+    for name in ("b.ttyrec3", "c.ttyrec3.bz2.part", ".DS_Store"):
+        (source / name).write_bytes(ttyrec_bytes(STEPS))
+    source = shutil.make_archive(source, "zip", source) if zipped else source
+    summary = undercroft.import_data(source, tmp_path / "a.store", workers=1)
+    assert (summary.episodes, [name for name, _ in summary.notices]) == (
+        1,
+        ["b.ttyrec3", "c.ttyrec3.bz2.part"],
+    )
+
+
+@pytest.mark.parametrize(
+    ("status", "flags", "words"),
+    [
+        (b"Xp:1/0 T:1", "0x4", None),
+        (b"Xp:1/0 T:1", "0x5", "wizard mode"),
+        (b"Xp:1/0 T:1", "0x6", "explore mode"),
+        (b"Xp:1/0", "0x4", "MiniHack"),
+    ],
+)
+def test_a_game_by_other_rules_is_named(tmp_path, status, flags, words):
+    opening = b"Dlvl:1 $:0 HP:12(12) Pw:2(2) AC:7 " + status + b"\x1b[K\x1b[H" + WELCOME
+    make_ttyrec(tmp_path / "nld/a.ttyrec3.bz2", [(opening, 0, b"k"), *STEPS[1:]])
+    (tmp_path / "nld/xlogfile").write_text(f"flags={flags}\t" + log_line("a.ttyrec3.bz2"))
+    notices = undercroft.import_data(tmp_path / "nld", tmp_path / "a.store", workers=1).notices
+    assert [words in message for _, message in notices] == ([True] if words else [])
+
+
+def test_nles_wizard_mode_is_named_with_or_without_its_log(real_data, tmp_path):
+    alone = shutil.copy(real_data / "untidy/wizard-mode/nle.8610.0.ttyrec3.bz2", tmp_path)
+    for number, source in enumerate([real_data / "untidy/wizard-mode", alone]):
+        notices = undercroft.import_data(source, tmp_path / f"{number}.store", workers=1).notices
+        assert "wizard mode" in notices[0].message
+
+
 def test_a_zip_and_any_number_of_workers_give_the_same_store(untidy, tmp_path):
     archive = shutil.make_archive(str(tmp_path / "games"), "zip", untidy)
     undercroft.import_data(untidy, tmp_path / "folder.store", workers=1)

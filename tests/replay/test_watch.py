@@ -10,14 +10,15 @@ from functools import partial
 import av
 import numpy as np
 import pytest
-from makers import COMMAND, game_arrays
+from makers import COMMAND, game_arrays, game_metadata, make_store
 from PIL import Image
 
 import undercroft
 from undercroft.cli import main
 from undercroft.game import load_game
+from undercroft.replay import watch as watching
 from undercroft.replay.replays import LiveGame, StoredGame, captions
-from undercroft.replay.viewer import Playback
+from undercroft.replay.viewer import MAX_SPEED, MIN_SPEED, Playback
 from undercroft.rollout.episode import RolloutSpec
 from undercroft.rollout.network_policy import NetworkPolicy
 
@@ -64,6 +65,46 @@ def test_an_agent_plays_the_very_game_of_its_evaluation(tmp_path, nethack_run):
             assert frame.action == stored["actions"][step]
         name = replay.game.action_heads[0].options[frame.probabilities.argmax()]
         assert captions(replay, frame)[1].startswith(f"likeliest: {name} {frame.probabilities.max():.0%}")
+
+
+def test_an_episode_is_that_of_eval_even_where_eval_passes_over_a_seen_world(tmp_path, monkeypatch):
+    seen = undercroft.evaluate("demonstrator", game="toy", out=tmp_path / "a.store", episodes=4, workers=1)
+    run = undercroft.train(
+        "bc", data=tmp_path / "a.store", out=tmp_path / "run", update_steps=1, eval_every=0
+    ).run
+    played = undercroft.evaluate(run, episodes=2, workers=1).episodes[1]["seed"]
+    assert played not in [game["seed"] for game in seen.episodes]
+    watched = []
+    monkeypatch.setattr(watching, "LiveGame", lambda *given: watched.append(given[2]) or LiveGame(*given))
+    monkeypatch.setattr(watching, "write_film", lambda *given: 0)
+    undercroft.watch(run, tmp_path / "a.gif", episode=1)
+    assert watched == [played]
+
+
+@pytest.mark.parametrize("name", ["a.gif", "a.mp4"])
+@pytest.mark.parametrize("speed", [MIN_SPEED, MAX_SPEED])
+def test_a_film_can_have_any_speed_that_is_allowed(tmp_path, nethack_store, name, speed):
+    undercroft.watch(nethack_store, tmp_path / name, frames=2, speed=speed)
+    with av.open(tmp_path / name) as film:
+        assert len(list(film.decode(video=0))) == 2
+
+
+def test_escapes_in_metadata_and_file_names_are_spelled_out(tmp_path, capsys):
+    escape = "\x1b]0;title\x07\x9b"
+    store = make_store(
+        tmp_path / f"{escape}.store", [3, 4], metadata=lambda n: game_metadata(n, death=escape)
+    )
+    for words in (
+        ["data", "info", store],
+        ["data", "info", tmp_path / escape],
+        ["watch", store, "--best", "--out", tmp_path / f"{escape}.gif"],
+    ):
+        main(list(map(str, words)))
+        printed = "".join(capsys.readouterr())
+        assert r"\x1b]0;title\x07\x9b" in printed
+        assert printed.replace("\n", "").isprintable()
+    replay = StoredGame(undercroft.open_dataset(store), 0)
+    assert captions(replay, replay.frame(2))[0].endswith(r"end: \x1b]0;title\x07\x9b")
 
 
 def test_a_real_terminal_is_driven_by_keys_and_left_as_it_was(nethack_store):
@@ -114,6 +155,7 @@ def test_films(tmp_path, nethack_store, nethack_run):
         ({"out": "a.avi"}, r"must end in \.gif or \.mp4"),
         ({"out": "a.gif", "episode": 4}, "episodes 0 to 3"),
         ({"out": "a.gif", "frames": 10**6}, "write an .mp4"),
+        *[({"out": "a.gif", "speed": speed}, "speed must be") for speed in (0.001, 0, -1, np.nan, 1e12)],
         ({}, "needs a terminal"),
     ],
 )

@@ -91,5 +91,7 @@ def _remedy(error: OSError) -> str:
 
 
 def _fail(message: str) -> int:
-    print(f"error: {message}", file=sys.stderr)
+    from undercroft.system.progress import printable
+
+    print(f"error: {printable(message)}", file=sys.stderr)
     return 2

@@ -9,7 +9,7 @@ from undercroft.cli.parsing import Printing, parse
 from undercroft.cli.printing import cause_facts, counts, figure, print_facts, print_json
 from undercroft.game import load_game
 from undercroft.sources.inspection import store_info
-from undercroft.system.progress import format_bytes
+from undercroft.system.progress import format_bytes, printable
 
 _MOST_ACTIONS = 8
 
@@ -29,6 +29,7 @@ def main(arguments: Sequence[str]) -> None:
     facts = {
         "game": info["game"],
         "episodes": f"{info['episodes']:,}",
+        "doubles": f"{info['doubles']:,} (repeats of another game)" if info["doubles"] else "",
         "steps": f"{info['steps']:,}",
         "size": size,
         "score": _scores(info),
@@ -39,7 +40,7 @@ def main(arguments: Sequence[str]) -> None:
         "actions": _actions(info),
         "fields": ", ".join(info["fields"]),
     }
-    print_facts({name: value for name, value in facts.items() if value})
+    print_facts({name: printable(value) for name, value in facts.items() if value})
 
 
 def _scores(info: Mapping[str, Any]) -> str:

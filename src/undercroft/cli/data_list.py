@@ -5,7 +5,7 @@ from undercroft.cli.parsing import Printing, parse
 from undercroft.cli.printing import print_json, print_table
 from undercroft.game import DEFAULT_GAME
 from undercroft.sources.published import list_data
-from undercroft.system.progress import format_bytes
+from undercroft.system.progress import format_bytes, printable
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ def main(arguments: Sequence[str]) -> None:
             f"{data['steps'] / 1e6:.1f}M" if data["steps"] else "",
             format_bytes(data["download_bytes"]),
             f"{data['reference_score']:,.0f}" if data["reference_score"] else "",
-            data["path"] or "no",
+            printable(str(data["path"] or "no")),
             _builtin(data["builtin_episodes"], data["builtin_steps"]),
         ]
         for data in datasets

@@ -10,6 +10,7 @@ from undercroft.cli.playing import SETTINGS_NOTE, greedy_or_sampled, without_pla
 from undercroft.cli.printing import print_json
 from undercroft.errors import require
 from undercroft.replay.watch import watch
+from undercroft.system.progress import printable
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Watch(Printing):
     every: int = 1
     """Film one step in this many."""
     speed: float = 10
-    """Frames a second."""
+    """Frames a second, from 0.01 to 5000."""
     character: str | None = None
     """The task to play, or to count a store's games within."""
     game: str | None = None
@@ -66,4 +67,4 @@ def main(arguments: Sequence[str]) -> None:
     if as_json:
         print_json({"out": options["out"], "frames": frames})
     elif frames is not None:
-        print(f"Wrote {options['out']}: {frames} frames.")
+        print(printable(f"Wrote {options['out']}: {frames} frames."))

@@ -27,5 +27,6 @@ else:
     )
 
 gymnasium.register("undercroft/Sandbox-v0", "undercroft.minecraft.sandbox.env:SandboxEnv")
+gymnasium.register("undercroft/MineRL-v0", "undercroft.minecraft.minerl.bridge:MineRLEnv")
 
 __all__ = ["AgentView", "Gist", "Glance", "Impala", "MineRLEnv", "SandboxEnv"]

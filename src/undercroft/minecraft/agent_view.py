@@ -5,7 +5,9 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium.utils import RecordConstructorArgs
 
+from undercroft.data.step_info import StepInfo
 from undercroft.errors import UndercroftError
 from undercroft.minecraft import joint_actions
 from undercroft.minecraft.actions import HEADS, from_input, to_minerl
@@ -16,7 +18,16 @@ from undercroft.minecraft.names import BUTTONS, COMMANDS, ITEMS, MAX_COUNT, MAX_
 _SIZES = np.array([len(head.options) for head in HEADS])
 
 
-class AgentView(gymnasium.Wrapper[Any, Any, Any, Any]):
+class Milestones(list[str]):
+    """The items reached, in that order. As an array, which is how Minari stores it, a flag for each reward."""
+
+    shape = (len(REWARDS),)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array([item in self for item in REWARDS], dtype)
+
+
+class AgentView(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
     """Observations become the arrays `pov`, `inventory` and `held`; an action is an option of each head.
 
     A step is one tick. `info` has the `score` and the `milestones` reached so far.
@@ -26,6 +37,7 @@ class AgentView(gymnasium.Wrapper[Any, Any, Any, Any]):
     """
 
     def __init__(self, env: gymnasium.Env[Any, Any], *, assist: bool = False) -> None:
+        RecordConstructorArgs.__init__(self, assist=assist)
         super().__init__(env)
         self.action_space = gymnasium.spaces.MultiDiscrete(_SIZES)
         self.observation_space = gymnasium.spaces.Dict(
@@ -38,9 +50,9 @@ class AgentView(gymnasium.Wrapper[Any, Any, Any, Any]):
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(seed=seed, options=options)
         self._assist = Assist() if self._assisted else None
-        self._score, self._reached = 0.0, list[str]()
+        self._score, self._reached = 0.0, Milestones()
         self._observation = _arrays(observation)
-        return self._observation, info | {"score": 0.0, "milestones": []}
+        return self._observation, StepInfo(info, score=0.0, milestones=self._reached)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         action, sent = self._translate(np.asarray(action))
@@ -49,9 +61,9 @@ class AgentView(gymnasium.Wrapper[Any, Any, Any, Any]):
         self._score += float(reward)
         counts = observation.get("inventory", {}) | {"diamond": float(reward) >= REWARDS["diamond"]}
         if new := [item for item in REWARDS if item not in self._reached and counts.get(item)]:
-            self._reached = self._reached + new
+            self._reached = Milestones(self._reached + new)
         recorded = {"actions": action, "buttons": [sent[name] for name in BUTTONS], "camera": sent["camera"]}
-        info = info | {"score": self._score, "milestones": self._reached, "recorded": recorded}
+        info = StepInfo(info, score=self._score, milestones=self._reached, recorded=recorded)
         return self._observation, float(reward), terminated, truncated, info
 
     def _translate(self, action: np.ndarray) -> tuple[np.ndarray, dict[str, Any]]:
@@ -67,13 +79,16 @@ class JointView(AgentView):
     """The same, but that an action is one of the joint head's."""
 
     def __init__(self, env: gymnasium.Env[Any, Any], pace: joint_actions.Pace) -> None:
+        RecordConstructorArgs.__init__(self, pace=pace)
         super().__init__(env)
         self._options = len(joint_actions.JOINT_HEAD.options)
         self.action_space = gymnasium.spaces.Discrete(self._options)
-        self._pace = pace
+        self._pace = joint_actions.Pace(*pace)  # a spec's JSON has it as a list
+        self._noise = np.random.default_rng()
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
-        self._noise = np.random.default_rng(seed)
+        if seed is not None:
+            self._noise = np.random.default_rng(seed)
         return super().reset(seed=seed, options=options)
 
     def _translate(self, action: np.ndarray) -> tuple[np.ndarray, dict[str, Any]]:

@@ -10,10 +10,12 @@ from nle import nethack
 
 from undercroft.data.replayer import SPAN_STEPS, Replayer, Setup, Span
 from undercroft.data.schema import Arrays, Episode, Field
-from undercroft.errors import DamagedError
+from undercroft.errors import DamagedError, UndercroftError
+from undercroft.game import GameInterruptedError
 from undercroft.nethack.env import NetHackChallenge
 from undercroft.nethack.fields import BLSTATS
 from undercroft.nethack.keys import KEYS
+from undercroft.nethack.shared_pages import share_pages
 from undercroft.nethack.start_time import set_start_time, start_time_of
 
 Press = Callable[[int], tuple[object, bool]]
@@ -51,6 +53,14 @@ class NetHackReplayer(Replayer):
         self, task: str, seed: int, setup: Setup, actions: np.ndarray, fields: Sequence[Field]
     ) -> Iterator[Span]:
         _check(setup)
+        try:
+            yield from self._spans(task, seed, setup, actions, fields)
+        except GameInterruptedError as error:  # no fault of the tape's, and nothing plays it again
+            raise UndercroftError(str(error)) from error
+
+    def _spans(
+        self, task: str, seed: int, setup: Setup, actions: np.ndarray, fields: Sequence[Field]
+    ) -> Iterator[Span]:
         observed = [field for field in fields if field.name in nethack.OBSERVATION_DESC]
         names = [field.name for field in observed]
         character = f"{task}-{setup['gender']}" if setup.get("gender") else task
@@ -59,6 +69,7 @@ class NetHackReplayer(Replayer):
             if ttyrec:
                 env.nethack.set_initial_seeds(seed, seed, False)
                 env.last_observation = env.nethack.reset()
+                share_pages(env.nethack.dlpath, nethack.nethack.DLPATH)
             else:
                 env.reset(seed=seed, options={"start_time": setup["start_time"]})
             # Rewards come from the statistics, so those are kept whether or not they were asked for.
@@ -72,6 +83,9 @@ class NetHackReplayer(Replayer):
                         env.nethack.step if start else partial(_press_opening_key, env, setup["start_time"])
                     )
                 steps, over = _press_keys(press, taken.tolist(), env._buffers(), arrays)
+                env._check_folder()  # a ttyrec's keys go past the environment's own checks
+                if over:
+                    env._check_ending()
                 span = {name: array[:steps] for name, array in arrays.items()}
                 last = over or start + steps == len(actions)
                 stats = np.vstack([span["blstats"], env._buffers()["blstats"]])

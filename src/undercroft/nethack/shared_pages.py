@@ -11,17 +11,20 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from ctypes import c_int, c_long, c_size_t, c_void_p
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 _PROTECTIONS = {b"r--p": mmap.PROT_READ, b"r-xp": mmap.PROT_READ | mmap.PROT_EXEC}
 _MAP_FAILED = c_void_p(-1).value
 _MREMAP_MAYMOVE, _MREMAP_FIXED = 1, 2
+_GETENV_WARNING = b"Warning: NetHack asked for env variable"
 
 _libc = ctypes.CDLL(None)
 if sys.platform == "linux":
     _libc.mmap.argtypes = [c_void_p, c_size_t, c_int, c_int, c_int, c_long]
     _libc.mremap.argtypes = [c_void_p, c_size_t, c_size_t, c_int, c_void_p]
+    _libc.mprotect.argtypes = [c_void_p, c_size_t, c_int]
     _libc.munmap.argtypes = [c_void_p, c_size_t]
     _libc.memcmp.argtypes = [c_void_p, c_void_p, c_size_t]
     _libc.mmap.restype = _libc.mremap.restype = c_void_p
@@ -37,15 +40,32 @@ class _Mapping(NamedTuple):
 def share_pages(copy: str, original: str) -> None:
     """Swap the read-only pages of the loaded library `copy` for those of `original`, where they are the same.
 
-    On a system that does not allow it, nothing changes.
+    One page stays private, to empty the warning about ROGUEOPTS that NLE prints, from C, when a hero reaches the
+    Rogue level. On a system that does not allow this, nothing changes.
     """
     if sys.platform != "linux":
         return
     with suppress(OSError), open(original, "rb") as file:
         size = os.fstat(file.fileno()).st_size
+        warning = _offset_of(_GETENV_WARNING, original)
         for mapping in _read_only_mappings(copy):
             if mapping.offset + mapping.size <= size:  # reading past a file's end would kill the process
                 _swap_if_equal(mapping, file.fileno())
+            if mapping.offset <= warning < mapping.offset + mapping.size:
+                _empty_warning(mapping.address + warning - mapping.offset, mapping.protection)
+
+
+def _empty_warning(address: int, protection: int) -> None:
+    page = address - address % mmap.PAGESIZE
+    is_there = ctypes.string_at(address, len(_GETENV_WARNING)) == _GETENV_WARNING
+    if is_there and _libc.mprotect(page, mmap.PAGESIZE, protection | mmap.PROT_WRITE) == 0:
+        ctypes.memset(address, 0, 1)
+        _libc.mprotect(page, mmap.PAGESIZE, protection)
+
+
+@cache
+def _offset_of(text: bytes, path: str) -> int:
+    return Path(path).read_bytes().find(text)
 
 
 def _read_only_mappings(path: str) -> Iterator[_Mapping]:

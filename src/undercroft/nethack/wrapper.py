@@ -4,6 +4,7 @@ from typing import Any, SupportsFloat, TypeVar
 
 import gymnasium
 import numpy as np
+from gymnasium.utils import RecordConstructorArgs
 
 from undercroft.errors import require, unknown
 from undercroft.game import load_game
@@ -15,8 +16,12 @@ from undercroft.sources.published import published_store
 Score = TypeVar("Score", float, np.ndarray)
 
 
-class OfflineNetHackChallengeWrapper(gymnasium.Wrapper[Any, Any, Any, Any]):
+class OfflineNetHackChallengeWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
     """Wraps a `NetHackChallenge`. It also adds `current_depth` to `info`."""
+
+    def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
+        RecordConstructorArgs.__init__(self)
+        super().__init__(env)
 
     @property
     def character(self) -> str:
@@ -49,9 +54,15 @@ class OfflineNetHackChallengeWrapper(gymnasium.Wrapper[Any, Any, Any, Any]):
             return open_big_dataset(self._task(), **kwargs)
         raise unknown("scale", scale, ("small", "big"))
 
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        observation, info = self.env.reset(seed=seed, options=options)
+        info["current_depth"] = self.get_current_depth()
+        return observation, info
+
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(action)
-        return observation, reward, terminated, truncated, info | {"current_depth": self.get_current_depth()}
+        info["current_depth"] = self.get_current_depth()
+        return observation, reward, terminated, truncated, info
 
     @property
     def _challenge(self) -> Any:

@@ -10,6 +10,8 @@ _INTEGERS = {
 }
 _WELCOME = re.compile(r"You are a (lawful|neutral|chaotic) (?:(male|female) )?(\w+) (\w+)")
 _RACES = {"human": "Hum", "elven": "Elf", "dwarven": "Dwa", "gnomish": "Gno", "orcish": "Orc"}
+_WIZARD_MODE, _EXPLORE_MODE = 1, 2  # bits of a line's `flags`
+_STATUS_WITHOUT_TURNS = re.compile(r"Dlvl:1 [^\x1b]* Xp:1/0\x1b")
 
 
 def parse_line(line: str) -> dict[str, Any]:
@@ -27,6 +29,23 @@ def parse_welcome(text: str) -> dict[str, Any]:
         return {}
     known = {"role": match[4][:3], "race": _RACES[match[3]], "align": match[1][:3].title()}
     return known | ({"gender": match[2][:3].title()} if match[2] else {})
+
+
+def unusual_rules(metadata: Mapping[str, Any], opening: str = "") -> list[str]:
+    """Remarks on a game that was not played by the benchmark's rules. `opening` is its first terminal output."""
+    try:
+        flags = int(str(metadata.get("flags", 0)), 0)
+    except ValueError:
+        flags = 0
+    remarks = []
+    if flags & _WIZARD_MODE or " wizard, welcome to NetHack" in opening:
+        remarks.append("was played in wizard mode (NetHack's debug mode), in which the hero cannot die")
+    elif flags & _EXPLORE_MODE:
+        remarks.append("was played in explore mode, in which the hero cannot die")
+    # MiniHack's xlogfile lines are like NLE's. Its options hide the turn counter, which NLE's show.
+    if _STATUS_WITHOUT_TURNS.search(opening) or "Welcome to MiniHack" in opening:
+        remarks.append("looks like a game of MiniHack, whose levels and rewards are not NetHack's")
+    return [f"{remark}. It is imported all the same" for remark in remarks]
 
 
 def task_of(metadata: Mapping[str, Any]) -> str | None:

@@ -16,6 +16,7 @@ from undercroft.rollout.episode import Assignment, Finished, RolloutSpec
 from undercroft.rollout.vector_env import VectorEnv
 from undercroft.sources.causes import stored_result
 from undercroft.sources.conformity import checked_game, require_actions
+from undercroft.system.progress import printable
 
 _PAGE_STEPS = 256
 _LIKELIEST = 4
@@ -98,7 +99,9 @@ class LiveGame:
         decision, ended = self._envs.step()
         end = None
         for game in ended:
-            end = _ending(game.result) if isinstance(game, Finished) else "lost"
+            if not isinstance(game, Finished):
+                raise UndercroftError(f"The game was lost: {game.reason}")
+            end = _ending(game.result)
             self.steps = len(self._played) + 1
         action = np.full(len(self.game.action_heads), -1) if decision.failures else decision.actions[0]
         probabilities = None if decision.probabilities is None else decision.probabilities[0].copy()
@@ -107,8 +110,8 @@ class LiveGame:
 
 def _ending(result: Mapping[str, Any]) -> str:
     """The cause, where that says more than the end does."""
-    cause = " ".join(result.get("cause", "").split())
-    return result["end"] if cause in ("", result["end"].replace("_", " ")) else cause
+    end, cause = (" ".join(result.get(name, "").split()) for name in ("end", "cause"))
+    return printable(end if cause in ("", end.replace("_", " ")) else cause)
 
 
 def captions(replay: Replay, frame: Frame) -> list[str]:

@@ -13,6 +13,9 @@ from contextlib import contextmanager
 
 from undercroft.replay.replays import Replay, captions
 
+MIN_SPEED, MAX_SPEED = 0.01, 5000
+"""Steps a second. A GIF cannot hold a frame for more than 11 minutes."""
+
 _KEYS = re.compile(r"\x1b[\[O][0-9;]*[A-Za-z~]|.", re.DOTALL)
 _NAMES = {
     "A": "+",
@@ -61,7 +64,7 @@ class Playback:
         elif key in ("home", "end"):
             self._wanted = 0 if key == "home" else 10**9
         elif key in ("+", "=", "-"):
-            self.speed = min(max(self.speed * (0.5 if key == "-" else 2), 0.5), 5000)
+            self.speed = min(max(self.speed * (0.5 if key == "-" else 2), MIN_SPEED), MAX_SPEED)
         elif key in ("q", "\x04"):
             self.closed = True
         self._wanted = max(self._wanted, 0)
@@ -85,7 +88,7 @@ class Playback:
         for place in range(len(scene) - 1, 0, -1):  # a short terminal loses the scene's empty lines first
             if len(scene) + len(footer) > rows and not scene[place]:
                 del scene[place]
-        footer = [f"\x1b[7m{_printable(line):<80.{columns}}\x1b[0m" for line in footer]
+        footer = [f"\x1b[7m{line:<80.{columns}}\x1b[0m" for line in footer]
         return scene[: max(0, rows - len(footer))] + footer
 
 
@@ -102,10 +105,6 @@ def view(replay: Replay, start: int, speed: float) -> None:
                 print(shown := screen, end="", flush=True)
             for key in _keys(0 if playback.seeking else 1 / _REDRAWS_A_SECOND):
                 playback.press(key)
-
-
-def _printable(line: str) -> str:
-    return "".join(character if character.isprintable() else " " for character in line)
 
 
 def _keys(timeout: float) -> list[str]:

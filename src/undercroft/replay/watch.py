@@ -12,14 +12,16 @@ from typing import Any, cast
 from undercroft.errors import require
 from undercroft.evaluation.options import check_options, split_options
 from undercroft.evaluation.policy_spec import Player, find_policy, is_player
-from undercroft.evaluation.seeds import game_seeds
+from undercroft.evaluation.seeds import MAX_GAMES
+from undercroft.evaluation.worlds import drawn_worlds
 from undercroft.replay.films import MAX_GIF_FRAMES, require_film_path, write_film
 from undercroft.replay.picking import Pick, evaluated_games, pick_episode
 from undercroft.replay.replays import LiveGame, Replay, StoredGame
-from undercroft.replay.viewer import view
+from undercroft.replay.viewer import MAX_SPEED, MIN_SPEED, view
 from undercroft.rollout.episode import RolloutSpec
 from undercroft.runs.checkpoints import Which, held_checkpoint
 from undercroft.runs.folder import RunFolder
+from undercroft.runs.lineage import Lineage, lineage_of
 from undercroft.sources.opening import open_episode
 from undercroft.system.files import StrPath, refuse_existing
 
@@ -62,7 +64,8 @@ def watch(
         options: For a policy, as for `evaluate`: `game`, `observations`, the game's own, and its settings of play.
     """
     require(min(episode, start) >= 0, "episode and start must be 0 or more.")
-    require(min(frames, every) >= 1 and 0 < speed < math.inf, "frames, every and speed must be more than 0.")
+    require(min(frames, every) >= 1, "frames and every must be at least 1.")
+    require(MIN_SPEED <= speed <= MAX_SPEED, f"speed must be from {MIN_SPEED} to {MAX_SPEED}, not {speed}.")
     require(not (best and worst), "Choose one of best and worst.")
     require(last is None or last > 0, "last must be at least 1.")
     require(last is None or not start, "Choose one of start and last.")
@@ -93,11 +96,13 @@ def watch(
             }
             playing, own = split_options({"device": "cpu", "trust_code": trust_code} | chosen | options)
             check_options(playing)
+            require(episode < MAX_GAMES, f"episode must be below {MAX_GAMES:,}.")
             is_name = isinstance(source, os.PathLike) and not Path(source).exists()
             player = find_policy(str(source) if is_name else source, playing, own, stack)
             tasks = player.game.tasks_to_play(player.game.tasks(character), player.tasks)
             spec = RolloutSpec(player.game, partial(player.make_policy, player.game), 1, playing.max_steps)
-            live = LiveGame(spec, tasks[episode % len(tasks)], game_seeds("eval", seed, episode + 1)[-1])
+            lineage = lineage_of(player.saved) if player.saved else Lineage()
+            live = LiveGame(spec, *drawn_worlds("eval", seed, episode + 1, tasks, lineage)[-1])
             replay = stack.enter_context(closing(live))
         else:
             require(
@@ -115,7 +120,7 @@ def watch(
             filmed = range(end, start - 1, -max(every, math.ceil((end + 1 - start) / frames)))[::-1]
         if out is not None:
             return write_film(replay, filmed, Path(out), speed)
-        view(replay, start, speed)
+        view(replay, min(start, sys.maxsize), speed)
         return None
 
 

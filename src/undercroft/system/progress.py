@@ -1,5 +1,6 @@
 """Progress on standard error: a live bar on a terminal, an occasional line in a log file."""
 
+import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,10 +14,19 @@ from rich.table import Column
 
 _console = Console(stderr=True, markup=False, highlight=False)
 _SECONDS_BETWEEN_LINES = 30.0
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """The text with its control characters spelled out, as `\\x1b`, but for line breaks and tabs.
+
+    A file's name or a game's metadata must not be able to drive the terminal.
+    """
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def say(message: str) -> None:
-    _console.print(message, soft_wrap=True)
+    _console.print(printable(message), soft_wrap=True)
 
 
 def format_bytes(count: float) -> str:
@@ -42,11 +52,11 @@ class ProgressBar:
             redirect_stdout=False,
             disable=not _console.is_terminal,
         )
-        self._task = self._bar.add_task(title, total=self._total, note="")
+        self._task = self._bar.add_task(printable(title), total=self._total, note="")
 
     def update(self, done: float, note: str = "") -> None:
         if _console.is_terminal:
-            self._bar.update(self._task, completed=done, note=note)
+            self._bar.update(self._task, completed=done, note=printable(note))
         elif time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
             self._last_line = time.monotonic()
             say(f"{self._title}: {done / self._total:.0%} {note}")

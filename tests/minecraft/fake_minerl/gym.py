@@ -10,11 +10,14 @@ import numpy as np
 FOLDER = Path(os.environ["FAKE_MINERL"])
 BUTTONS = ("forward", "left", "back", "right", "jump", "sneak", "sprint", "attack")
 ENUMS = ("craft", "equip", "nearbyCraft", "nearbySmelt", "place")
+TOOLS = [f"{material}_{tool}" for material in ("wooden", "stone", "iron") for tool in ("axe", "pickaxe")]
+MATERIALS = "coal cobblestone crafting_table dirt furnace iron_ingot iron_ore log planks stick stone torch"
 
 
 class Env:
     def __init__(self, env_id):
         self.env_id, self.obtain = env_id, "Obtain" in env_id
+        self.next_seed = None
         noop = (
             dict.fromkeys(BUTTONS, 0) | {"camera": np.zeros(2)} | dict.fromkeys(ENUMS * self.obtain, "none")
         )
@@ -43,7 +46,10 @@ class Env:
 
     def observe(self):
         hand = {"type": "air" if self.tick < 2 else "other", "damage": np.array(0), "maxDamage": np.array(-1)}
-        rest = {"inventory": {"log": np.array(int(self.tick >= 2))}, "equipped_items": {"mainhand": hand}}
+        counts = {
+            item: np.array(int(item == "log" and self.tick >= 2)) for item in [*MATERIALS.split(), *TOOLS]
+        }
+        rest = {"inventory": counts, "equipped_items": {"mainhand": hand}}
         picture = np.arange(64 * 64 * 3).astype(np.uint8).reshape(64, 64, 3)[::-1]  # as MineRL flips it
         return {"pov": picture} | (rest if self.obtain else {})
 

@@ -5,6 +5,8 @@ import json
 import os
 import select
 import subprocess
+import tempfile
+import time
 from collections.abc import Mapping
 from contextlib import closing, suppress
 from pathlib import Path
@@ -14,6 +16,7 @@ import gymnasium
 import numpy as np
 import psutil
 
+from undercroft.data.step_info import StepInfo
 from undercroft.errors import UndercroftError, require
 from undercroft.game import GameInterruptedError
 from undercroft.minecraft import spaces
@@ -25,17 +28,22 @@ from undercroft.system.files import StrPath
 _ANSWER_SECONDS = 900
 """Minecraft takes minutes to start, and MineRL waits four before it gives up on a step."""
 _EXIT_SECONDS = 30
+_POLL_SECONDS = 0.05
 
 
 class _Link:
+    """The worker, and two named pipes to it. A script such as xvfb-run may close any descriptor that it is given."""
+
     def __init__(self, python: StrPath) -> None:
-        (their_requests, requests), (replies, their_replies) = os.pipe(), os.pipe()
-        self._requests, self._replies = os.fdopen(requests, "wb", buffering=0), os.fdopen(replies, "rb")
-        theirs = (their_requests, their_replies)
+        self._folder = tempfile.TemporaryDirectory(prefix="undercroft-minerl-")
+        pipes = [os.path.join(self._folder.name, name) for name in ("requests", "replies")]
+        for pipe in pipes:
+            os.mkfifo(pipe)
+        # Opened both ways, a pipe does not wait for its other end.
+        self._requests, self._replies = (open(pipe, "r+b", buffering=0) for pipe in pipes)  # noqa: SIM115
         try:
             self._process = subprocess.Popen(
-                [os.path.expanduser(python), Path(__file__).with_name("worker.py"), *map(str, theirs)],
-                pass_fds=theirs,
+                [os.path.expanduser(python), Path(__file__).with_name("worker.py"), *pipes],
                 # Our packages, and our NumPy above all, must not reach that interpreter.
                 env={
                     name: value
@@ -46,22 +54,22 @@ class _Link:
                 stdout=2,  # MineRL prints, and standard output may be reserved for JSON
             )
         except OSError as error:
-            self._requests.close()
-            self._replies.close()
+            self._close_pipes()
             raise UndercroftError(
                 f"{python} cannot be run ({error.strerror}). Name MineRL's Python."
             ) from error
-        finally:
-            for descriptor in theirs:
-                os.close(descriptor)
 
     def call(self, method: str, **arguments: Any) -> dict[str, Any]:
-        with suppress(BrokenPipeError):  # the read below reports it
-            self._requests.write(json.dumps([method, arguments]).encode() + b"\n")
-        if not select.select([self._replies], [], [], _ANSWER_SECONDS)[0]:
-            raise GameInterruptedError(f"MineRL gave no answer in {_ANSWER_SECONDS} seconds.")
-        if not (line := self._replies.readline()).endswith(b"\n"):
-            raise GameInterruptedError("MineRL's process ended.")
+        self._requests.write(json.dumps([method, arguments]).encode() + b"\n")
+        line, deadline = b"", time.monotonic() + _ANSWER_SECONDS
+        while not line.endswith(b"\n"):
+            if select.select([self._replies], [], [], _POLL_SECONDS)[0]:
+                line += self._replies.read(1 << 16)
+            elif self._process.poll() is not None:
+                raise GameInterruptedError("MineRL's process ended.")
+            elif time.monotonic() > deadline:
+                raise GameInterruptedError(f"MineRL gave no answer in {_ANSWER_SECONDS} seconds.")
+        self._folder.cleanup()  # both ends are open by now, and a kill must leave nothing behind
         if "error" in (reply := json.loads(line)):
             raise GameInterruptedError(reply["error"])
         return reply
@@ -71,14 +79,18 @@ class _Link:
         family: list[Any] = [self._process]
         with suppress(psutil.Error):
             family += psutil.Process(self._process.pid).children(recursive=True)
-        self._requests.close()
-        self._replies.close()
+        self._close_pipes()
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(_EXIT_SECONDS)
         for process in family:
             with suppress(psutil.Error):
                 process.kill()
         self._process.wait()
+
+    def _close_pipes(self) -> None:
+        self._requests.close()
+        self._replies.close()
+        self._folder.cleanup()
 
 
 def minerl_version(python: StrPath) -> str:
@@ -96,7 +108,7 @@ def minerl_version(python: StrPath) -> str:
 class MineRLEnv(gymnasium.Env[dict[str, Any], Mapping[str, Any]]):
     """A MineRL task with gymnasium's interface. It has not been run against the live game.
 
-    A lost connection raises `GameInterruptedError`: close this environment, and play the game in a new one.
+    A lost connection raises `GameInterruptedError`: the game has no score, and the next `reset` starts Minecraft again.
 
     Args:
         python: The interpreter in which MineRL 0.4.4 is installed, or a script that starts it.
@@ -108,37 +120,50 @@ class MineRLEnv(gymnasium.Env[dict[str, Any], Mapping[str, Any]]):
         require(task_name(task) != SANDBOX, "The sandbox is not a task of MineRL's. Use SandboxEnv.")
         self._task = TASKS[task_name(task)]
         self._max_steps = min(max_episode_steps or self._task.max_steps, self._task.max_steps)
-        self.observation_space, self.action_space = spaces.observation_space(), spaces.action_space()
-        if task_name(task) == "treechop":
-            self.observation_space = gymnasium.spaces.Dict(pov=spaces.observation_space()["pov"])
-        self._link = _Link(python)
+        self.observation_space = spaces.observation_space(pov_only=task_name(task) == "treechop")
+        self.action_space = spaces.action_space()
+        self._python = python
+        self._link: _Link | None = None
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[dict[str, Any], dict[str, Any]]:
         super().reset(seed=seed)
         self._tick, self._score = 0, 0.0
-        return _unpacked(self._link.call("reset", env_id=self._task.env_id, seed=seed)["observation"]), {}
+        self._link = self._link or _Link(self._python)
+        reply = self._call("reset", env_id=self._task.env_id, seed=None if seed is None else int(seed))
+        return _unpacked(reply["observation"], self.observation_space), StepInfo()
 
     def step(self, action: Mapping[str, Any]) -> tuple[dict[str, Any], float, bool, bool, dict[str, Any]]:
         sent = {key: np.asarray(value).tolist() for key, value in spaces.whole_action(action).items()}
-        reply = self._link.call("step", action=sent)
+        reply = self._call("step", action=sent)
         self._tick, self._score = self._tick + 1, self._score + reply["reward"]
         goal = self._task.goal
         won = reply["reward"] >= REWARDS[goal] if goal in REWARDS else self._score >= TREECHOP_LOGS
-        cut = not won and self._tick >= self._max_steps
+        truncated = not won and self._tick >= self._max_steps
         # MineRL does not say why a game ended, and a diamond's reward can come too late to show.
-        end = goal if won else "step_limit" if cut else "ended" if reply["done"] else None
-        info = {"end": end} if end else {}
-        return _unpacked(reply["observation"]), reply["reward"], bool(end) and not cut, cut, info
+        end = goal if won else "step_limit" if truncated else "ended" if reply["done"] else None
+        info = StepInfo(end=end) if end else StepInfo()
+        observation = _unpacked(reply["observation"], self.observation_space)
+        return observation, reply["reward"], bool(end) and not truncated, truncated, info
 
     def close(self) -> None:
-        self._link.close()
+        if self._link is not None:
+            self._link.close()
+            self._link = None
+
+    def _call(self, method: str, **arguments: Any) -> dict[str, Any]:
+        if self._link is None:
+            raise UndercroftError("No game is in progress. Call reset() first.")
+        try:
+            return self._link.call(method, **arguments)
+        except GameInterruptedError:
+            self.close()
+            raise
 
 
-def _unpacked(observation: dict[str, Any]) -> dict[str, Any]:
-    def arrays(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: arrays(item) for key, item in value.items()}
-        return value if isinstance(value, str) else np.array(value, np.int32)
-
-    pov = np.frombuffer(bytearray(base64.b64decode(observation.pop("pov"))), np.uint8).reshape(POV_SHAPE)
-    return arrays(observation) | {"pov": pov}
+def _unpacked(value: Any, space: Any) -> Any:
+    """An observation, or a part of one, from the worker's JSON."""
+    if isinstance(space, spaces.Dict):
+        return {name: _unpacked(value[name], part) for name, part in space.items()}
+    if space.shape == POV_SHAPE:
+        return np.frombuffer(bytearray(base64.b64decode(value)), np.uint8).reshape(POV_SHAPE)
+    return value if isinstance(space, spaces.Enum) else np.array(value, space.dtype)

@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 
 from undercroft.data.importing import Converted, ImportPlan, Notice, Recording
 from undercroft.data.source_files import SourceFile, files_under, list_files
+from undercroft.data.tape import is_tape, names_a_tape
 from undercroft.data.video import load_av
 from undercroft.data.writer import EpisodeEncoder
 from undercroft.errors import DamagedError, UndercroftError, require
@@ -31,7 +32,9 @@ Files = Mapping[str, SourceFile]
 
 def plan_import(source: Path, tasks: Callable[[], Sequence[str]]) -> ImportPlan | None:
     """`tasks` is asked only once the files are known to be MineRL's."""
-    folders = _trajectory_folders(source.parent if source.name in (VIDEO, ARRAYS) else source)
+    source = (source.parent if source.name in (VIDEO, ARRAYS) else source).absolute()
+    found = list_files(source.parent, files_under(source) if source.is_dir() else [source])
+    folders = _trajectory_folders(found)
     if not folders:
         return None
     wanted, recordings, notices, unsuited = tasks(), [], [], Counter[str]()
@@ -46,21 +49,26 @@ def plan_import(source: Path, tasks: Callable[[], Sequence[str]]) -> ImportPlan 
             convert = partial(_convert, name, files, _TASK_OF_ENV.get(env), wanted)
             recordings.append(Recording(name, files[VIDEO].size, convert, identity))
     notices += [Notice(env, f"skipped ({count} in all): {_unsuited(env)}") for env, count in unsuited.items()]
+    read = {file for files in folders.values() for file in files.values()}
+    advice = f"left out: it is not the {VIDEO}, {ARRAYS} or {METADATA} of a trajectory, or is a second copy"
+    notices += [Notice(str(file.name), advice) for file in found if file not in read and _needs_notice(file)]
     if recordings:
         load_av()
-    paths = sorted({file.path for files in folders.values() for file in files.values()})
+    paths = sorted({file.path for file in read})
     return ImportPlan(FIELDS, recordings, paths, notices)
 
 
-def _trajectory_folders(source: Path) -> dict[str, Files]:
-    source = source.absolute()
-    paths = files_under(source) if source.is_dir() else [source]
-    kinds = (VIDEO, ARRAYS, METADATA)
+def _needs_notice(file: SourceFile) -> bool:
+    """Not MineRL's VERSION, a hidden file, a zip's entry for a folder, or a tape, which the caller names."""
+    if file.name.name == "VERSION" or any(part.startswith(".") for part in file.name.parts[1:]):
+        return False
+    return not (file.member.endswith("/") if file.member else names_a_tape(file.path) or is_tape(file.path))
+
+
+def _trajectory_folders(files: Sequence[SourceFile]) -> dict[str, Files]:
     folders: dict[PurePosixPath, dict[str, SourceFile]] = {}
-    for file in list_files(
-        source.parent, [p for p in paths if p.name in kinds or p.suffix.lower() == ".zip"]
-    ):
-        if file.name.name in kinds:
+    for file in files:
+        if file.name.name in (VIDEO, ARRAYS, METADATA):
             folders.setdefault(file.name.parent, {})[file.name.name] = file
     return {str(name): folders[name] for name in sorted(folders) if folders[name].keys() != {METADATA}}
 

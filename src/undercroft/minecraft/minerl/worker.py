@@ -1,6 +1,6 @@
 """Runs in MineRL's own interpreter, which may be as old as Python 3.7 and has no Undercroft.
 
-Usage: worker.py REQUESTS REPLIES, which are file descriptors. Each message is a line of JSON.
+Usage: worker.py REQUESTS REPLIES, which are named pipes. Each message is a line of JSON.
 """
 
 from __future__ import annotations
@@ -56,12 +56,17 @@ class Session:
         return {"observation": packed(observation), "reward": float(reward), "done": bool(done)}
 
 
+def open_pipe(path: str, flags: int) -> int:
+    """Without waiting for the other end, which would be for ever if Undercroft has been killed."""
+    descriptor = os.open(path, flags | os.O_NONBLOCK)
+    os.set_blocking(descriptor, True)
+    return descriptor
+
+
 def main() -> None:
     del sys.path[0]  # this folder's modules must not hide any of MineRL's
     session = Session()
-    with os.fdopen(int(sys.argv[1])) as requests, os.fdopen(int(sys.argv[2]), "w") as replies:
-        for descriptor in (requests, replies):
-            os.set_inheritable(descriptor.fileno(), False)
+    with open(sys.argv[1], opener=open_pipe) as requests, open(sys.argv[2], "w", opener=open_pipe) as replies:
         try:
             for line in requests:
                 method, arguments = json.loads(line)

@@ -6,6 +6,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from undercroft.data.step_info import StepInfo
 from undercroft.errors import require
 from undercroft.minecraft import spaces
 from undercroft.minecraft.crafting import REWARDS
@@ -26,7 +27,7 @@ class SandboxEnv(gymnasium.Env[dict[str, Any], Mapping[str, Any]]):
     """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": TICKS_A_SECOND}  # noqa: RUF012
-    action_space: spaces.ActionSpace
+    action_space: spaces.Dict
 
     def __init__(
         self,
@@ -48,7 +49,7 @@ class SandboxEnv(gymnasium.Env[dict[str, Any], Mapping[str, Any]]):
         self._world = World(blocks, feet, self.np_random.uniform(0, 360), self.np_random.uniform(-45, 60))
         self._tick, self._playing, self._unpaid = 0, True, dict(REWARDS)
         self._hand, self._carried = self._world.inventory.hand(), [0] * len(ITEMS)
-        return self._observe(), {}
+        return self._observe(), StepInfo()
 
     def step(self, action: Mapping[str, Any]) -> tuple[dict[str, Any], float, bool, bool, dict[str, Any]]:
         require(self._playing, "No game is in play. Call reset first.")
@@ -58,10 +59,10 @@ class SandboxEnv(gymnasium.Env[dict[str, Any], Mapping[str, Any]]):
         counts = self._world.inventory.counts
         reward = sum(self._unpaid.pop(item) for item in list(self._unpaid) if counts[item])
         won = counts["diamond"] > 0
-        cut = not won and self._tick >= self._max_steps
-        self._playing = not (won or cut)
-        info = {} if self._playing else {"end": "diamond" if won else "step_limit"}
-        return self._observe(), float(reward), won, cut, info
+        truncated = not won and self._tick >= self._max_steps
+        self._playing = not (won or truncated)
+        info = StepInfo() if self._playing else StepInfo(end="diamond" if won else "step_limit")
+        return self._observe(), float(reward), won, truncated, info
 
     def render(self) -> Any:
         require(hasattr(self, "_world"), "There is nothing to render yet. Call reset first.")

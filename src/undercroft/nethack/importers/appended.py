@@ -46,6 +46,14 @@ def _is_new_game(packed: bytes) -> bool:
     return len(header) < HEADER_BYTES or opens_a_game(header)
 
 
+def could_be(game: Glimpse, line: Line) -> bool:
+    return game.character in (None, character_of(line))
+
+
+def ends_with(game: Glimpse, line: Line) -> bool:
+    return could_be(game, line) and abs(game.end_time - line.get("endtime", 0)) <= _CLOCK_SLACK_SECONDS
+
+
 def match_lines(games: Sequence[Glimpse | None], lines: Sequence[Line]) -> list[Line | None]:
     """Each game's line, or None where it has none or that cannot be told. A game of None is unreadable.
 
@@ -56,12 +64,6 @@ def match_lines(games: Sequence[Glimpse | None], lines: Sequence[Line]) -> list[
     groups: dict[object, list[int]] = defaultdict(list)
     for place in sorted(readable, key=lambda place: readable[place].end_time):
         groups[readable[place].character if all_known else None].append(place)
-
-    def could_be(game: Glimpse, line: Line) -> bool:
-        return game.character in (None, character_of(line))
-
-    def ends_with(game: Glimpse, line: Line) -> bool:
-        return could_be(game, line) and abs(game.end_time - line.get("endtime", 0)) <= _CLOCK_SLACK_SECONDS
 
     matched: list[Line | None] = [None] * len(games)
     for places in groups.values():

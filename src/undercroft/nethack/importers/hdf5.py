@@ -122,4 +122,4 @@ def _convert(path: Path, key: str, encoder: EpisodeEncoder) -> Converted:
         metadata = _metadata(group, key)
     end, terminal = xlog.ending(metadata)
     end, terminal = str(metadata.pop(END_ATTRIBUTE, end)), bool(metadata.pop(TERMINAL_ATTRIBUTE, terminal))
-    return encoder.finish(metadata, end=end, terminal=terminal), []
+    return encoder.finish(metadata, end=end, terminal=terminal), xlog.unusual_rules(metadata)

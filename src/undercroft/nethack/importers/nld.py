@@ -12,16 +12,24 @@ from typing import Any
 import numpy as np
 
 from undercroft.data.importing import Converted, ImportPlan, Notice, Recording
-from undercroft.data.source_files import SourceFile, files_under, list_files
+from undercroft.data.source_files import SourceFile
 from undercroft.data.writer import EpisodeEncoder
 from undercroft.errors import UndercroftError, require
 from undercroft.nethack import xlog
 from undercroft.nethack.fields import KATAKOMBA_FIELDS, SCORES, STRATEGIES
-from undercroft.nethack.importers.appended import Glimpse, Line, character_of, game_extents, match_lines
+from undercroft.nethack.importers.appended import (
+    Glimpse,
+    Line,
+    character_of,
+    ends_with,
+    game_extents,
+    match_lines,
+)
 from undercroft.nethack.importers.ttyrec import VERSIONS, Ttyrec
 from undercroft.nethack.keys import ACTION_OF_KEY, UNKNOWN_ACTION
 
-_TTYREC = re.compile(r"\.ttyrec(\d?)\.bz2$")
+_TTYREC = re.compile(r"\.ttyrec(\d?)\.bz2$", re.IGNORECASE)
+_NUMBERED = re.compile(r"(.*\.)(\d+)\.ttyrec\d?\.bz2")  # NLE's nle.PROCESS.EPISODE.ttyrec3.bz2
 
 
 @dataclass(frozen=True)
@@ -32,6 +40,8 @@ class _Recorded:
     version: int
     gameid: int
     lines: Sequence[Line]
+    unnamed_lines: Sequence[Line] = ()
+    """Lines that name no recording, and may be those of this file's later games."""
     extent: range | None = None
     """Which of the file's bytes, if not all."""
     remarks: Sequence[str] = ()
@@ -59,47 +69,37 @@ class _Recorded:
             yield Path(copy.name)
 
 
-def find_files(source: Path) -> list[SourceFile]:
-    """The recordings and xlogfiles in a folder, a zip, or a folder of zips; or one recording and its log."""
-    if _TTYREC.search(source.name):
-        root, paths = source.parent, [source, *source.parent.glob("*xlogfile")]
-    elif source.is_dir():
-        root, paths = source, files_under(source)
-    else:
-        root, paths = source.parent, [source]
-    # A log and its recordings may be in different zips.
-    files = [
-        f for f in list_files(root, paths) if _TTYREC.search(f.name.name) or f.name.name.endswith("xlogfile")
-    ]
-    if len({(file.name, file.size) for file in files}) > len({file.name for file in files}):
-        # One name for different files: the zips are separate collections, not parts or copies of one.
-        files = [replace(f, name=PurePosixPath(f.path.relative_to(root), f.member or "")) for f in files]
-    by_name = {file.name: file for file in files}
-    return [by_name[name] for name in sorted(by_name)]
+def is_recording(name: str) -> bool:
+    return bool(_TTYREC.search(name))
+
+
+def is_log(name: str) -> bool:
+    return name.lower().endswith("xlogfile")
 
 
 def plan_nld(files: Sequence[SourceFile], tasks: Sequence[str], *, one_recording: bool) -> ImportPlan:
-    unlogged = {file.name: file for file in files if _TTYREC.search(file.name.name)}
+    unlogged = {file.name: file for file in files if is_recording(file.name.name)}
+    names = list(unlogged)
     games: list[tuple[SourceFile, list[Line]]] = []
+    unnamed: dict[PurePosixPath, list[Line]] = {}
     notices: list[Notice] = []
 
-    def wanted(lines: Sequence[Line]) -> bool:
-        return not tasks or not lines or any(xlog.task_of(line) in tasks for line in lines)
+    def wanted(lines: Sequence[Line], later: Sequence[Line] = ()) -> bool:
+        return not tasks or not lines or any(xlog.task_of(line) in tasks for line in (*lines, *later))
 
-    for log in [file for file in files if file.name not in unlogged]:
-        by_recording: dict[PurePosixPath, list[Line]] = {}
-        for name, entry in _log_entries(log, notices):
-            by_recording.setdefault(name, []).append(entry)
-        for name, lines in by_recording.items():
+    for log in [file for file in files if is_log(file.name.name)]:
+        for name, lines in _read_log(log, unnamed, notices).items():
             if name in unlogged:
                 games.append((unlogged.pop(name), lines))
             elif wanted(lines) and not one_recording:
                 notices.append(Notice(str(name), f"named in {log.name.name}, but the recording is missing"))
     games += [(file, []) for file in unlogged.values()]
+    _pass_on_unnamed_lines(names, unnamed)
 
     recordings, versions = [], set()
     for gameid, (file, lines) in enumerate(games, start=1):  # numbered as NLE's database numbers them
-        if not wanted(lines):
+        later = unnamed.get(file.name, [])
+        if not wanted(lines, later):
             continue
         version = int(_TTYREC.findall(file.name.name)[0] or 1)
         if file.size == 0:
@@ -109,7 +109,7 @@ def plan_nld(files: Sequence[SourceFile], tasks: Sequence[str], *, one_recording
         elif version not in VERSIONS:
             notices.append(Notice(str(file.name), f"skipped: ttyrec version {version} is not known"))
         else:
-            recorded = _Recorded(file, version, gameid, lines)
+            recorded = _Recorded(file, version, gameid, lines, later)
             convert = partial(_convert, recorded, tasks)
             split = partial(_split, recorded, tasks)
             recordings.append(Recording(str(file.name), file.size, convert, split=split))
@@ -120,20 +120,46 @@ def plan_nld(files: Sequence[SourceFile], tasks: Sequence[str], *, one_recording
     )
 
 
-def _log_entries(log: SourceFile, notices: list[Notice]) -> Iterator[tuple[PurePosixPath, dict[str, Any]]]:
+def _read_log(
+    log: SourceFile, unnamed: dict[PurePosixPath, list[Line]], notices: list[Notice]
+) -> dict[PurePosixPath, list[Line]]:
+    """The lines that name each recording. The others go into `unnamed`, under the recording last named.
+
+    With `save_ttyrec_every=N`, NLE writes N games to a file, and only the first one's line names it.
+    """
     if log.size == 0:
         notices.append(Notice(str(log.name), "the file is empty"))
+    named: dict[PurePosixPath, list[Line]] = {}
+    recording = log.name  # until a line names one
     with log.open() as file:
-        for number, line in enumerate(file, start=1):
-            if not line.strip():
+        for number, text in enumerate(file, start=1):
+            if not text.strip():
                 continue
             try:
-                entry = xlog.parse_line(line.decode("latin-1"))
-                yield log.name.parent / entry.pop("ttyrecname"), entry
-            except KeyError:
-                notices.append(Notice(str(log.name), f"line {number} names no recording"))
+                line = xlog.parse_line(text.decode("latin-1"))
             except ValueError as error:
                 notices.append(Notice(str(log.name), f"line {number} is unreadable ({error})"))
+                continue
+            if name := line.pop("ttyrecname", ""):
+                recording = log.name.parent / name
+                named.setdefault(recording, []).append(line)
+                unnamed.setdefault(recording, [])
+            elif "endtime" in line:
+                unnamed.setdefault(recording, []).append(line)
+            else:
+                notices.append(Notice(str(log.name), f"line {number} names no recording"))
+    return named
+
+
+def _pass_on_unnamed_lines(names: Sequence[PurePosixPath], unnamed: dict[PurePosixPath, list[Line]]) -> None:
+    """No line names a file whose first game was abandoned. Its lines follow those of the file before it."""
+    numbered = [
+        (match[1], int(match[2]), name) for name in names if (match := _NUMBERED.fullmatch(str(name)))
+    ]
+    latest: dict[str, list[Line]] = {}
+    for process, _, name in sorted(numbered):
+        before = latest.get(process, unnamed.get(PurePosixPath(f"{process}xlogfile"), []))
+        latest[process] = unnamed.setdefault(name, before)
 
 
 def _split(whole: _Recorded, tasks: Sequence[str]) -> list[Recording]:
@@ -146,9 +172,12 @@ def _split(whole: _Recorded, tasks: Sequence[str]) -> list[Recording]:
     if len(extents) < 2:
         return []
     games = [replace(whole, extent=extent) for extent in extents]
-    lines = match_lines([_glimpse(game) for game in games], whole.lines)
+    glimpses = [_glimpse(game) for game in games]
+    later = [line for line in whole.unnamed_lines if any(ends_with(game, line) for game in glimpses if game)]
+    candidates = [*whole.lines, *later]
+    lines = match_lines(glimpses, candidates)
     remarks = []
-    if spare := len(whole.lines) - sum(line is not None for line in lines):
+    if spare := len(candidates) - sum(line is not None for line in lines):
         remarks.append(
             f"its file holds {len(games)} games, and {spare} of its xlogfile lines fit no one game"
         )
@@ -191,6 +220,7 @@ def _convert(game: _Recorded, tasks: Sequence[str], encoder: EpisodeEncoder) -> 
                 xlog.task_of(metadata) is not None, "it has no xlogfile line, and its character is unknown"
             )
             return None, remarks
+        remarks += xlog.unusual_rules(metadata, ttyrec.opening)
         arrays = _step_arrays(ttyrec)
         steps = 0
         for screens in ttyrec.screens():
