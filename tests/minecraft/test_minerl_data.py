@@ -24,9 +24,11 @@ def imported(source, tmp_path, **options):
 
 def test_the_three_spellings_give_the_same_game(tmp_path):
     for spelling in ("2019", "zenodo", "0.4.4"):
-        make_trajectory(tmp_path / "data", spelling, spelling=spelling)
+        make_trajectory(tmp_path / "data", spelling, spelling=spelling, ticks=20 + len(spelling))
+    for name in ("VERSION", "notes.txt"):
+        (tmp_path / "data" / name).write_text("3")
     dataset, notices = imported(tmp_path / "data", tmp_path)
-    assert (len(dataset), notices) == (3, {})
+    assert (len(dataset), list(notices)) == (3, ["data/notes.txt"])
     for game in dataset:
         # attack, yaw, pitch, craft, equip, forward, jump, nearbyCraft, nearbySmelt, place
         assert game["actions"][:4].tolist() == [

@@ -153,7 +153,7 @@ def test_a_files_later_games_get_their_lines_even_if_its_first_was_abandoned(tmp
 def test_a_zip_that_is_replaced_or_grows_is_read_afresh(tmp_path):
     def write(path, mode, name, points):
         with zipfile.ZipFile(path, mode) as archive:
-            archive.writestr(f"{name}.ttyrec3.bz2", stream(VALKYRIE, 3))
+            archive.writestr(f"{name}.ttyrec3.bz2", stream(VALKYRIE, 2 + points))
             archive.writestr(f"{name}.xlogfile", line(name, "val-dwa-law", points))
 
     def points():

@@ -21,9 +21,10 @@ def log_line(name, role="Mon"):
 @pytest.fixture
 def untidy(tmp_path):
     run = tmp_path / "nle data" / "run"
-    for name in ("whole", "unlogged"):
-        make_ttyrec(run / f"{name}.ttyrec3.bz2", STEPS)
-    make_ttyrec(run / "labelled.ttyrec4.bz2", STEPS, version=4)
+    make_ttyrec(run / "whole.ttyrec3.bz2", STEPS)
+    # Their scores differ from that game's, or they would count as its doubles.
+    make_ttyrec(run / "unlogged.ttyrec3.bz2", [(WELCOME, 1, b"k"), *STEPS[1:]])
+    make_ttyrec(run / "labelled.ttyrec4.bz2", [(WELCOME, 2, b"k"), *STEPS[1:]], version=4)
     make_ttyrec(run / "old.ttyrec2.bz2", STEPS, version=2)
     make_ttyrec(run / "strange.ttyrec3.bz2", [(b"a", 0, b"\0"), (b"b", 0, b"k")])
     make_ttyrec(run / "keyless.ttyrec3.bz2", [])
@@ -68,7 +69,8 @@ def test_an_untidy_folder_imports_what_it_can_and_names_the_rest(untidy, tmp_pat
     assert whole["rewards"].tolist() == [7, 0, 5, 5]
     assert whole["tty_cursor"].tolist() == [[0, len(WELCOME)], [1, 1], [1, 2], [1, 3]]
     assert (whole["strategies"].tolist(), labelled["strategies"].tolist()) == ([-1] * 4, [0, 1, 2, 3])
-    assert_same_arrays(labelled, {name: whole[name] for name in (*OBSERVATIONS, "actions", "rewards")})
+    assert_same_arrays(labelled, {name: whole[name] for name in (*OBSERVATIONS, "actions")})
+    assert labelled["rewards"].tolist() == [5, 0, 5, 5]
     assert_same_arrays(old, {name: whole[name] for name in (*OBSERVATIONS, "actions")})
     assert strange["actions"].tolist() == [-1, 0]
     assert cut["dones"].tolist() == [False, False, True]
@@ -136,8 +138,8 @@ def test_a_character_selects_games_even_without_their_log(untidy):
 def test_a_conversion_is_cached_until_its_source_changes(tmp_path):
     make_ttyrec(tmp_path / "a.ttyrec3.bz2", STEPS)
     first = undercroft.open_dataset(tmp_path).path
-    written = first.stat().st_mtime_ns
-    assert undercroft.open_dataset(tmp_path).path.stat().st_mtime_ns == written
+    written = first.stat().st_ino
+    assert undercroft.open_dataset(tmp_path).path.stat().st_ino == written
     make_ttyrec(tmp_path / "a.ttyrec3.bz2", STEPS[:2])
     assert undercroft.open_dataset(tmp_path).steps == 2
 

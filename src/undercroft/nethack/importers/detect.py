@@ -42,6 +42,7 @@ def plan_import(source: Path, tasks: Callable[[], Sequence[str]]) -> ImportPlan 
         return None
     places = {(file.path, file.member) for file in read}
     unread = [file for file in files if (file.path, file.member) not in places]
+    unread.sort(key=lambda file: file.name)
     return replace(
         plan, notices=[*plan.notices, *(_left_out(file) for file in unread if _needs_notice(file))]
     )
