@@ -14,7 +14,7 @@ from undercroft.data.tape import write_tape
 from undercroft.nethack import NetHackChallenge
 from undercroft.nethack.fields import OBSERVATIONS
 from undercroft.nethack.keys import KEYS
-from undercroft.nethack.start_time import set_start_time
+from undercroft.nethack.library import set_start_time
 from undercroft.sources.tapes import find_tapes
 from undercroft.system.machine import usable_cores
 from undercroft.system.workers import run_jobs

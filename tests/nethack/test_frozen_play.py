@@ -14,7 +14,7 @@ from torch import nn
 import undercroft
 from undercroft.game import load_game
 from undercroft.nethack import NetHackChallenge, Notebook, env
-from undercroft.nethack.shared_pages import share_pages
+from undercroft.nethack.library import share_pages
 from undercroft.nn.frozen import FrozenLinear, freeze
 from undercroft.rollout.episode import Assignment, RolloutSpec
 from undercroft.rollout.network_policy import NetworkPolicy

@@ -5,7 +5,7 @@ from makers import assert_same_arrays, game_arrays, make_hdf5
 
 import undercroft
 from undercroft import UndercroftError
-from undercroft.nethack.importers.patches import read_steps
+from undercroft.nethack.importers.hdf5 import read_steps
 
 
 def test_games_keep_their_order_arrays_and_attributes(tmp_path):

@@ -16,9 +16,8 @@ from undercroft.data.step_info import StepInfo
 from undercroft.errors import require, unknown
 from undercroft.game import GameInterruptedError
 from undercroft.nethack.keys import KEYS
+from undercroft.nethack.library import set_start_time, share_pages, start_time_of
 from undercroft.nethack.outcome import GameFolder
-from undercroft.nethack.shared_pages import share_pages
-from undercroft.nethack.start_time import set_start_time, start_time_of
 from undercroft.nethack.tasks import MAX_STEPS, NO_PROGRESS_STEPS, task_name
 
 Observation = dict[str, np.ndarray]

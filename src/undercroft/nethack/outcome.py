@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from undercroft.nethack import xlog
-from undercroft.nethack.start_time import loaded_library
+from undercroft.nethack.library import loaded_library
 
 if TYPE_CHECKING:
     from undercroft.nethack.env import NetHackChallenge

@@ -15,8 +15,7 @@ from undercroft.game import GameInterruptedError
 from undercroft.nethack.env import NetHackChallenge
 from undercroft.nethack.fields import BLSTATS
 from undercroft.nethack.keys import KEYS
-from undercroft.nethack.shared_pages import share_pages
-from undercroft.nethack.start_time import set_start_time, start_time_of
+from undercroft.nethack.library import set_start_time, share_pages, start_time_of
 
 Press = Callable[[int], tuple[object, bool]]
 """It takes a key, and says whether the game has ended."""

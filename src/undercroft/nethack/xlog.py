@@ -54,7 +54,7 @@ def task_of(metadata: Mapping[str, Any]) -> str | None:
 
 
 def ending(metadata: Mapping[str, Any]) -> tuple[str, bool]:
-    """How the game ended, and whether that is terminal. NLE logs its own aborts as `quit`."""
+    """How the game ended, and whether that is terminal. NLE logs a game that it truncates as `quit`."""
     first_word = str(metadata.get("death", "")).partition(" ")[0]
     if first_word in ("quit", "panic", "trickery"):
         return "quit", False

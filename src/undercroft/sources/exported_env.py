@@ -5,10 +5,10 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from undercroft.data.minari_export import action_space, observation_space
 from undercroft.data.schema import Arrays
 from undercroft.errors import require
 from undercroft.game import load_game
+from undercroft.sources.minari_datasets import action_space, observation_space
 
 
 class ExportedEnv(gymnasium.Env[Any, Any]):

@@ -229,11 +229,13 @@ def _convert(game: _Recorded, tasks: Sequence[str], encoder: EpisodeEncoder) -> 
             steps = span.stop
 
     if entry is None:
-        remarks.append("has no xlogfile line: imported with what the recording shows, and marked as cut")
+        remarks.append(
+            "has no xlogfile line: imported with what the recording shows, and marked as truncated"
+        )
         if version >= 3:
             metadata["points"] = int(ttyrec.scores.max())
     if not ttyrec.complete:
-        remarks.append(f"stops mid-stream: imported its first {steps} steps, and marked as cut")
+        remarks.append(f"stops mid-stream: imported its first {steps} steps, and marked as truncated")
     if version < 3:
         remarks.append("has no scores (ttyrec version 2): its rewards are 0")
     if len(strange := ttyrec.keys[arrays["actions"] == UNKNOWN_ACTION]):

@@ -1,26 +1,26 @@
-"""One copy of NetHack's code in memory, however many games a process plays.
-
-NLE loads a copy of its library for each game, so a few dozen games overflow the processor's cache. The pages that
-nothing writes to can all come from the installed file instead.
-"""
+"""What NLE has no call for, done to the copy of NetHack's library that it loads for each game."""
 
 import ctypes
 import mmap
 import os
 import sys
+import zlib
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from ctypes import c_int, c_long, c_size_t, c_void_p
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+_EARLIEST = 1_600_000_000
+_SPREAD = 100_000_000  # the latest start time is far below 2**31, as NetHack casts it to an int
 _PROTECTIONS = {b"r--p": mmap.PROT_READ, b"r-xp": mmap.PROT_READ | mmap.PROT_EXEC}
 _MAP_FAILED = c_void_p(-1).value
 _MREMAP_MAYMOVE, _MREMAP_FIXED = 1, 2
 _GETENV_WARNING = b"Warning: NetHack asked for env variable"
 
 _libc = ctypes.CDLL(None)
+_libc.dlclose.argtypes = [c_void_p]
 if sys.platform == "linux":
     _libc.mmap.argtypes = [c_void_p, c_size_t, c_int, c_int, c_int, c_long]
     _libc.mremap.argtypes = [c_void_p, c_size_t, c_size_t, c_int, c_void_p]
@@ -28,6 +28,31 @@ if sys.platform == "linux":
     _libc.munmap.argtypes = [c_void_p, c_size_t]
     _libc.memcmp.argtypes = [c_void_p, c_void_p, c_size_t]
     _libc.mmap.restype = _libc.mremap.restype = c_void_p
+
+
+def start_time_of(seed: int) -> int:
+    """The time at which a game with this seed begins, which NetHack calls `ubirthday`.
+
+    Shopkeepers' names, the prices of glass gems and the species in anthills follow it, so a seed alone does not fix
+    a game. Tapes hold their own, so a change here cannot alter a replay. It would alter seeded evaluations.
+    """
+    return _EARLIEST + zlib.crc32(str(seed).encode()) % _SPREAD
+
+
+def set_start_time(library_path: str, seconds: int) -> None:
+    """Nothing on the first level depends on it, so it can be set once that level is made."""
+    with loaded_library(library_path) as library:
+        ctypes.c_int64.in_dll(library, "ubirthday").value = seconds
+
+
+@contextmanager
+def loaded_library(library_path: str) -> Iterator[ctypes.CDLL]:
+    """`library_path` names one game's copy of NetHack, which NLE loads afresh at each reset."""
+    library = ctypes.CDLL(library_path, os.RTLD_NOLOAD)
+    try:
+        yield library
+    finally:
+        _libc.dlclose(library._handle)  # NLE ends the process if the library is still open at its next reset
 
 
 class _Mapping(NamedTuple):
@@ -40,8 +65,9 @@ class _Mapping(NamedTuple):
 def share_pages(copy: str, original: str) -> None:
     """Swap the read-only pages of the loaded library `copy` for those of `original`, where they are the same.
 
-    One page stays private, to empty the warning about ROGUEOPTS that NLE prints, from C, when a hero reaches the
-    Rogue level. On a system that does not allow this, nothing changes.
+    Else a few dozen games, each with its own copy of the code, overflow the processor's cache. One page stays
+    private, to empty the warning about ROGUEOPTS that NLE prints, from C, when a hero reaches the Rogue level.
+    On a system that does not allow this, nothing changes.
     """
     if sys.platform != "linux":
         return
