@@ -5,6 +5,7 @@ import shutil
 import zipfile
 
 import pytest
+from inline_imports import inline_imports  # noqa: F401
 from makers import assert_same_arrays, ttyrec_bytes
 
 import undercroft
