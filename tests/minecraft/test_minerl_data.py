@@ -149,10 +149,10 @@ def test_several_sources_go_into_one_store(tmp_path, capsys):
         ("treechop", "cut", False),
     ]
     assert len(undercroft.open_dataset(tmp_path / "a", character="MineRLTreechop-v0")) == 1
-    with pytest.raises(UndercroftError, match="count twice"):
-        imported([tmp_path / "trees", tmp_path / "trees/MineRLTreechop-v0"], tmp_path)
     with pytest.raises(UndercroftError, match="minecraft and nethack"):
         imported([archive, make_hdf5(tmp_path / "monk.hdf5", (5,))], tmp_path)
+    once, notices = imported([tmp_path / "trees", tmp_path / "trees/MineRLTreechop-v0"], tmp_path)
+    assert (len(once), ["a copy of" in message for message in notices.values()]) == (1, [True])
 
 
 def test_a_garbled_video_chunk_is_an_error_and_never_a_crash(tmp_path):

@@ -72,6 +72,6 @@ def test_the_last_steps_reach_the_end_however_few_frames_there_are(store, tmp_pa
         ({"best": True, "source": "random"}, "eval --out"),
     ],
 )
-def test_a_pick_that_cannot_be_made_is_refused(recall_run, tmp_path, options, message):
+def test_a_pick_that_cannot_be_made_is_refused(nethack_run, tmp_path, options, message):
     with pytest.raises(undercroft.UndercroftError, match=message):
-        undercroft.watch(**{"source": recall_run, "out": tmp_path / "a.gif"} | options)
+        undercroft.watch(**{"source": nethack_run, "out": tmp_path / "a.gif"} | options)

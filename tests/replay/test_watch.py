@@ -5,6 +5,7 @@ import select
 import subprocess
 import termios
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 
 import av
@@ -15,6 +16,7 @@ from PIL import Image
 
 import undercroft
 from undercroft.cli import main
+from undercroft.data.writer import write_store
 from undercroft.game import load_game
 from undercroft.replay import watch as watching
 from undercroft.replay.replays import LiveGame, StoredGame, captions
@@ -105,6 +107,16 @@ def test_escapes_in_metadata_and_file_names_are_spelled_out(tmp_path, capsys):
         assert printed.replace("\n", "").isprintable()
     replay = StoredGame(undercroft.open_dataset(store), 0)
     assert captions(replay, replay.frame(2))[0].endswith(r"end: \x1b]0;title\x07\x9b")
+
+
+def test_data_info_counts_doubles(tmp_path, capsys):
+    store = make_store(tmp_path / "a.store", [3])
+    source = undercroft.open_dataset(store)
+    with write_store(tmp_path / "b.store", "nethack", tuple(source.fields.values())) as writer:
+        for gameid in (1, 2):
+            writer.copy(store, replace(source.episodes[0], metadata={"gameid": gameid}))
+    main(["data", "info", str(tmp_path / "b.store")])
+    assert re.search(r"^doubles +1 ", capsys.readouterr().out, re.MULTILINE)
 
 
 def test_a_real_terminal_is_driven_by_keys_and_left_as_it_was(nethack_store):
