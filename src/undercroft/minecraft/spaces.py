@@ -92,12 +92,12 @@ def _flatten_space(space: Enum) -> spaces.Box:
     return spaces.Box(0, 1, (space.n,), np.int64)
 
 
-@spaces.flatten.register(Enum)
+@spaces.flatten.register(Enum)  # type: ignore[misc]
 def _flatten(space: Enum, name: str) -> np.ndarray:
     return np.eye(space.n, dtype=np.int64)[space[name]]
 
 
-@spaces.unflatten.register(Enum)
+@spaces.unflatten.register(Enum)  # type: ignore[misc]
 def _unflatten(space: Enum, one_hot: np.ndarray) -> str:
     return space.values[one_hot.argmax()]
 

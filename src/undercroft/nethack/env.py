@@ -275,7 +275,7 @@ class NetHackChallenge(NLE):  # type: ignore[misc]
         try:
             self.__setstate__(state)
         finally:
-            vars(self).update(state)  # for the next attempt, if this one fails
+            self.__dict__.update(state)  # for the next attempt, if this one fails
 
     def _buffers(self) -> Observation:
         """NLE's own arrays, which every key overwrites."""

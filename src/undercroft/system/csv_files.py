@@ -28,7 +28,7 @@ def read_rows(path: Path, required: Sequence[str], known: Sequence[str]) -> tupl
     )
     encoding = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)["encoding"]
     try:
-        text = data.decode(str(encoding))
+        text = data.decode(str(encoding)).removeprefix("\ufeff")  # chardet 7.2's UTF-16 keeps the mark
     except (LookupError, UnicodeDecodeError) as error:  # binary data has the encoding None
         raise UndercroftError(f"{path} is not text. Save it as CSV, in UTF-8.") from error
     nearest: list[str] = []
