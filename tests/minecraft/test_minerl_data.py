@@ -7,6 +7,7 @@ from http.server import ThreadingHTTPServer
 import av
 import numpy as np
 import pytest
+from inline_imports import inline_imports, real_workers  # noqa: F401
 from makers import assert_same_arrays, make_hdf5
 from minerl_files import ZenodoHandler, make_trajectory, npz_arrays, picture_numbers, write_video
 
@@ -24,9 +25,11 @@ def imported(source, tmp_path, **options):
 
 def test_the_three_spellings_give_the_same_game(tmp_path):
     for spelling in ("2019", "zenodo", "0.4.4"):
-        make_trajectory(tmp_path / "data", spelling, spelling=spelling)
+        make_trajectory(tmp_path / "data", spelling, spelling=spelling, ticks=20 + len(spelling))
+    for name in ("VERSION", "notes.txt"):
+        (tmp_path / "data" / name).write_text("3")
     dataset, notices = imported(tmp_path / "data", tmp_path)
-    assert (len(dataset), notices) == (3, {})
+    assert (len(dataset), list(notices)) == (3, ["data/notes.txt"])
     for game in dataset:
         # attack, yaw, pitch, craft, equip, forward, jump, nearbyCraft, nearbySmelt, place
         assert game["actions"][:4].tolist() == [
@@ -86,6 +89,7 @@ def test_real_files_that_cannot_be_used_are_named_for_what_they_are(real_data, t
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.usefixtures("real_workers")
 def test_bad_trajectories_are_named_and_skipped(tmp_path):
     root = tmp_path / "data"
     make_trajectory(root, "good")
@@ -145,10 +149,10 @@ def test_several_sources_go_into_one_store(tmp_path, capsys):
         ("treechop", "cut", False),
     ]
     assert len(undercroft.open_dataset(tmp_path / "a", character="MineRLTreechop-v0")) == 1
-    with pytest.raises(UndercroftError, match="count twice"):
-        imported([tmp_path / "trees", tmp_path / "trees/MineRLTreechop-v0"], tmp_path)
     with pytest.raises(UndercroftError, match="minecraft and nethack"):
         imported([archive, make_hdf5(tmp_path / "monk.hdf5", (5,))], tmp_path)
+    once, notices = imported([tmp_path / "trees", tmp_path / "trees/MineRLTreechop-v0"], tmp_path)
+    assert (len(once), ["a copy of" in message for message in notices.values()]) == (1, [True])
 
 
 def test_a_garbled_video_chunk_is_an_error_and_never_a_crash(tmp_path):

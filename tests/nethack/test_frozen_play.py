@@ -14,7 +14,7 @@ from torch import nn
 import undercroft
 from undercroft.game.registry import load_game
 from undercroft.nethack import NetHackChallenge, Notebook, env
-from undercroft.nethack.shared_pages import share_pages
+from undercroft.nethack.library import share_pages
 from undercroft.nn.frozen import FrozenLinear, freeze
 from undercroft.play.driver import Driver
 from undercroft.play.episode import Assignment, RolloutSpec

@@ -3,6 +3,7 @@ import shutil
 
 import numpy as np
 import pytest
+from inline_imports import inline_imports, real_workers  # noqa: F401
 from makers import assert_same_arrays, make_ttyrec, ttyrec_bytes
 
 import undercroft
@@ -21,9 +22,10 @@ def log_line(name, role="Mon"):
 @pytest.fixture
 def untidy(tmp_path):
     run = tmp_path / "nle data" / "run"
-    for name in ("whole", "unlogged"):
-        make_ttyrec(run / f"{name}.ttyrec3.bz2", STEPS)
-    make_ttyrec(run / "labelled.ttyrec4.bz2", STEPS, version=4)
+    make_ttyrec(run / "whole.ttyrec3.bz2", STEPS)
+    # Their scores differ from that game's, or they would count as its doubles.
+    make_ttyrec(run / "unlogged.ttyrec3.bz2", [(WELCOME, 1, b"k"), *STEPS[1:]])
+    make_ttyrec(run / "labelled.ttyrec4.bz2", [(WELCOME, 2, b"k"), *STEPS[1:]], version=4)
     make_ttyrec(run / "old.ttyrec2.bz2", STEPS, version=2)
     make_ttyrec(run / "strange.ttyrec3.bz2", [(b"a", 0, b"\0"), (b"b", 0, b"k")])
     make_ttyrec(run / "keyless.ttyrec3.bz2", [])
@@ -68,7 +70,8 @@ def test_an_untidy_folder_imports_what_it_can_and_names_the_rest(untidy, tmp_pat
     assert whole["rewards"].tolist() == [7, 0, 5, 5]
     assert whole["tty_cursor"].tolist() == [[0, len(WELCOME)], [1, 1], [1, 2], [1, 3]]
     assert (whole["strategies"].tolist(), labelled["strategies"].tolist()) == ([-1] * 4, [0, 1, 2, 3])
-    assert_same_arrays(labelled, {name: whole[name] for name in (*OBSERVATIONS, "actions", "rewards")})
+    assert_same_arrays(labelled, {name: whole[name] for name in (*OBSERVATIONS, "actions")})
+    assert labelled["rewards"].tolist() == [5, 0, 5, 5]
     assert_same_arrays(old, {name: whole[name] for name in (*OBSERVATIONS, "actions")})
     assert strange["actions"].tolist() == [-1, 0]
     assert cut["dones"].tolist() == [False, False, True]
@@ -82,6 +85,46 @@ def test_an_untidy_folder_imports_what_it_can_and_names_the_rest(untidy, tmp_pat
     }
 
 
+@pytest.mark.parametrize("zipped", [False, True])
+def test_every_file_is_read_or_named(tmp_path, zipped):
+    source = tmp_path / "games"
+    make_ttyrec(source / "deep/A.TTYREC3.BZ2", STEPS)
+    (source / "deep/NLE.XLOGFILE").write_text(log_line("A.TTYREC3.BZ2"))
+    for name in ("b.ttyrec3", "c.ttyrec3.bz2.part", ".DS_Store"):
+        (source / name).write_bytes(ttyrec_bytes(STEPS))
+    source = shutil.make_archive(source, "zip", source) if zipped else source
+    summary = undercroft.import_data(source, tmp_path / "a.store", workers=1)
+    assert (summary.episodes, [name for name, _ in summary.notices]) == (
+        1,
+        ["b.ttyrec3", "c.ttyrec3.bz2.part"],
+    )
+
+
+@pytest.mark.parametrize(
+    ("status", "flags", "words"),
+    [
+        (b"Xp:1/0 T:1", "0x4", None),
+        (b"Xp:1/0 T:1", "0x5", "wizard mode"),
+        (b"Xp:1/0 T:1", "0x6", "explore mode"),
+        (b"Xp:1/0", "0x4", "MiniHack"),
+    ],
+)
+def test_a_game_by_other_rules_is_named(tmp_path, status, flags, words):
+    opening = b"Dlvl:1 $:0 HP:12(12) Pw:2(2) AC:7 " + status + b"\x1b[K\x1b[H" + WELCOME
+    make_ttyrec(tmp_path / "nld/a.ttyrec3.bz2", [(opening, 0, b"k"), *STEPS[1:]])
+    (tmp_path / "nld/xlogfile").write_text(f"flags={flags}\t" + log_line("a.ttyrec3.bz2"))
+    notices = undercroft.import_data(tmp_path / "nld", tmp_path / "a.store", workers=1).notices
+    assert [words in message for _, message in notices] == ([True] if words else [])
+
+
+def test_nles_wizard_mode_is_named_with_or_without_its_log(real_data, tmp_path):
+    alone = shutil.copy(real_data / "untidy/wizard-mode/nle.8610.0.ttyrec3.bz2", tmp_path)
+    for number, source in enumerate([real_data / "untidy/wizard-mode", alone]):
+        notices = undercroft.import_data(source, tmp_path / f"{number}.store", workers=1).notices
+        assert "wizard mode" in notices[0].message
+
+
+@pytest.mark.usefixtures("real_workers")
 def test_a_zip_and_any_number_of_workers_give_the_same_store(untidy, tmp_path):
     archive = shutil.make_archive(str(tmp_path / "games"), "zip", untidy)
     undercroft.import_data(untidy, tmp_path / "folder.store", workers=1)
@@ -97,8 +140,8 @@ def test_a_character_selects_games_even_without_their_log(untidy):
 def test_a_conversion_is_cached_until_its_source_changes(tmp_path):
     make_ttyrec(tmp_path / "a.ttyrec3.bz2", STEPS)
     first = undercroft.open_dataset(tmp_path).path
-    written = first.stat().st_mtime_ns
-    assert undercroft.open_dataset(tmp_path).path.stat().st_mtime_ns == written
+    written = first.stat().st_ino
+    assert undercroft.open_dataset(tmp_path).path.stat().st_ino == written
     make_ttyrec(tmp_path / "a.ttyrec3.bz2", STEPS[:2])
     assert undercroft.open_dataset(tmp_path).steps == 2
 

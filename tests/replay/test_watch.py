@@ -5,22 +5,25 @@ import select
 import subprocess
 import termios
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 
 import av
 import numpy as np
 import pytest
-from makers import COMMAND, game_arrays
+from makers import COMMAND, game_arrays, game_metadata, make_store
 from PIL import Image
 
 import undercroft
 from undercroft.cli import main
+from undercroft.data.writer import write_store
 from undercroft.game import Drawing
 from undercroft.game.registry import load_game
 from undercroft.play.episode import RolloutSpec
 from undercroft.play.players import NetworkPlayer
+from undercroft.replay import watch as watching
 from undercroft.replay.replays import LiveGame, StoredGame, captions
-from undercroft.replay.viewer import Playback
+from undercroft.replay.viewer import MAX_SPEED, MIN_SPEED, Playback
 
 
 def test_pause_step_seek_and_speed(nethack_store):
@@ -57,7 +60,7 @@ def test_an_agent_plays_the_very_game_of_its_evaluation(tmp_path, nethack_run):
     )
     stored = undercroft.open_dataset(tmp_path / "a.store")[1]
     game = load_game("nethack")
-    spec = RolloutSpec(game, partial(NetworkPlayer, game, run=nethack_run), slots=1)
+    spec = RolloutSpec(game, partial(NetworkPlayer.load, game, run=nethack_run), slots=1)
     with closing(LiveGame(spec, "mon-hum-neu", played.episodes[1]["seed"])) as replay:
         for step in (39, 3):
             frame = replay.frame(step)
@@ -65,6 +68,56 @@ def test_an_agent_plays_the_very_game_of_its_evaluation(tmp_path, nethack_run):
             assert frame.action == stored["actions"][step]
         name = replay.game.action_heads[0].options[frame.probabilities.argmax()]
         assert captions(replay, frame)[1].startswith(f"likeliest: {name} {frame.probabilities.max():.0%}")
+
+
+def test_an_episode_is_that_of_eval_even_where_eval_passes_over_a_seen_world(tmp_path, monkeypatch):
+    seen = undercroft.evaluate("demonstrator", game="toy", out=tmp_path / "a.store", episodes=4, workers=1)
+    run = undercroft.train(
+        "bc", data=tmp_path / "a.store", out=tmp_path / "run", update_steps=1, eval_every=0
+    ).run
+    played = undercroft.evaluate(run, episodes=2, workers=1).episodes[1]["seed"]
+    assert played not in [game["seed"] for game in seen.episodes]
+    watched = []
+    monkeypatch.setattr(watching, "LiveGame", lambda *given: watched.append(given[2]) or LiveGame(*given))
+    monkeypatch.setattr(watching, "write_film", lambda *given: 0)
+    undercroft.watch(run, tmp_path / "a.gif", episode=1)
+    assert watched == [played]
+
+
+@pytest.mark.parametrize("name", ["a.gif", "a.mp4"])
+@pytest.mark.parametrize("speed", [MIN_SPEED, MAX_SPEED])
+def test_a_film_can_have_any_speed_that_is_allowed(tmp_path, nethack_store, name, speed):
+    undercroft.watch(nethack_store, tmp_path / name, frames=2, speed=speed)
+    with av.open(tmp_path / name) as film:
+        assert len(list(film.decode(video=0))) == 2
+
+
+def test_escapes_in_metadata_and_file_names_are_spelled_out(tmp_path, capsys):
+    escape = "\x1b]0;title\x07\x9b"
+    store = make_store(
+        tmp_path / f"{escape}.store", [3, 4], metadata=lambda n: game_metadata(n, death=escape)
+    )
+    for words in (
+        ["data", "info", store],
+        ["data", "info", tmp_path / escape],
+        ["watch", store, "--best", "--out", tmp_path / f"{escape}.gif"],
+    ):
+        main(list(map(str, words)))
+        printed = "".join(capsys.readouterr())
+        assert r"\x1b]0;title\x07\x9b" in printed
+        assert printed.replace("\n", "").isprintable()
+    replay = StoredGame(undercroft.open_dataset(store), 0)
+    assert captions(replay, replay.frame(2))[0].endswith(r"end: \x1b]0;title\x07\x9b")
+
+
+def test_data_info_counts_doubles(tmp_path, capsys):
+    store = make_store(tmp_path / "a.store", [3])
+    source = undercroft.open_dataset(store)
+    with write_store(tmp_path / "b.store", "nethack", tuple(source.fields.values())) as writer:
+        for gameid in (1, 2):
+            writer.copy(store, replace(source.episodes[0], metadata={"gameid": gameid}))
+    main(["data", "info", str(tmp_path / "b.store")])
+    assert re.search(r"^doubles +1 ", capsys.readouterr().out, re.MULTILINE)
 
 
 def test_a_real_terminal_is_driven_by_keys_and_left_as_it_was(nethack_store):
@@ -115,6 +168,7 @@ def test_films(tmp_path, nethack_store, nethack_run):
         ({"out": "a.avi"}, r"must end in \.gif or \.mp4"),
         ({"out": "a.gif", "episode": 4}, "episodes 0 to 3"),
         ({"out": "a.gif", "frames": 10**6}, "write an .mp4"),
+        *[({"out": "a.gif", "speed": speed}, "speed must be") for speed in (0.001, 0, -1, np.nan, 1e12)],
         ({}, "needs a terminal"),
     ],
 )

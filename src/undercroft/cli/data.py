@@ -17,7 +17,7 @@ from undercroft.data.subsets import subset_store
 from undercroft.data.tapes import find_tapes
 from undercroft.errors import require
 from undercroft.game.registry import DEFAULT_GAME, load_game
-from undercroft.system.progress import format_bytes
+from undercroft.system.progress import format_bytes, printable
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ def list_main(arguments: Sequence[str]) -> None:
             f"{data['steps'] / 1e6:.1f}M" if data["steps"] else "",
             format_bytes(data["download_bytes"]),
             f"{data['reference_score']:,.0f}" if data["reference_score"] else "",
-            data["path"] or "no",
+            printable(str(data["path"] or "no")),
             _builtin(data["builtin_episodes"], data["builtin_steps"]),
         ]
         for data in datasets
@@ -122,6 +122,7 @@ def info_main(arguments: Sequence[str]) -> None:
     facts = {
         "game": info["game"],
         "episodes": f"{info['episodes']:,}",
+        "doubles": f"{info['doubles']:,} (repeats of another game)" if info["doubles"] else "",
         "steps": f"{info['steps']:,}",
         "size": size,
         "score": _scores(info),
@@ -132,7 +133,7 @@ def info_main(arguments: Sequence[str]) -> None:
         "actions": _actions(info),
         "fields": ", ".join(info["fields"]),
     }
-    print_facts({name: value for name, value in facts.items() if value})
+    print_facts({name: printable(value) for name, value in facts.items() if value})
 
 
 def _scores(info: Mapping[str, Any]) -> str:

@@ -33,17 +33,16 @@ def parse_yaml(data: bytes | str, source: object) -> Any:
     reader = YAML(typ="safe", pure=True)
     reader.Constructor = _Constructor
     try:
-        for token in reader.scan(data):
-            # To YAML this is one word, and its own complaint would be about the next line.
-            require(
-                not (getattr(token, "plain", False) and ":\N{NO-BREAK SPACE}" in token.value),
-                f"In {source}, line {token.start_mark.line + 1} has a no-break space after its colon. "
-                "Type a plain space.",
-            )
         if (tree := reader.compose(data)) is not None:
             _check(tree, source)
         return reader.load(data)
     except (YAMLError, ValueError, RecursionError, AttributeError, LookupError, AssertionError) as error:
+        # To YAML such a space joins two words, and its own complaint is about the next line.
+        mark = getattr(error, "context_mark", None)
+        if mark and ":\N{NO-BREAK SPACE}" in (mark.get_snippet() or ""):
+            raise UndercroftError(
+                f"In {source}, line {mark.line + 1} has a no-break space after its colon. Type a plain space."
+            ) from error
         raise UndercroftError(f"{source} is not valid YAML: {' '.join(str(error).split())}") from error
 
 

@@ -13,6 +13,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
+from undercroft.errors import UndercroftError
+
 if TYPE_CHECKING:
     import gymnasium
 
@@ -51,7 +53,7 @@ class ActionHead(NamedTuple):
     """Options that the first follows, even though the head `repeats`."""
 
 
-class GameInterruptedError(Exception):
+class GameInterruptedError(UndercroftError):
     """An environment raises this when its game was lost through no fault of the player's. It is played again."""
 
 

@@ -6,3 +6,4 @@ import lazy_loader
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 gymnasium.register("undercroft/Sandbox-v0", "undercroft.minecraft.sandbox.env:SandboxEnv")
+gymnasium.register("undercroft/MineRL-v0", "undercroft.minecraft.minerl.bridge:MineRLEnv")

@@ -11,7 +11,7 @@ from undercroft.data.causes import count_causes, count_parts
 from undercroft.data.schema import Arrays
 from undercroft.data.trajectory import Source, Trajectory, join_rows
 from undercroft.errors import UndercroftError
-from undercroft.game import Environments, Outcomes
+from undercroft.game import Environments, GameInterruptedError, Outcomes
 from undercroft.game.parts import lowered_limit
 from undercroft.play.actor import (
     ActorSpec,
@@ -66,7 +66,10 @@ class Actors:
         failures = 0
         while isinstance(answer := self._answer(self._workers[number]), Failure):
             is_bug = answer.game == NO_GAME and isinstance(answer.error, WorkerFailedError)
-            if answer.error and (is_bug or isinstance(answer.error, UndercroftError)):
+            is_refusal = isinstance(answer.error, UndercroftError) and not isinstance(
+                answer.error, GameInterruptedError
+            )
+            if answer.error and (is_bug or is_refusal):
                 raise answer.error  # a new worker would meet it too
             if answer.game == NO_GAME or answer.game in crashed:  # leaving out a game cannot help
                 failures += 1

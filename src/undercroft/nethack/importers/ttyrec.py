@@ -67,7 +67,7 @@ class Ttyrec:
 
     def screens_by_nle(self, first_step: int = 0) -> Iterator[Arrays]:
         """The same, by NLE's converter. It trusts its input, so it is asked only for the checked steps."""
-        module = import_optional("nle._pyconverter", "Replaying this recording", "nle")
+        module = import_optional("nle._pyconverter", "Replaying this recording")
         converter = module.Converter(ROWS, COLUMNS, min(self._version, 3))
         converter.load_ttyrec(str(self._path))
         stride = 2 if self._version >= 4 else 1  # it makes a frame for each strategy label too
