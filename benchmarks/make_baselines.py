@@ -21,15 +21,20 @@ COLUMNS = [
 
 def result_of(name, source, training):
     """Of a run, its last evaluation that was sampled."""
-    (evaluation,) = (e for e in read_inputs(source).evaluations if e.final and e.protocol["play"] != "greedy")
-    if evaluation.protocol["seeds"] != "evaluation":
-        raise SystemExit(f"{source} has no games of `undercroft eval`.")
+    sampled = [e for e in read_inputs(source).evaluations if e.final and e.protocol["play"] != "greedy"]
+    if len(sampled) != 1:
+        raise SystemExit(f"{source} has sampled games of {len(sampled)} protocols, and a baseline has one.")
+    (evaluation,) = sampled
+    if evaluation.protocol["seeds"] != "evaluation" or evaluation.step_limit:
+        raise SystemExit(f"{source} has no whole games of `undercroft eval`.")
     return {
         "name": name,
         "training": training,
         "train_seed": int(evaluation.seed) if evaluation.trained else None,
-        "updates": evaluation.step,
-        "protocol": {key: value for key, value in evaluation.protocol.items() if key != "seeds"},
+        "updates": evaluation.updates,
+        "protocol": {
+            key: value for key, value in evaluation.protocol.items() if key not in ("seeds", "eval_seed")
+        },
         "columns": COLUMNS,
         "games": [[game.get(column) for column in COLUMNS] for game in evaluation.games],
     }

@@ -66,6 +66,9 @@ def test_a_report_shows_them_and_says_who_saw_the_inventory(tmp_path):
     assert summary["aggregates"][ours]["mean"]["value"] == 950
     pairs = (tmp_path / "report/tables/probability_of_improvement.md").read_text().splitlines()[2:]
     assert [row.count("baseline") for row in pairs] == [1, 1]
-    assert summary["verdict"].startswith(
-        f"On val-dwa-law, {ours} outscores baseline random in these runs, and trails"
-    )
+    assert summary["verdict"].startswith(f"On val-dwa-law, {ours} loses to baseline builtin:all")
+
+
+def test_a_shipped_agent_is_credited_with_all_its_training():
+    (monk,) = (baseline for baseline in BASELINES if baseline.algorithm == "baseline builtin:monk")
+    assert monk.updates == 30_000 + 10_000 + 489

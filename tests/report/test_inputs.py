@@ -34,7 +34,8 @@ def test_seeds_are_pooled_and_the_newest_checkpoints_games_count_once(tmp_path):
     assert sorted((r["algorithm"], r["seed"], r["score"]) for r in found) == [
         ("bc", s, n) for s in "01" for n in (1, 2, 3, 4)
     ]
-    assert min(record["score"] for record in read_results(tmp_path)) == pytest.approx(100 / 17456.05)
+    assert min(record["score"] for record in read_results(tmp_path)) == 1
+    assert min(r["score"] for r in read_results(tmp_path, "normalized")) == pytest.approx(100 / 17456.05)
 
 
 def test_other_protocols_settings_and_data_get_other_names(tmp_path):
@@ -93,7 +94,8 @@ def test_the_verdict_follows_the_evidence(tmp_path):
     assert "over games only" in verdict(lone)[-1]
     assert "over games only" in " ".join(lone.notes)
     three = analysed(*(tmp_path / f"{name}/{seed}" for name in ("rem", "cql") for seed in range(3)))
-    assert ("cql beats rem" in verdict(three)[0], three.notes) == (True, [])
+    assert "cql beats rem" in verdict(three)[0]
+    assert three.notes == ["Depth is not shown, because it is 1 in every game."]
 
 
 def test_games_are_paired_by_their_seeds_in_runs_and_in_tables(tmp_path):
@@ -220,6 +222,18 @@ def test_other_data_on_one_task_does_not_break_up_a_sweep(tmp_path):
     for task, data in (("mon-hum-neu", "all the monks"), ("wiz-elf-cha", "wizards"), ("mon-hum-neu", "few")):
         play(make_run(tmp_path / data, data=data), [1], task=task)
     assert names(tmp_path) == {"bc (dataset 1)": 2, "bc (dataset 2)": 1}
+
+
+def test_a_run_inside_the_katakomba_folder_whose_config_it_was_trained_from_is_found(tmp_path):
+    make_katakomba(tmp_path / "cql-1", 1, wrapped=False)
+    play(make_run(tmp_path / "cql-1/bc-mon-hum-neu"), [1, 2, 3])
+    assert names(tmp_path) == {"cql [greedy]": 2, "bc [sampled]": 3}
+
+
+def test_katakombas_zeroed_depths_are_no_data(tmp_path):
+    make_katakomba(tmp_path / "cql-1", 1, wrapped=False)
+    assert [comparison.metric for comparison in analysed(tmp_path).comparisons] == ["normalized"]
+    assert [record["depth"] for record in read_results(tmp_path)] == [None, None]
 
 
 def test_a_saved_copy_of_an_evaluation_is_not_another_seed(tmp_path):

@@ -50,9 +50,8 @@ def test_the_json_matches_rliable(real_data, tmp_path, capsys):
         for (run, task), score in np.ndenumerate(scores)
     ]
     table = write_table(tmp_path / "a.csv", "algorithm task seed score", rows)
-    assert (
-        main(["report", str(table), "--out", str(tmp_path / "out"), "--resample", "episodes", "--json"]) == 0
-    )
+    flags = ["--resample", "episodes", "--gap-to", "100", "--json"]
+    assert main(["report", str(table), "--out", str(tmp_path / "out"), *flags]) == 0
     found = json.loads(capsys.readouterr().out)
 
     def assert_close(ours, theirs, grain=0.0):
@@ -166,7 +165,7 @@ def test_a_page_of_one_task_shows_the_median_game_and_no_empty_section(tmp_path,
         200,
     )
     header, _, *lines = (tmp_path / "out/tables/aggregates.md").read_text().splitlines()
-    assert header == "| Algorithm | Median game | IQM | Mean | Optimality gap to 100 |"
+    assert header == "| Algorithm | Median game | IQM | Mean |"
     assert lines[1].startswith("| A | 3.00 (")
     assert {len(number.partition(".")[2]) for number in re.findall(r"\d[\d,.]*", "".join(lines))} == {2}
     page = Page(tmp_path / "out/index.html")

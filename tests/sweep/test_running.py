@@ -14,6 +14,7 @@ import undercroft
 from undercroft import UndercroftError
 from undercroft.runs.checkpoints import checkpoint_steps
 from undercroft.runs.folder import RunFolder
+from undercroft.sweep.board import Entry, status_table
 from undercroft.sweep.cluster import environment_for_nodes
 from undercroft.sweep.jobs import DataJob, RunJob
 from undercroft.sweep.schedule import Schedule
@@ -131,3 +132,14 @@ def test_on_ray_a_run_outlives_its_node_and_goes_on_to_play_and_games_are_record
         entry["from_step"] for entry in json.loads(Path(run["path"], "system.json").read_text())
     )
     assert first == 0 < resumed < 400
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"), [("eval", "1,374.0"), ("eval_within_10000_steps", "1,374.0 within 10,000 steps")]
+)
+def test_the_board_states_the_limit_of_a_score_of_truncated_games(tmp_path, name, shown):
+    job = RunJob("a", tmp_path, "bc", {}, DataJob("toy", (), None), ())
+    job.folder.mkdir(parents=True)
+    (job.folder / "metrics.jsonl").write_text(json.dumps({"step": 1, f"{name}/mean_score": 1374}) + "\n")
+    table = status_table([Entry(job, log=job.folder / "metrics.jsonl", state="running")])
+    assert list(table.columns[-1].cells) == [shown]

@@ -18,10 +18,12 @@ class Report(Printing):
     """The folder to write. An earlier report there is replaced."""
     metric: Literal["normalized", "score", "depth"] | None = None
     """By default normalized if every task has a reference score, and otherwise score."""
+    protocol: Annotated[tuple[str, ...], arg(metavar="KEY=VALUE [KEY=VALUE ...]")] = ()
+    """Report only the results whose protocol has these values: --protocol eval_seed=31 play=sampled."""
     resample: Literal["seeds", "episodes"] = "seeds"
     """Give intervals over training seeds, or treat each game as a run, as the Katakomba paper does."""
-    gap_to: float = 100
-    """The score that the optimality gap is measured to."""
+    gap_to: float | None = None
+    """What the optimality gap is measured to. By default 100 for normalised scores, and otherwise there is no gap."""
     thresholds: tuple[float, ...] = ()
     """For the performance profile; by default, round numbers that span the scores."""
     seed: int = 0

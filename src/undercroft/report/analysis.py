@@ -16,14 +16,22 @@ from undercroft.errors import UndercroftError
 from undercroft.evaluation.results import standard_error
 from undercroft.game import game_of_task
 from undercroft.report.behaviour import Behaviour, study_behaviour
-from undercroft.report.caveats import caveats
+from undercroft.report.caveats import caveats, few_tasks, teacher_caveats
 from undercroft.report.failures import Failures, study_failures
 from undercroft.report.gains import Gain, gains
 from undercroft.report.generalisation import SeedGap, seed_gaps
 from undercroft.report.inputs import Inputs
-from undercroft.report.labels import labelled
-from undercroft.report.metrics import Groups, Metric, choose_metric, records, tasks_of, without_depth
+from undercroft.report.metrics import (
+    Groups,
+    Metric,
+    choose_metric,
+    records,
+    tasks_of,
+    title_of,
+    without_depth,
+)
 from undercroft.report.naming import Naming, Renames
+from undercroft.report.pooling import pool
 from undercroft.report.variation import Variation, study_variation
 from undercroft.stats import Estimate
 from undercroft.stats.estimator import Estimator
@@ -33,12 +41,13 @@ from undercroft.stats.welch import t_test
 from undercroft.system.progress import ProgressBar
 
 _MOST_STEPS_FROM_ZERO = 1e10
+_REFERENCE_SCORE = 100
 
 
 @dataclass(frozen=True)
 class Method:
     resample: Resample = "seeds"
-    gap_to: float = 100
+    gap_to: float | None = None
     thresholds: Sequence[float] = ()
     seed: int = 0
 
@@ -54,6 +63,9 @@ class Comparison:
     """The paper's three analyses, of one metric on one set of tasks."""
 
     metric: Metric
+    title: str
+    """The metric's name, with any limit of steps."""
+    gap_to: float | None
     scope: str
     tasks: list[str]
     aggregates: dict[str, dict[str, Estimate]]
@@ -95,9 +107,12 @@ class TaskResult:
 class Analysis:
     method: Method
     groups: Groups
+    teachers: Groups
     comparisons: list[Comparison]
     """The first is the chosen metric over all the shared tasks."""
     curves: dict[Metric, dict[str, dict[int, Estimate]]]
+    curve_groups: Groups
+    """The evaluations that are points of learning curves."""
     by_task: dict[str, dict[str, TaskResult]]
     t_tests: dict[tuple[str, str, str], stats.WelchTest]
     ends: dict[str, Counter[str]]
@@ -113,9 +128,7 @@ def analyse(
     inputs: Inputs, wanted: Metric | None, method: Method, rename: Renames = (), order: Sequence[str] = ()
 ) -> Analysis:
     notes = list(inputs.notes)
-    groups = labelled(
-        [evaluation for evaluation in inputs.evaluations if evaluation.final], inputs.evaluations
-    )
+    groups = pool([evaluation for evaluation in inputs.evaluations if evaluation.final], inputs.evaluations)
     naming = Naming([*groups, *inputs.teachers], rename, order)
     groups = naming.apply(groups)
     teachers = naming.apply(inputs.teachers)
@@ -124,19 +137,12 @@ def analyse(
     notes += caveats(groups, shared, method.resample)
     if not shared:
         groups = {
-            f"{name} on {_few(tasks_of(evaluations))}": evaluations for name, evaluations in groups.items()
+            f"{name} on {few_tasks(tasks_of(evaluations))}": evaluations
+            for name, evaluations in groups.items()
         }
-    for name, evaluations in teachers.items():
-        if missing := set(shared) - tasks_of(evaluations):
-            notes.append(
-                f"There are no games of {name} on {_few(missing)}, so it has no line where those count."
-            )
-    metrics: list[Metric] = [metric] + ["depth"] * (metric != "depth" and not without_depth(groups))
-    if any("depth" in game for e in inputs.evaluations for game in e.games) and (
-        lacking := without_depth(groups)
-    ):
-        notes.append(f"Depth is not shown, because some games of {', '.join(lacking)} have none.")
-    on_curves = naming.apply(labelled([e for e in inputs.evaluations if e.on_curve], inputs.evaluations))
+    notes += teacher_caveats(teachers, groups, shared)
+    metrics = _shown_metrics(metric, groups, notes)
+    on_curves = naming.apply(pool([e for e in inputs.evaluations if e.on_curve], inputs.evaluations))
 
     played = tasks_of(evaluation for evaluations in groups.values() for evaluation in evaluations)
     agents = {each: by_algorithm(records(groups, each)) for each in metrics}
@@ -156,6 +162,7 @@ def analyse(
                     references[each],
                     baselines,
                     each,
+                    title_of(each, groups),
                     scope,
                     tasks,
                     method,
@@ -171,8 +178,10 @@ def analyse(
     return Analysis(
         method=method,
         groups=groups,
+        teachers=teachers,
         comparisons=comparisons,
         curves={each: found for each, found in curves.items() if found},
+        curve_groups=on_curves,
         by_task=_by_task(agents[metric] | references[metric]),
         t_tests=_t_tests(agents[metric]),
         ends={name: counted for name, counted in ends.items() if counted},
@@ -183,6 +192,22 @@ def analyse(
         gains=gains(groups, inputs.evaluations, notes),
         notes=list(dict.fromkeys(notes)),
     )
+
+
+def _shown_metrics(chosen: Metric, groups: Groups, notes: list[str]) -> list[Metric]:
+    """Depth goes beside the score if every game has one, and they are not all the same."""
+    depths = {
+        game["depth"] for runs in groups.values() for run in runs for game in run.games if "depth" in game
+    }
+    if chosen == "depth" or not depths:
+        return [chosen]
+    if lacking := without_depth(groups):
+        notes.append(f"Depth is not shown, because some games of {', '.join(lacking)} have none.")
+        return [chosen]
+    if len(depths) == 1:
+        notes.append(f"Depth is not shown, because it is {depths.pop():g} in every game.")
+        return [chosen]
+    return [chosen, "depth"]
 
 
 def _measured(groups: Groups, metric: Metric) -> Groups:
@@ -212,6 +237,7 @@ def _compare(
     teachers: dict[str, Scores],
     baselines: frozenset[str],
     metric: Metric,
+    title: str,
     scope: str,
     tasks: list[str],
     method: Method,
@@ -221,8 +247,12 @@ def _compare(
     thresholds = (
         list(method.thresholds) if is_chosen and len(method.thresholds) else _thresholds(agents, metric)
     )
-    gap_to = None if metric == "depth" else method.gap_to
-    comparison = Comparison(metric, scope, tasks, {}, thresholds, {}, {}, {}, {}, set(), baselines)
+    gap_to = method.gap_to if is_chosen else None
+    if gap_to is None and metric == "normalized":  # on another scale, 100 means nothing
+        gap_to = _REFERENCE_SCORE
+    comparison = Comparison(
+        metric, title, gap_to, scope, tasks, {}, thresholds, {}, {}, {}, {}, set(), baselines
+    )
     # With no task in common each algorithm stands alone, on its own tasks.
     for rivals in [agents] if tasks else [{name: scores} for name, scores in agents.items()]:
         estimator = Estimator(rivals, method.resample, method.seed)
@@ -288,7 +318,7 @@ def _curves(
         notes.append(
             f"{name} has no learning curve: no stretch of training was evaluated in all of its runs."
         )
-    return {name: curve for name, curve in curves.items() if curve}
+    return {name: curve for name, curve in curves.items() if len(curve) > 1}
 
 
 def _by_task(players: dict[str, Scores]) -> dict[str, dict[str, TaskResult]]:
@@ -314,7 +344,3 @@ def _t_tests(agents: dict[str, Scores]) -> dict[tuple[str, str, str], stats.Welc
             with suppress(UndercroftError):  # a side with a single game has no test
                 tests[task, a, b] = t_test(sides[task][a], sides[task][b])
     return tests
-
-
-def _few(names: Collection[str]) -> str:
-    return ", ".join(sorted(names)) if len(names) <= 3 else f"{len(names)} tasks"

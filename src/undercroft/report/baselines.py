@@ -5,8 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from undercroft.evaluation.seeds import game_seeds
 from undercroft.game import game_of_task
-from undercroft.report.evaluation_record import EvaluationRecord
+from undercroft.report.caveats import listed
+from undercroft.report.evaluation_record import EVALUATION_SEEDS, EvaluationRecord
 from undercroft.report.metrics import tasks_of
 from undercroft.system.files import read_json
 
@@ -25,12 +27,19 @@ def read_baselines(path: Path) -> list[EvaluationRecord]:
             seed=str(result["train_seed"] if result["updates"] else "none"),
             step=result["updates"],
             games=[_game(result["columns"], row) for row in result["games"]],
-            protocol=result["protocol"] | {"seeds": "evaluation"},
+            protocol=result["protocol"] | {"seeds": EVALUATION_SEEDS, "eval_seed": _eval_seed(result)},
             trained=bool(result["updates"]),
             is_baseline=True,
         )
         for result in read_json(path)["results"]
     ]
+
+
+def _eval_seed(result: Mapping[str, Any]) -> int:
+    """The --seed whose range of game seeds has its games."""
+    first = game_seeds("eval", 0, 1)[0]
+    size = game_seeds("eval", 1, 1)[0] - first
+    return (_game(result["columns"], result["games"][0])["seed"] - first) // size
 
 
 def _game(columns: Sequence[str], row: Sequence[Any]) -> dict[str, Any]:
@@ -54,7 +63,25 @@ def comparable_baselines(evaluations: Sequence[EvaluationRecord], notes: list[st
         else:
             chosen.append(replace(baseline, games=[one for one in baseline.games if one["task"] in tasks]))
     notes += [f"Left out: {', '.join(dict.fromkeys(names))}. {why}" for why, names in left_out.items()]
+    notes += _other_games(chosen, results)
     return chosen
+
+
+def _other_games(baselines: Sequence[EvaluationRecord], results: Sequence[EvaluationRecord]) -> list[str]:
+    """A note for each set of the baselines' games that some player has not played."""
+    notes = []
+    for seed in sorted({baseline.protocol["eval_seed"] for baseline in baselines}):
+        played = {
+            result.source
+            for result in results
+            if (result.protocol.get("seeds"), result.protocol.get("eval_seed")) == (EVALUATION_SEEDS, seed)
+        }
+        if others := sorted({result.algorithm for result in results if result.source not in played}):
+            notes.append(
+                f"The baselines played the games of --seed {seed}, and {listed(others)} played other games, "
+                f"so some of the difference is luck. To play the same ones: undercroft eval RUN --seed {seed}"
+            )
+    return notes
 
 
 def _compared_tasks(results: Sequence[EvaluationRecord]) -> set[str]:

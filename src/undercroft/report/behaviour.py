@@ -10,6 +10,7 @@ import numpy as np
 from undercroft.game import game_of_task
 from undercroft.report.evaluation_record import EvaluationRecord
 from undercroft.report.metrics import Groups
+from undercroft.report.pooling import data_identities
 
 
 @dataclass(frozen=True)
@@ -46,11 +47,13 @@ def _milestones(games: list[dict[str, Any]]) -> dict[str, float]:
 
 def _action_shares(sources: Groups) -> dict[str, dict[str, float]]:
     """Each distinct dataset once."""
-    datasets: dict[Any, tuple[str, EvaluationRecord]] = {}
+    identities = data_identities(evaluation for evaluations in sources.values() for evaluation in evaluations)
+    datasets: dict[str, tuple[str, EvaluationRecord]] = {}
     for name, evaluations in sources.items():
         for evaluation in evaluations:
-            if evaluation.action_counts:
-                datasets.setdefault(evaluation.data, (name, evaluation))
+            if evaluation.action_counts and evaluation.data:
+                fingerprint = evaluation.data.fingerprint
+                datasets.setdefault(identities.get(fingerprint, fingerprint), (name, evaluation))
     shares = {}
     for name, evaluation in datasets.values():
         rules, counts = game_of_task(evaluation.games[0]["task"]), evaluation.action_counts

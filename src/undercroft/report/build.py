@@ -14,6 +14,7 @@ from undercroft.report.inputs import read_inputs
 from undercroft.report.metrics import Metric
 from undercroft.report.naming import Renames
 from undercroft.report.page import PAGE, write_page
+from undercroft.report.selection import Selection, select_for_report
 from undercroft.report.variation import CHECKPOINT_KEYS, RUN_KEYS
 from undercroft.report.verdict import verdict
 from undercroft.stats import Estimate, WelchTest
@@ -29,12 +30,13 @@ def make_report(
     *,
     metric: Metric | None = None,
     resample: Resample = "seeds",
-    gap_to: float = 100,
+    gap_to: float | None = None,
     thresholds: Sequence[float] = (),
     seed: int = 0,
     rename: Renames = (),
     order: Sequence[str] = (),
     baselines: bool = False,
+    protocol: Selection = (),
 ) -> dict[str, Any]:
     """Write `index.html`, `figures/`, `tables/` and `report.json` into `out`, and return the last.
 
@@ -44,17 +46,20 @@ def make_report(
         out: An earlier report there is replaced. No other file is touched.
         metric: By default `normalized` if every task has a reference score, and otherwise `score`.
         resample: `seeds` gives intervals over training seeds; `episodes` treats each game as a run.
-        gap_to: The score that the optimality gap is measured to.
+        gap_to: What the optimality gap is measured to. By default 100 for normalised scores, and otherwise
+            there is no gap.
         thresholds: For the performance profile; by default, round numbers that span the scores.
         seed: For the intervals that are found by random draws.
         rename: New names by old ones, or texts of the form `OLD=NEW`. What is in brackets after a name stays.
         order: These algorithms come first, in this order.
         baselines: Add the results that come with Undercroft, where they have the same tasks and rules.
+        protocol: Report only the results whose protocol has these values, such as `{"eval_seed": 31}`.
     """
     method = Method(resample, gap_to, thresholds, seed)
     folder = Path(out)
     earlier = _earlier_files(folder)
     inputs = read_inputs(sources)
+    inputs.evaluations = select_for_report(inputs.evaluations, protocol, inputs.notes)
     if baselines:
         inputs.evaluations += comparable_baselines(inputs.evaluations, inputs.notes)
     analysis = analyse(inputs, metric, method, rename, order)
@@ -97,7 +102,11 @@ def _summary(analysis: Analysis) -> dict[str, Any]:
         **_comparison(main),
         "other_comparisons": [_comparison(comparison) for comparison in others],
         "learning_curves": {
-            name: {"steps": list(curve), **_columns(curve.values())}
+            name: {
+                "steps": list(curve),
+                "step_limit": analysis.curve_groups[name][0].step_limit,
+                **_columns(curve.values()),
+            }
             for name, curve in analysis.curves.get(main.metric, {}).items()
         },
         "by_task": {
@@ -117,6 +126,7 @@ def _summary(analysis: Analysis) -> dict[str, Any]:
             {"algorithm": name, "seed": seed, **spread._asdict()}
             for (name, seed), spread in analysis.variation.late_loss.items()
         ],
+        "step_limits": {name: evaluations[0].step_limit for name, evaluations in analysis.groups.items()},
         "ends": {name: dict(counted) for name, counted in analysis.ends.items()},
         "causes": analysis.failures.causes,
         "survival": analysis.failures.survival,
@@ -139,6 +149,7 @@ def _comparison(comparison: Comparison) -> dict[str, Any]:
     profiles = {name: _columns(estimates) for name, estimates in comparison.profiles.items()}
     return {
         "metric": comparison.metric,
+        "title": comparison.title,
         "scope": comparison.scope,
         "tasks": comparison.tasks,
         "aggregates": plain(comparison.aggregates),

@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
 from undercroft.game import game_of_task
-from undercroft.report.evaluation_record import EvaluationRecord
-from undercroft.report.labels import protocol_differences
+from undercroft.report.evaluation_record import VALIDATION_SEEDS, EvaluationRecord
 from undercroft.report.metrics import Groups, tasks_of
+from undercroft.report.pooling import protocol_differences
+from undercroft.report.step_limits import within
 from undercroft.stats.samples import ENOUGH_SEEDS, Resample
 
 _UNEVEN_TRAINING = 0.8
@@ -45,16 +46,40 @@ def too_few_games(evaluations: Sequence[EvaluationRecord], tasks: Collection[str
 
 
 def protocols_differ(groups: Groups) -> bool:
-    return bool(protocol_differences([evaluations[0] for evaluations in groups.values()]))
+    """Games of another --seed are another sample of the same thing, so that alone leaves a comparison fair."""
+    return bool(set(protocol_differences(evaluations[0] for evaluations in groups.values())) - {"eval_seed"})
+
+
+def _protocol_caveats(groups: Groups) -> list[str]:
+    results = {name: evaluations[0] for name, evaluations in groups.items()}
+    notes = []
+    if protocols_differ(groups):
+        notes.append(
+            "These results were played under different protocols. The differences are in square brackets."
+        )
+    differences = protocol_differences(results.values())
+    if len({result.method for result in results.values()}) < len(results) and differences:
+        notes.append(
+            "One method's games under different protocols are never pooled. To report one protocol, add "
+            f"--protocol KEY=VALUE. Here they differ in {listed(differences)}."
+        )
+    if limits := [result.step_limit for result in results.values() if result.step_limit]:
+        notes.append(
+            f"A score {within(limits)} is of games that were truncated there, and whole games may score far more. "
+            "`undercroft eval` plays whole games."
+        )
+    if seen := [name for name, result in results.items() if result.protocol.get("seen")]:
+        notes.append(
+            f"The games of {listed(seen)} are in worlds that the player learned from, "
+            "so they do not show how it plays new ones."
+        )
+    return notes
 
 
 def caveats(groups: Groups, shared: Collection[str], resample: Resample) -> list[str]:
     played = sorted(tasks_of(evaluation for evaluations in groups.values() for evaluation in evaluations))
     notes = [note for task in played if (game := game_of_task(task)) and (note := game.task_caveat(task))]
-    if protocols_differ(groups):
-        notes.append(
-            "These results were played under different protocols. The differences are in square brackets."
-        )
+    notes += _protocol_caveats(groups)
     unstated = [name for name, evaluations in groups.items() if not evaluations[0].protocol]
     if 0 < len(unstated) < len(groups):
         notes.append(f"The protocol of {listed(unstated)} is not stated, and may differ from the others'.")
@@ -68,13 +93,14 @@ def caveats(groups: Groups, shared: Collection[str], resample: Resample) -> list
                 f"Algorithms are compared on the {counted(len(shared), 'task')} that all of them played. "
                 f"The games of {name} on {listed(extra)} appear only in the tables by task."
             )
-        steps = [evaluation.step for evaluation in evaluations if evaluation.step is not None]
+        steps = [evaluation.updates for evaluation in evaluations if evaluation.updates is not None]
         if steps and min(steps) < _UNEVEN_TRAINING * max(steps):
             notes.append(
                 f"The runs of {name} were evaluated at different updates, from {min(steps):,} to {max(steps):,}."
             )
     lengths = {
-        name: max(evaluation.step or 0 for evaluation in evaluations) for name, evaluations in groups.items()
+        name: max(evaluation.updates or 0 for evaluation in evaluations)
+        for name, evaluations in groups.items()
     }
     if (trained := {n: s for n, s in lengths.items() if s}) and min(
         trained.values()
@@ -100,9 +126,35 @@ def caveats(groups: Groups, shared: Collection[str], resample: Resample) -> list
             "Each game is treated as a run of its own, which hides the variance between training seeds."
         )
     if watched := [
-        name for name, evaluations in groups.items() if evaluations[0].protocol.get("seeds") == "validation"
+        name
+        for name, evaluations in groups.items()
+        if evaluations[0].protocol.get("seeds") == VALIDATION_SEEDS
     ]:
         notes.append(
             f"The games of {listed(watched)} are those watched during training. `undercroft eval` plays fresh ones."
         )
     return notes
+
+
+def teacher_caveats(teachers: Groups, groups: Groups, shared: Collection[str]) -> list[str]:
+    notes = []
+    for name, stores in teachers.items():
+        if missing := set(shared) - tasks_of(stores):
+            notes.append(
+                f"There are no games of {name} on {few_tasks(missing)}, so it has no line where those count."
+            )
+        ends = Counter(game.get("end") for store in stores for game in store.games)
+        if truncated := ends["step_limit"] + ends["cut"]:
+            notes.append(
+                f"{truncated:,} of the {ends.total():,} games of {name} were truncated, "
+                "and count with the score that they had reached."
+            )
+        if any(evaluations[0].step_limit for evaluations in groups.values()):
+            notes.append(
+                f"The games of {name} count as they were recorded, without the agents' limit of steps."
+            )
+    return notes
+
+
+def few_tasks(names: Collection[str]) -> str:
+    return ", ".join(sorted(names)) if len(names) <= 3 else f"{len(names)} tasks"

@@ -13,7 +13,7 @@ from matplotlib.ticker import EngFormatter, NullFormatter, PercentFormatter
 
 from undercroft.report import losses, online_figure
 from undercroft.report.analysis import Analysis
-from undercroft.report.metrics import TITLES
+from undercroft.report.metrics import title_of
 from undercroft.report.style import TEACHER, WIDTH, Palette, add_legend, legend_height, rows_height, wrapped
 
 _PANELS_A_ROW = 3
@@ -25,7 +25,9 @@ def detail_figures(analysis: Analysis, palette: Palette) -> Iterator[tuple[str, 
     if analysis.ends:
         yield "ends", _ends(analysis.ends), "How games ended."
     if analysis.failures.survival:
-        caption = "Survival. A game that was stopped at a limit of steps counts for as long as it was played."
+        caption = (
+            "Survival. A game that was truncated at a limit of steps counts for as long as it was played."
+        )
         yield "survival", _survival(analysis, palette), caption
     if analysis.behaviour.milestones:
         yield "milestones", _milestones(analysis, palette), "How far the games got."
@@ -140,7 +142,8 @@ def _runs(analysis: Analysis, palette: Palette) -> Figure:
         means, errors = zip(*curve.values(), strict=True)
         look: dict[str, Any] = palette.look(name) | {"linewidth": 1, "markersize": 3, "elinewidth": 0.6}
         lines[name] = axes.errorbar(list(curve), means, errors, **look)[0]
-    axes.set(xlabel="Updates", ylabel=f"{TITLES[analysis.comparisons[0].metric]}, mean")
+    title = title_of(analysis.comparisons[0].metric, analysis.curve_groups)
+    axes.set(xlabel="Updates", ylabel=wrapped(f"{title}, mean", 32))
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     add_legend(figure, lines)
     return figure

@@ -3,7 +3,20 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+EVALUATION_SEEDS = "evaluation"
+VALIDATION_SEEDS = "validation"
+"""What a protocol has under `seeds` for the games of `eval`, and for those that are played during training."""
+
+
+class TrainingData(NamedTuple):
+    """Each of these is empty if it is not known."""
+
+    steps: int = 0
+    fingerprint: str = ""
+    identity: str = ""
+    """The same for the same episodes, in any order or container."""
 
 
 @dataclass(frozen=True)
@@ -19,10 +32,10 @@ class EvaluationRecord:
     """`task` and the raw `score`; where known, the rest of its record, and the `store` and `tape` that keep it.
     A teacher's has its `number` in the source."""
     protocol: dict[str, Any] = field(default_factory=dict)
+    """With the set of seeds: `seeds`, any `eval_seed`, and `seen` if the player learned from these worlds."""
     settings: dict[str, Any] = field(default_factory=dict)
     """Whatever about the training bears on the result, besides the seed."""
-    data: tuple[int, str] | None = None
-    """The training data's number of steps, and its fingerprint."""
+    data: TrainingData | None = None
     final: bool = True
     """Whether it is the player's result."""
     on_curve: bool = False
@@ -43,3 +56,22 @@ class EvaluationRecord:
     online_scores: Sequence[tuple[int, float]] = ()
     evaluated_scores: Sequence[tuple[int, float]] = ()
     """The mean scores of those games, and of the run's evaluations, each with the game steps before it."""
+    step_limit: int | None = None
+    """The limit at which its games were stopped, if that is below the game's own."""
+    experiment: str | None = None
+    """A name for its settings, which is all that an exported network says of them."""
+    earlier_data: tuple[str, ...] = ()
+    """The data of each stage of training that it started from, oldest first."""
+    earlier_updates: int = 0
+    """Those that `step` does not count: of the earlier stages or, for an exported network, of all."""
+    method: str = ""
+    """Its name without the protocol, once it has been pooled."""
+
+    @property
+    def tasks(self) -> set[str]:
+        return {game["task"] for game in self.games}
+
+    @property
+    def updates(self) -> int | None:
+        """Of its whole lineage."""
+        return (self.earlier_updates or None) if self.step is None else self.earlier_updates + self.step

@@ -15,7 +15,7 @@ from undercroft.stats.limits import in_range
 
 IDLE = "idle"
 RATE_TIME = 1000
-_STOPPED_FROM_OUTSIDE = ("step_limit", "cut", "crashed")
+_STOPPED_FROM_OUTSIDE = ("step_limit", "cut")
 
 Games = Sequence[Mapping[str, Any]]
 

@@ -11,7 +11,6 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
 
 from undercroft.report.analysis import Comparison
-from undercroft.report.metrics import TITLES
 from undercroft.report.panel import GAP, LINE, TICK, Panel, Span, put, widest
 from undercroft.report.score_tables import statistic_title
 from undercroft.report.style import (
@@ -36,7 +35,9 @@ _X_AXIS = 0.3
 _BETWEEN_PANELS = 0.25
 _RIGHT = WIDTH - 0.15
 _PLOT_HEIGHT = 2.35
+_UPRIGHT_LETTERS = 32
 _MOST_MARKERS = 24
+_MOST_PAIRS = 28
 _NOTE: dict[str, Any] = {"colour": TEACHER["color"], "size": 7.5}
 
 
@@ -67,8 +68,11 @@ def aggregates(comparison: Comparison, palette: Palette) -> Figure:
     return figure
 
 
-def improvement(comparison: Comparison, palette: Palette) -> Figure:
+def improvement(comparison: Comparison, leader: str, palette: Palette) -> Figure:
+    """Of many algorithms, only the pairs with the `leader`."""
     pairs = comparison.favourable_pairs()
+    if len(pairs) > _MOST_PAIRS:
+        pairs = {pair: chance for pair, chance in pairs.items() if leader in pair}
     labels = [wrapped(f"{a} over {b}", 34) for a, b in pairs]
     bottom = _EDGE + LINE + _X_AXIS
     figure = Figure((WIDTH, bottom + rows_height(labels) + _EDGE))
@@ -107,13 +111,15 @@ def profiles(comparison: Comparison, palette: Palette) -> Figure:
     return panel.figure
 
 
-def curves(by_name: Mapping[str, Mapping[int, Estimate]], comparison: Comparison, palette: Palette) -> Figure:
+def curves(
+    by_name: Mapping[str, Mapping[int, Estimate]], title: str, comparison: Comparison, palette: Palette
+) -> Figure:
     teachers = {name: found["iqm"].value for name, found in comparison.teacher_aggregates.items()}
     scores = _span([estimate for curve in by_name.values() for estimate in curve.values()], teachers.values())
     panel = _plot(
         list(by_name),
         (Span.around((step for curve in by_name.values() for step in curve), 0.01), "Updates"),
-        (scores, f"{TITLES[comparison.metric]}, IQM"),
+        (scores, wrapped(f"{title}, IQM", _UPRIGHT_LETTERS)),
         scores.ticks(7),
     )
     panel.x_axis(EngFormatter(sep=""), whole=True)
@@ -158,12 +164,13 @@ def _plot(names: Sequence[str], x: tuple[Span, str], y: tuple[Span, str], y_tick
     """`x` and `y` are each an axis's span and title. There is room for a legend of `names`."""
     bottom = _EDGE + LINE + _X_AXIS
     up = Span(bottom, bottom + _PLOT_HEIGHT)
-    across = Span(LINE + GAP + _left_of(y_ticks.values()), _RIGHT)
+    title_width = LINE * len(y[1].splitlines())
+    across = Span(title_width + GAP + _left_of(y_ticks.values()), _RIGHT)
     figure = Figure((WIDTH, up.stop + 3 * _EDGE + legend_height(names)))
     panel = Panel(figure, across, up, x[0], y[0])
     panel.y_axis(y_ticks)
     put(figure, sum(across) / 2, _TITLE, x[1])
-    put(figure, _TITLE, sum(up) / 2, y[1], upright=True)
+    put(figure, _EDGE + title_width / 2, sum(up) / 2, y[1], upright=True)
     return panel
 
 
@@ -217,6 +224,4 @@ def _teacher_label(name: str, value: float) -> str:
 
 
 def _axis_title(comparison: Comparison) -> str:
-    return TITLES[comparison.metric] + (
-        "" if comparison.scope == "overall" else f", {comparison.scope.title()} tasks"
-    )
+    return comparison.title + ("" if comparison.scope == "overall" else f", {comparison.scope.title()} tasks")

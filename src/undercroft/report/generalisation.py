@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from undercroft import stats
 from undercroft.errors import UndercroftError
-from undercroft.report.evaluation_record import EvaluationRecord
+from undercroft.report.evaluation_record import EVALUATION_SEEDS, EvaluationRecord
 from undercroft.report.metrics import Groups, Metric, records, tasks_of
 from undercroft.runs.folder import TRAINING_SEEDS
 
@@ -29,7 +29,7 @@ def seed_gaps(groups: Groups, metric: Metric) -> list[SeedGap]:
     }
     gaps = []
     for name, evaluations in groups.items():
-        fresh = [e for e in evaluations if e.protocol.get("seeds") == "evaluation" and _key(e) in seen]
+        fresh = [e for e in evaluations if _is_fresh(e) and _key(e) in seen]
         sides = ([seen[_key(evaluation)] for evaluation in fresh], fresh)
         for task in sorted(tasks_of(sides[0]) & tasks_of(fresh)):
             a, b = (records({name: side}, metric, [task]) for side in sides)
@@ -43,9 +43,15 @@ def seed_gaps(groups: Groups, metric: Metric) -> list[SeedGap]:
     return gaps
 
 
+def _is_fresh(evaluation: EvaluationRecord) -> bool:
+    return evaluation.protocol.get("seeds") == EVALUATION_SEEDS and not evaluation.protocol.get("seen")
+
+
 def _key(evaluation: EvaluationRecord) -> tuple[object, ...]:
     return (
         evaluation.source,
         evaluation.step,
-        *sorted((k, repr(v)) for k, v in evaluation.protocol.items() if k != "seeds"),
+        *sorted(
+            (k, repr(v)) for k, v in evaluation.protocol.items() if k not in ("seeds", "eval_seed", "seen")
+        ),
     )

@@ -12,7 +12,8 @@ from undercroft.errors import UndercroftError, require
 from undercroft.report.evaluation_record import EvaluationRecord
 from undercroft.report.readers.csv_results import read_table
 from undercroft.report.readers.katakomba import is_katakomba_folder, read_katakomba
-from undercroft.report.readers.runs import is_evaluation, is_scripted, read_evaluation, read_run, read_teacher
+from undercroft.report.readers.runs import read_run, read_teacher, teacher_identity
+from undercroft.report.readers.saved_evaluations import has_no_run, is_evaluation, read_evaluation
 from undercroft.runs.folder import RUN_FORMAT
 from undercroft.sources.builtin import is_builtin
 from undercroft.stats.limits import IN_RANGE, in_range, require_in_range
@@ -56,7 +57,7 @@ def _read(path: Path, inputs: Inputs) -> None:
         evaluations = (read_run if _is_run(path) else read_katakomba)(path, inputs.notes)
     elif path.suffix == ".json":
         require(is_evaluation(document := _json(path)), f"{path} is not the JSON of `undercroft eval`.")
-        evaluations = read_evaluation(path, document)
+        evaluations = read_evaluation(path, document, inputs.notes)
     else:
         evaluations = read_table(path, inputs.notes)
     inputs.evaluations += map(_checked, evaluations)
@@ -78,10 +79,12 @@ def _checked(evaluation: EvaluationRecord) -> EvaluationRecord:
 
 
 def _add_teacher(store: EvaluationRecord, teachers: dict[str, list[EvaluationRecord]]) -> None:
-    """Stores of different tasks are one teacher. A second store of a task is another."""
-    tasks = {game["task"] for game in store.games}
+    """Stores of different tasks are one teacher. Other games of the same task are another."""
+    alike = [other for stores in teachers.values() for other in stores if other.tasks == store.tasks]
+    if alike and teacher_identity(store.source) in (teacher_identity(other.source) for other in alike):
+        return
     for stores in teachers.values():
-        if not any(game["task"] in tasks for other in stores for game in other.games):
+        if not any(other.tasks & store.tasks for other in stores):
             stores.append(store)
             return
     teachers[f"teacher {store.source}" if teachers else "teacher"] = [store]
@@ -91,13 +94,15 @@ def _search(folder: Path, visited: set[Path]) -> Iterator[Path]:
     if folder.resolve() in visited:  # W&B links its latest run, and links can loop
         return
     visited.add(folder.resolve())
-    if _is_run(folder) or is_katakomba_folder(folder):
+    if _is_run(folder):
         yield folder
         return
+    if is_katakomba_folder(folder):  # a run that is trained from its config.yaml lands inside it
+        yield folder
     for path in sorted(folder.iterdir()):
         if path.is_dir() and not path.name.startswith("."):
             yield from _search(path, visited)
-        elif path.suffix == ".json" and is_scripted(_json(path)):
+        elif path.suffix == ".json" and has_no_run(_json(path)):
             yield path
 
 

@@ -1,13 +1,15 @@
 """What is measured, and the labelled records of it."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 from undercroft.errors import require, unknown
 from undercroft.game import game_of_task
 from undercroft.report.evaluation_record import EvaluationRecord
 from undercroft.report.inputs import read_inputs
-from undercroft.report.labels import labelled
+from undercroft.report.pooling import pool
+from undercroft.report.selection import Selection, select
+from undercroft.report.step_limits import with_limits, within
 from undercroft.system.files import StrPath
 from undercroft.system.progress import say
 
@@ -22,13 +24,18 @@ def read_results(
     metric: Metric | None = None,
     *,
     step: int | Literal["all"] | None = None,
+    protocol: Selection = (),
 ) -> list[dict[str, Any]]:
-    """Records for `undercroft.stats`, from anything that `report` reads, named as `report` names them.
+    """A record of each game in anything that `report` reads, for `undercroft.stats` or a data frame.
+
+    Its `algorithm` is the name that `report` gives it, so records of one name are of one method and one protocol.
+    docs/reports.md lists the other keys.
 
     Args:
-        metric: What to put under `score`; by default `normalized` if every task has a reference score.
+        metric: What to put under `score`, which is what `undercroft.stats` reads; by default the raw score.
         step: Give the games played at this update, or with `all` those of the learning curves, rather
             than each run's final ones.
+        protocol: Give only the games whose protocol has these values, such as `{"eval_seed": 31}`.
     """
     inputs = read_inputs(sources)
     chosen = [
@@ -37,11 +44,48 @@ def read_results(
         if (e.final if step is None else e.on_curve if step == "all" else e.step == step)
     ]
     require(bool(chosen), f"No games were played at step {step}.")
-    groups = labelled(chosen, inputs.evaluations)
-    metric = choose_metric(metric, groups, inputs.notes)
+    chosen = select(chosen, protocol, inputs.notes)
+    groups = pool(chosen, inputs.evaluations)
+    tasks = tasks_of(chosen)
+    if metric is None and len(tasks) > 1 and all(map(reference_score, tasks)):
+        inputs.notes.append(
+            'Scores are raw. To compare across tasks as a report does, pass metric="normalized".'
+        )
+    metric = choose_metric(metric or "score", groups, inputs.notes)
+    if limits := [evaluation.step_limit for evaluation in chosen if evaluation.step_limit]:
+        inputs.notes.append(
+            f"Records with a step_limit are not of whole games: their score is {within(limits)}."
+        )
     for note in dict.fromkeys(inputs.notes):
         say(note)
-    return records(groups, metric)
+    return [
+        record
+        for name, evaluations in groups.items()
+        for evaluation in evaluations
+        for record in _full_records(name, evaluation, metric)
+    ]
+
+
+def _full_records(name: str, evaluation: EvaluationRecord, metric: Metric) -> Iterator[dict[str, Any]]:
+    references = {task: reference_score(task) for task in evaluation.tasks}
+    for record, game in zip(records({name: [evaluation]}, metric), evaluation.games, strict=True):
+        reference = references[game["task"]]
+        yield record | {
+            "metric": metric,
+            "raw_score": game["score"],
+            "normalized_score": 100 * game["score"] / reference if reference else None,
+            **{key: game.get(key) for key in ("depth", "end", "cause", "seen")},
+            "step_limit": evaluation.step_limit,
+            "updates": evaluation.updates,
+            "settings": dict(evaluation.settings),
+            "protocol": dict(evaluation.protocol),
+            "source": str(evaluation.source),
+        }
+
+
+def title_of(metric: Metric, groups: Groups) -> str:
+    """What an axis or a table of these results is called."""
+    return with_limits(TITLES[metric], (e.step_limit for evaluations in groups.values() for e in evaluations))
 
 
 def tasks_of(evaluations: Iterable[EvaluationRecord]) -> set[str]:

@@ -47,9 +47,12 @@ class Naming:
         if matches := [old for old in self._new if _stands_for(old, name)]:
             old = max(matches, key=len)
             return self._new[old] + name.removeprefix(old)
-        # A learning curve's name can lack the protocol that its result's name has.
-        results = [known for known in self._names if known.partition(" [")[0] == name or known == name]
-        return self._new.get(results[0], name) if len(results) == 1 else name
+        # A learning curve's name can have another protocol than its result's name has.
+        method = method_of(name)
+        results = [known for known in self._names if method_of(known) == method]
+        if len(results) == 1 and results[0] in self._new:
+            return self._new[results[0]] + name.removeprefix(method)
+        return name
 
     def _place(self, name: str) -> int:
         new = self._new_name(name)
@@ -64,6 +67,11 @@ class Naming:
         require(bool(splits), f"--rename takes OLD=NEW, not {text!r}.")
         known = [pair for pair in splits if any(_stands_for(pair[0], name) for name in self._names)]
         return known[-1] if known else splits[0]
+
+
+def method_of(name: str) -> str:
+    """A name without its protocol."""
+    return name.partition(" [")[0]
 
 
 def _stands_for(short: str, name: str) -> bool:

@@ -7,6 +7,7 @@ from matplotlib.ticker import EngFormatter
 
 from undercroft.report.losses import thinned
 from undercroft.report.metrics import Groups
+from undercroft.report.step_limits import with_limits
 from undercroft.report.style import WIDTH, Palette, add_legend, legend_height
 
 CAPTION = (
@@ -36,7 +37,9 @@ def online_figure(groups: Groups, palette: Palette) -> Figure | None:
             axes.plot(*thinned(run.online_scores).T, **(look | _LINE))
             axes.plot(*zip(*run.evaluated_scores, strict=True), **(look | _MARKS), clip_on=False)
         (legend[name],) = axes.plot([], [], **look, linewidth=1)
-    axes.set(xlabel="Game steps", ylabel="Mean score")
+    every_run = [run for runs in played.values() for run in runs]
+    limits = [limit for run in every_run for limit in (run.step_limit, run.settings.get("online_max_steps"))]
+    axes.set(xlabel="Game steps", ylabel=with_limits("Mean score", limits))
     axes.set_xlim(left=0)
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.grid()

@@ -12,7 +12,8 @@ from undercroft.report import figures
 from undercroft.report.analysis import Analysis, Comparison
 from undercroft.report.caveats import counted
 from undercroft.report.detail_figures import detail_figures
-from undercroft.report.metrics import TITLES
+from undercroft.report.figure_names import FigureView
+from undercroft.report.metrics import title_of
 from undercroft.report.replays import median_replays
 from undercroft.report.saving import save_figures
 from undercroft.report.score_tables import make_tables
@@ -47,23 +48,26 @@ def write_page(analysis: Analysis, folder: Path) -> None:
         drawn[name] = figure
         return Picture(caption, f"figures/{name}.pdf, .png", folder / "figures" / f"{name}.png")
 
-    palette = Palette(list(analysis.groups))
+    view = FigureView(analysis)
+    analysis.notes.extend(view.notes)
+    shown = view.analysis
+    palette = Palette(list(shown.groups))
     sections: dict[str, dict[str, list[Picture]]] = {}
-    with house_style():
-        for comparison in analysis.comparisons:
+    curves = []
+    with house_style(view.fonts):
+        for comparison in shown.comparisons:
+            metric = comparison.metric
             scope = f"{comparison.scope.title()}: {counted(len(comparison.tasks), 'task')}"
-            sections.setdefault(TITLES[comparison.metric], {})[scope] = [
-                picture(figure, f"{comparison.metric}-{comparison.scope}-{kind}", caption)
-                for kind, figure, caption in _paper_figures(comparison, palette)
+            sections.setdefault(comparison.title, {})[scope] = [
+                picture(figure, f"{metric}-{comparison.scope}-{kind}", caption)
+                for kind, figure, caption in _paper_figures(comparison, view.leader, palette)
             ]
-        curves = [
-            picture(figures.curves(analysis.curves[c.metric], c, palette), f"{c.metric}-curves", _CURVES)
-            for c in analysis.comparisons
-            if c.scope == "overall" and c.metric in analysis.curves
-        ]
+            if comparison.scope == "overall" and metric in shown.curves:
+                title = title_of(metric, {name: shown.curve_groups[name] for name in shown.curves[metric]})
+                figure = figures.curves(shown.curves[metric], title, comparison, palette)
+                curves.append(picture(figure, f"{metric}-curves", _CURVES))
         details = {
-            name: picture(figure, name, caption)
-            for name, figure, caption in detail_figures(analysis, palette)
+            name: picture(figure, name, caption) for name, figure, caption in detail_figures(shown, palette)
         }
         save_figures(drawn, folder / "figures")
     replays = [
@@ -79,6 +83,7 @@ def write_page(analysis: Analysis, folder: Path) -> None:
         method=analysis.method,
         several_tasks="median" in analysis.comparisons[0].shown_statistics(),
         normalised=analysis.comparisons[0].metric == "normalized",
+        gap_to=analysis.comparisons[0].gap_to,
         sections=sections,
         curves=curves,
         details=details,
@@ -95,7 +100,7 @@ _CURVES = (
 )
 
 
-def _paper_figures(comparison: Comparison, palette: Palette) -> list[tuple[str, Figure, str]]:
+def _paper_figures(comparison: Comparison, leader: str, palette: Palette) -> list[tuple[str, Figure, str]]:
     found = [
         (
             "aggregates",
@@ -112,5 +117,5 @@ def _paper_figures(comparison: Comparison, palette: Palette) -> list[tuple[str, 
         caption = (
             "The chance that a game of the first is better than one of the second. A half is no difference."
         )
-        found.append(("improvement", figures.improvement(comparison, palette), caption))
+        found.append(("improvement", figures.improvement(comparison, leader, palette), caption))
     return found

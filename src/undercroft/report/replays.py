@@ -11,6 +11,7 @@ from undercroft.game import Game, game_of_task, load_game
 from undercroft.replay.films import write_film
 from undercroft.replay.replays import StoredGame
 from undercroft.report.metrics import Groups, reference_score
+from undercroft.report.step_limits import with_limits
 from undercroft.report.table_formats import number
 from undercroft.sources.causes import cause_of
 from undercroft.sources.opening import list_episodes, open_episode
@@ -42,8 +43,9 @@ def median_replays(groups: Groups, folder: Path, notes: list[str]) -> Iterator[t
         except UndercroftError as error:
             notes.append(f"There is no replay for {name}: {error}")
             continue
+        score = with_limits(number(median["score"]), [evaluations[0].step_limit])
         caption = f"{name}: the median of {len(kept)} kept games, "
-        caption += f"which scored {number(median['score'])} on {median['task']} ({cause_of(median)})"
+        caption += f"which scored {score} on {median['task']} ({cause_of(median)})"
         yield caption + (f". One step in {every} is shown." if every > 1 else "."), path
 
 

@@ -23,9 +23,10 @@ _IN_TICK_LABELS = string.digits + string.ascii_letters + " .,%+-\N{MINUS SIGN}\N
 def save_figures(figures: Mapping[str, Figure], folder: Path) -> None:
     texts = [text for figure in figures.values() for text in figure.findobj(Text)]
     with TemporaryDirectory() as scratch, ProgressBar("Drawing", len(figures)) as bar:
-        font = _small_font((text.get_text() for text in texts), Path(scratch) / "font.ttf")
-        for text in texts:
-            text.get_fontproperties().set_file(font)
+        if len(FontProperties().get_family()) == 1:  # a text that is given a file can use no other font
+            font = _small_font((text.get_text() for text in texts), Path(scratch) / "font.ttf")
+            for text in texts:
+                text.get_fontproperties().set_file(font)
         for done, (name, figure) in enumerate(figures.items()):
             bar.update(done)
             _save(figure, folder / f"{name}.png", folder / f"{name}.pdf")

@@ -1,12 +1,13 @@
 """The tables of scores, ends and protocols."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from undercroft.report.analysis import Analysis, Comparison, TaskResult
 from undercroft.report.caveats import seeds_by_task
 from undercroft.report.detail_tables import T_TESTS, detail_tables
-from undercroft.report.labels import describe
-from undercroft.report.metrics import TITLES, tasks_of
+from undercroft.report.metrics import TITLES, tasks_of, title_of
+from undercroft.report.pooling import describe
 from undercroft.report.table_formats import Table, even_decimals, intervals, p_value
 
 
@@ -16,10 +17,17 @@ def statistic_title(key: str) -> str:
 
 def make_tables(analysis: Analysis) -> dict[str, Table]:
     tables = [make(analysis) for make in (_by_task, _t_tests, _ends, _protocol)] + detail_tables(analysis)
+    main = analysis.comparisons[0]
+    measures = dict.fromkeys(("by_task", "t_tests", "run_t_tests", "seed_gaps"), main.title)
+    measures["checkpoint_t_tests"] = title_of(main.metric, analysis.curve_groups)
+    measures["gains"] = title_of("score", analysis.groups)
     for comparison in analysis.comparisons:
-        suffix = "" if comparison is analysis.comparisons[0] else f"-{comparison.metric}-{comparison.scope}"
-        tables += [_aggregates(comparison, suffix), _improvement(comparison, suffix)]
-    return {table.name: table for table in tables if table.rows}
+        suffix = "" if comparison is main else f"-{comparison.metric}-{comparison.scope}"
+        for table in (_aggregates(comparison, suffix), _improvement(comparison, suffix)):
+            tables.append(table)
+            measures[table.name] = comparison.title
+    limited = {name: title for name, title in measures.items() if title not in TITLES.values()}
+    return {table.name: replace(table, measure=limited.get(table.name, "")) for table in tables if table.rows}
 
 
 def _aggregates(comparison: Comparison, suffix: str) -> Table:
@@ -35,7 +43,7 @@ def _aggregates(comparison: Comparison, suffix: str) -> Table:
     interval = intervals((estimates[key] for estimates in shown.values() for key in keys), [best / 10])
     return Table(
         f"aggregates{suffix}",
-        f"{TITLES[comparison.metric]}, with 95% intervals.",
+        f"{comparison.title}, with 95% intervals.",
         ["Algorithm", *map(statistic_title, keys)],
         [[name, *(interval(estimates[key]) for key in keys)] for name, estimates in shown.items()],
         records,
@@ -75,7 +83,7 @@ def _by_task(analysis: Analysis) -> Table:
     )
     return Table(
         "by_task",
-        f"Mean {TITLES[analysis.comparisons[0].metric].lower()} ± its standard error, which is over training seeds "
+        f"Mean {analysis.comparisons[0].title.lower()} ± its standard error, which is over training seeds "
         "where there are several, and otherwise over games.",
         ["Task", *names],
         [[task, *(cell(row.get(name)) for name in names)] for task, row in analysis.by_task.items()],
@@ -125,11 +133,11 @@ def _protocol(analysis: Analysis) -> Table:
             "algorithm": name,
             "protocol": describe(evaluations[0].protocol) or "not stated",
             "preset": evaluations[0].settings.get("preset", ""),
-            "data_steps": span([evaluation.data[0] for evaluation in evaluations if evaluation.data]),
+            "data_steps": span([e.data.steps for e in evaluations if e.data and e.data.steps]),
             "tasks": len(tasks_of(evaluations)),
             "training_seeds": span(seeds_by_task(evaluations) if evaluations[0].trained else []),
             "games": sum(len(evaluation.games) for evaluation in evaluations),
-            "updates": span([evaluation.step for evaluation in evaluations if evaluation.step is not None]),
+            "updates": span([e.updates for e in evaluations if e.updates is not None]),
         }
         for name, evaluations in analysis.groups.items()
     ]
@@ -148,7 +156,7 @@ def _protocol(analysis: Analysis) -> Table:
     }
     return Table(
         "protocol",
-        "How each algorithm's games were played.",
+        "How each algorithm's games were played. The updates include those of any policy that it started from.",
         list(columns.values()),
         [[f"{r[key]:,}" if isinstance(r[key], int) else str(r[key]) for key in columns] for r in records],
         records,

@@ -1,16 +1,21 @@
 """The figures' look: the width of a page's text, in Okabe and Ito's colours, and told apart in grey too."""
 
+import itertools
 import math
 import textwrap
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import matplotlib.style
+import numpy as np
+from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
 
+from undercroft.report.naming import method_of
 from undercroft.report.panel import FONT_SIZE, GRID_COLOUR, widest
+from undercroft.system.fonts import FIGURE_FONT
 
 WIDTH = 5.5
 LEGEND_KEY = 0.42
@@ -38,28 +43,43 @@ _STYLE = {
 
 
 @contextmanager
-def house_style() -> Iterator[None]:
-    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
+def house_style(further_fonts: Sequence[str] = ()) -> Iterator[None]:
+    """`further_fonts` are the families for the characters that the usual font lacks."""
+    # Matplotlib cannot embed PostScript outlines as Type 42, and the commonest Chinese and Japanese fonts have them.
+    fonts = {"font.family": [FIGURE_FONT, *further_fonts], "pdf.fonttype": 3} if further_fonts else {}
+    with matplotlib.style.context(["default", _STYLE | fonts]):
         yield
 
 
 class Palette:
-    """Gives each name one look in every figure."""
+    """Gives each name one look in every figure, and no two names the same colour."""
 
     def __init__(self, names: Sequence[str]) -> None:
         self._names = list(names)
 
     def look(self, name: str) -> dict[str, Any]:
         # A learning curve's name can have another protocol in brackets than the same run's result has.
-        kin = [known for known in self._names if name == known] or [
-            known for known in self._names if known.partition(" [")[0] == name
-        ]
-        if len(kin) != 1:
+        kin = [known for known in self._names if method_of(known) == method_of(name)]
+        if name not in self._names and len(kin) != 1:
             self._names.append(name)
-        place = self._names.index(kin[0] if len(kin) == 1 else name)
-        cycles = {"color": _COLOURS, "linestyle": _DASHES, "marker": _MARKERS}
-        return {key: options[place % len(options)] for key, options in cycles.items()}
+        place = self._names.index(name if name in self._names else kin[0])
+        return {
+            "color": _colours(place + 1)[place],
+            "linestyle": _DASHES[place % len(_DASHES)],
+            "marker": _MARKERS[place % len(_MARKERS)],
+        }
+
+
+@cache
+def _colours(count: int) -> tuple[str, ...]:
+    """After Okabe and Ito's, each is the farthest from white, the teacher's grey and those before it."""
+    if count <= len(_COLOURS):
+        return _COLOURS[:count]
+    earlier = _colours(count - 1)
+    taken = np.array([to_rgb(colour) for colour in (*earlier, "white", TEACHER["color"])])
+    choices = np.array(list(itertools.product(np.linspace(0, 0.85, 8), repeat=3)))
+    distances = np.linalg.norm(choices[:, None] - taken, axis=2).min(axis=1)
+    return (*earlier, to_hex(choices[distances.argmax()]))
 
 
 def add_legend(figure: Figure, handles: Mapping[str, Any]) -> None:

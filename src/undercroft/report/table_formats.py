@@ -34,12 +34,17 @@ class Table:
     records: Sequence[dict[str, Any]]
     """The same with a value in each cell, unrounded, for the CSV."""
     text_columns: int = 1
+    measure: str = ""
+    """What its numbers are, if they are not of whole games. The files have no caption to say so."""
 
     def csv(self) -> str:
         text = io.StringIO()
         writer = csv.writer(text, lineterminator="\n")
-        writer.writerow(self.records[0])
-        for record in self.records:
+        records = (
+            [record | {"measure": self.measure} for record in self.records] if self.measure else self.records
+        )
+        writer.writerow(records[0])
+        for record in records:
             # A leading apostrophe keeps a spreadsheet from running a name as a formula.
             writer.writerow(
                 re.sub(r"^(?=\s*[=+\-@])", "'", v) if isinstance(v, str) else v for v in record.values()
@@ -52,7 +57,8 @@ class Table:
             return f"| {' | '.join(escaped)} |\n"
 
         rule = "|" + "---|" * self.text_columns + "--:|" * (len(self.header) - self.text_columns) + "\n"
-        return line(self.header) + rule + "".join(map(line, self.rows))
+        footnote = f"\n{self.measure}.\n" if self.measure else ""
+        return line(self.header) + rule + "".join(map(line, self.rows)) + footnote
 
     def latex(self) -> str:
         def line(cells: Sequence[str]) -> str:
@@ -62,9 +68,10 @@ class Table:
             )
 
         columns = "l" * self.text_columns + "r" * (len(self.header) - self.text_columns)
+        footnote = f"\\multicolumn{{{len(columns)}}}{{l}}{{{self.measure}.}}\n" if self.measure else ""
         return (
             f"% Needs \\usepackage{{booktabs}}.\n\\begin{{tabular}}{{{columns}}}\n\\toprule\n{line(self.header)}"
-            f"\\midrule\n{''.join(map(line, self.rows))}\\bottomrule\n\\end{{tabular}}\n"
+            f"\\midrule\n{''.join(map(line, self.rows))}\\bottomrule\n{footnote}\\end{{tabular}}\n"
         )
 
 

@@ -29,14 +29,20 @@ def aggregates(
     records: Records,
     *,
     resample: Resample = "seeds",
-    gap_to: float | None = 100,
+    gap_to: float | Literal["auto"] | None = "auto",
     resamples: int = FOR_AGGREGATES,
     seed: int = 0,
 ) -> dict[str, dict[str, Estimate]]:
     """For each algorithm: `median` (of the task means), `iqm`, `mean` and `optimality_gap_<gap_to>`.
 
     The IQM is the mean of the middle half of all games. The gap is the mean shortfall from `gap_to`.
+    By default that is 100, and there is no gap if the records' `metric` says that they are not normalised.
     """
+    if isinstance(gap_to, str):
+        require(gap_to == "auto", f"gap_to must be a number, None or 'auto', not {gap_to!r}.")
+        records = list(records)
+        metrics = {record.get("metric") for record in records if isinstance(record, Mapping)}
+        gap_to = None if metrics & {"score", "depth"} else 100
     return _estimator(records, resample, seed).aggregates(gap_to, resamples)
 
 

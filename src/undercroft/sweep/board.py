@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ State = Literal["waiting", "running", "finished", "failed"]
 
 _MOST_ROWS = 20
 _TAIL_BYTES = 8192
+_SCORE = re.compile(r"eval(?:_within_(\d+)_steps)?/mean_score")
 
 
 @dataclass
@@ -51,11 +53,17 @@ def status_table(entries: list[Entry]) -> Table:
     for entry in shown:
         latest = _latest_metrics(entry.job.folder) if isinstance(entry.job, RunJob) else {}
         state = entry.state + f" (try {entry.attempts})" * (entry.attempts > 1)
-        figures = (("step", ","), ("train/loss", ".3f"), ("eval/mean_score", ",.1f"))
-        table.add_row(
-            Text(entry.job.name), state, *(format(latest[k], f) if k in latest else "" for k, f in figures)
-        )
+        figures = (("step", ","), ("train/loss", ".3f"))
+        cells = [format(latest[key], form) if key in latest else "" for key, form in figures]
+        table.add_row(Text(entry.job.name), state, *cells, _score(latest))
     return table
+
+
+def _score(latest: dict[str, Any]) -> str:
+    for name in reversed(latest):
+        if match := _SCORE.fullmatch(name):
+            return f"{latest[name]:,.1f}" + (f" within {int(match[1]):,} steps" if match[1] else "")
+    return ""
 
 
 def _latest_metrics(run: Path) -> dict[str, Any]:

@@ -19,6 +19,10 @@ _DEPTH_WARNING = (
     "Katakomba's depths are unreliable: it reads them after NLE has zeroed them. They are shown as saved, "
     "without the 1 that its own report adds."
 )
+_NO_DEPTHS = (
+    "Katakomba's depths are unreliable: it reads them after NLE has zeroed them. "
+    "Where they are all 0, they are left out."
+)
 
 
 def is_katakomba_folder(path: Path) -> bool:
@@ -34,16 +38,25 @@ def read_katakomba(path: Path, notes: list[str]) -> list[EvaluationRecord]:
     # It appends the character and an id.
     algorithm = str(config["name"]).partition(f"-{config['character']}")[0]
     files = {int(match[1]): file for file in path.iterdir() if (match := _RETURNS.fullmatch(file.name))}
+    protocol = {"environment": "Katakomba", "play": "greedy"}
+    if "eval_seed" in config:
+        protocol["eval_seed"] = config["eval_seed"]
+    depth_files = {
+        step: file.with_name(f"{file.name.partition('_')[0]}_depths.npy") for step, file in files.items()
+    }
+    depths = {step: _numbers(file) for step, file in depth_files.items() if file.exists()}
+    if depths and not any(map(any, depths.values())):
+        notes.append(_NO_DEPTHS)
+        depths = {}
     evaluations = []
     for step, file in sorted(files.items()):
         games = [{"task": task, "score": score} for score in _numbers(file)]
-        if (depth_file := file.with_name(file.name.replace("returns", "depths"))).exists():
-            depths = _numbers(depth_file)
+        if step in depths:
             require(
-                len(depths) == len(games),
-                f"{depth_file} has {len(depths)} games, and {file.name} {len(games)}.",
+                len(depths[step]) == len(games),
+                f"{depth_files[step]} has {len(depths[step])} games, and {file.name} {len(games)}.",
             )
-            games = [game | {"depth": depth} for game, depth in zip(games, depths, strict=True)]
+            games = [game | {"depth": depth} for game, depth in zip(games, depths[step], strict=True)]
             notes.append(_DEPTH_WARNING)
         evaluations.append(
             EvaluationRecord(
@@ -52,7 +65,7 @@ def read_katakomba(path: Path, notes: list[str]) -> list[EvaluationRecord]:
                 seed=str(config["train_seed"]),
                 step=step,
                 games=games,
-                protocol={"environment": "Katakomba", "play": "greedy"},
+                protocol=protocol,
                 settings={name: value for name, value in config.items() if name not in _OF_NO_EFFECT},
                 final=step == max(files),
                 on_curve=True,

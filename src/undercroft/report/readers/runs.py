@@ -1,45 +1,52 @@
-"""Undercroft's own results: run folders, the JSON that `eval` prints, and stores."""
+"""Undercroft's own results: run folders, and stores."""
 
 import json
 import statistics
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from undercroft.data.action_counts import count_actions
 from undercroft.data.layout import is_store
 from undercroft.errors import require
 from undercroft.game import load_game
-from undercroft.report.evaluation_record import EvaluationRecord
+from undercroft.report.evaluation_record import EvaluationRecord, TrainingData
+from undercroft.report.readers.lineage import read_lineage
+from undercroft.report.readers.played_games import Games, by_seen, crash_note, protocol_of, scored_games
 from undercroft.runs.checkpoints import weights_that_stand
-from undercroft.runs.documents import ScriptedEvaluation, checked
-from undercroft.runs.folder import EVALUATION_FORMAT, RunFolder
-from undercroft.runs.identity import deciding_settings
+from undercroft.runs.folder import RunFolder, RunSpec
+from undercroft.runs.identity import deciding_settings, experiment_name
+from undercroft.runs.protocols import lowered_limit
 from undercroft.sources.causes import stored_result
 from undercroft.sources.conformity import checked_game
+from undercroft.sources.identity import dataset_identity, identities, taped_identity
 from undercroft.sources.opening import list_episodes, open_dataset
+from undercroft.sources.tapes import find_tapes
 from undercroft.stats.limits import in_range
+
+
+class _GameSet(NamedTuple):
+    """All the games of one checkpoint under one protocol, in however many evaluations they were played."""
+
+    purpose: str
+    step: int
+    protocol: dict[str, Any]
+    games: Games
 
 
 def read_run(path: Path, notes: list[str]) -> list[EvaluationRecord]:
     run = RunFolder(path)
     spec = run.read_spec()
     documents = _of_the_runs_weights(run, run.read_evaluations(notes=notes), notes)
-    if not documents:
+    sets = _game_sets(documents, path, notes)
+    if not sets:
         notes.append(f"{path} has no games to report, and is left out. Run: undercroft eval {path}")
         return []
-    # Evaluations of one checkpoint under one protocol are one set of games, with each game counted once.
-    merged: dict[tuple[str, int, str], dict[tuple[str, int], dict[str, Any]]] = {}
-    for document in documents:
-        games = _games(document, path)
-        protocol = json.dumps(document["protocol"] | _seeds(document))
-        known = merged.setdefault((document["purpose"], document["step"], protocol), {})
-        for game in games:
-            known[game["task"], game["seed"]] = known.get((game["task"], game["seed"]), {}) | game
-    purposes = {purpose for purpose, _, _ in merged}
+    purposes = {one.purpose for one in sets}
     result = "eval" if "eval" in purposes else "training"
     curve = "training" if "training" in purposes else "eval"
-    last_step = max(step for purpose, step, _ in merged if purpose == result)
+    last_step = max(one.step for one in sets if one.purpose == result)
     logged = run.read_metrics(notes)
     if last_step < (trained := max((record["step"] for record in logged), default=0)):
         notes.append(
@@ -57,82 +64,102 @@ def read_run(path: Path, notes: list[str]) -> list[EvaluationRecord]:
         for record in online
         if in_range(record.get("online/mean_score"))
     ]
-    evaluated_scores = [
-        (played[step], statistics.fmean(game["score"] for game in games.values()))
-        for (purpose, step, _), games in merged.items()
-        if online and purpose == result and step in played
-    ]
-    return [
-        EvaluationRecord(
-            source=path,
-            algorithm=spec.algorithm,
-            seed=str(spec.settings["train_seed"]),
-            step=step,
-            games=list(games.values()),
-            protocol=json.loads(protocol),
-            settings=deciding_settings(run, spec),
-            data=(spec.dataset["steps"], spec.dataset["fingerprint"]) if spec.dataset["episodes"] else None,
-            final=(purpose, step) == (result, last_step),
-            on_curve=purpose == curve,
-            action_counts=spec.dataset.get("action_counts", ()),
-            losses=losses,
-            weights=weights[step],
-            started_from=(spec.init_from or {}).get("weights"),
-            began_as_start=bool((spec.init_from or {}).get("same_play")),
-            env_steps=max(played.values()),
-            online_scores=online_scores,
-            evaluated_scores=evaluated_scores,
+    training = _training(run, spec)
+
+    evaluations = []
+    for purpose, step, protocol, games in sets:
+        alike = [other for other in sets if other.protocol == protocol]
+        # Each protocol of `eval` has a result of its own, as the final games may be of an earlier checkpoint
+        # than some tuning games were.
+        final_step = max(other.step for other in alike) if result == "eval" else last_step
+        evaluations.append(
+            EvaluationRecord(
+                source=path,
+                step=step,
+                games=games,
+                protocol=protocol,
+                step_limit=lowered_limit(load_game(spec.game), protocol, games),
+                final=(purpose, step) == (result, final_step),
+                on_curve=purpose == curve,
+                losses=losses,
+                weights=weights[step],
+                env_steps=max(played.values()),
+                online_scores=online_scores,
+                evaluated_scores=[
+                    (played[other.step], statistics.fmean(game["score"] for game in other.games))
+                    for other in alike
+                    if online and other.step in played
+                ],
+                **training,
+            )
         )
-        for (purpose, step, protocol), games in merged.items()
-    ]
+    return evaluations
 
 
-def is_evaluation(document: Any) -> bool:
-    return isinstance(document, dict) and document.get("format") == EVALUATION_FORMAT
+def _game_sets(documents: Sequence[dict[str, Any]], path: Path, notes: list[str]) -> list[_GameSet]:
+    alike: dict[tuple[str, int, str], list[dict[str, Any]]] = defaultdict(list)
+    for document in documents:
+        written = json.dumps(protocol_of(document), sort_keys=True)
+        alike[document["purpose"], document["step"], written].append(document)
+    sets = []
+    crashes = 0
+    for (purpose, step, _), same in alike.items():
+        games, crashed = scored_games(same, path)
+        crashes += crashed
+        sets += [_GameSet(purpose, step, *part) for part in by_seen(protocol_of(same[0]), games)]
+    if crashes:
+        notes.append(crash_note(path, crashes))
+    return sorted(sets, key=lambda one: (one.purpose, one.step, str(one.protocol.get("eval_seed")).zfill(10)))
 
 
-def is_scripted(document: Any) -> bool:
-    return is_evaluation(document) and document.get("step") is None
-
-
-def read_evaluation(path: Path, document: Mapping[str, Any]) -> list[EvaluationRecord]:
-    # An agent's evaluation does not say how it was trained, so nothing could tell its like from its unlike.
-    require(
-        is_scripted(document), f"{path} is an evaluation of a run. Name the run folder, which has it too."
-    )
-    games = _games(checked(ScriptedEvaluation, document, path), path)
-    return [
-        EvaluationRecord(
-            path,
-            document["policy"],
-            "none",
-            None,
-            games,
-            document["protocol"] | _seeds(document),
-            trained=False,
-            weights=document.get("weights"),
-        )
-    ]
+def _training(run: RunFolder, spec: RunSpec) -> dict[str, Any]:
+    """The record's fields that say how it was trained."""
+    origin = spec.init_from or {}
+    stages = read_lineage(origin, run.path / "config.json")
+    earlier_updates = sum(stage.updates for stage in stages)
+    if not stages and type(origin.get("step")) is int:  # with no lineage, only the stage before is known
+        earlier_updates = origin["step"]
+    dataset = spec.dataset
+    data = TrainingData(dataset["steps"], dataset["fingerprint"], str(dataset.get("identity") or ""))
+    return {
+        "algorithm": spec.algorithm,
+        "seed": str(spec.settings["train_seed"]),
+        "settings": deciding_settings(run, spec),
+        "experiment": experiment_name(run, spec),
+        "data": data if dataset["episodes"] else None,
+        "action_counts": dataset.get("action_counts", ()),
+        "started_from": origin.get("weights"),
+        "began_as_start": bool(origin.get("same_play")),
+        "earlier_data": tuple(stage.data for stage in stages),
+        "earlier_updates": earlier_updates,
+    }
 
 
 def read_teacher(path: Path) -> EvaluationRecord:
     counts: Sequence[int] = ()
-    identity = None
+    data = None
     name, episodes = list_episodes(path)
     game = load_game(name)
     several = len(game.action_heads) > 1
     if several or is_store(path):  # for the rest, a tape's index is enough
         with open_dataset(path) as store:
             checked_game(store)
-            identity = store.steps, store.fingerprint
             if several:
+                data = TrainingData(store.steps, store.fingerprint, dataset_identity(identities(store, game)))
                 counts = count_actions((e["actions"] for e in store), game.action_sizes).tolist()
     games = [stored_result(game, episode) | {"number": number} for number, episode in enumerate(episodes)]
     scored = [game for game in games if game["task"] and "score" in game]
     require(bool(scored), f"No game of {path} has a known task and score, so it cannot be a reference.")
     return EvaluationRecord(
-        path, path.stem, "none", None, scored, data=identity, trained=False, action_counts=counts
+        path, path.stem, "none", None, scored, data=data, trained=False, action_counts=counts
     )
+
+
+def teacher_identity(path: Path) -> str:
+    if tapes := find_tapes(path):
+        return dataset_identity(map(taped_identity, tapes.tape.episodes))
+    with open_dataset(path) as store:
+        return dataset_identity(identities(store, checked_game(store)))
 
 
 def _of_the_runs_weights(
@@ -154,14 +181,3 @@ def _of_the_runs_weights(
     if any(run.superseded.glob("*.json")):
         notes.append(f"{run.path} went back to an earlier checkpoint, so {run.superseded} is left out.")
     return [document for document in documents if (document["step"], document.get("weights")) not in others]
-
-
-def _games(document: Mapping[str, Any], source: Path) -> list[dict[str, Any]]:
-    base = source if source.is_dir() else Path()
-    kept = {kind: base / document[kind] for kind in ("store", "tape") if isinstance(document.get(kind), str)}
-    return [game | {"score": float(game["score"])} | kept for game in document["episodes"]]
-
-
-def _seeds(document: Mapping[str, Any]) -> dict[str, str]:
-    drawn = {"eval": "evaluation", "training": "validation"}.get(document["purpose"], "recording")
-    return {"seeds": document["protocol"].get("seeds", drawn)}
