@@ -9,8 +9,7 @@ import json
 from pathlib import Path
 
 from undercroft.game import load_game
-from undercroft.report.baselines import FORMAT, VERSION
-from undercroft.report.inputs import read_inputs
+from undercroft.report.inputs import FORMAT, VERSION, read_inputs
 from undercroft.system.files import publishing
 
 COLUMNS = [

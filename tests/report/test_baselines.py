@@ -6,8 +6,7 @@ from makers import make_run, play
 import undercroft
 from undercroft.game import load_game
 from undercroft.nethack import TASKS
-from undercroft.report.baselines import comparable_baselines, read_baselines
-from undercroft.report.inputs import read_inputs
+from undercroft.report.inputs import comparable_baselines, read_baselines, read_inputs
 
 BASELINES = read_baselines(load_game("nethack").builtin_baselines())
 RULES = {"environment": "NLE 1.3.0", "max_steps": 1_000_000, "no_progress_steps": 1000}

@@ -4,11 +4,11 @@ import pytest
 from PIL import Image
 
 import undercroft
-from undercroft.report import teacher_rates
-from undercroft.report.analysis import Method, analyse
-from undercroft.report.failure_tables import causes_table, rates_table
-from undercroft.report.failures import survival_curve
+from undercroft.report import behaviour
+from undercroft.report.analysis import Options, analyse
+from undercroft.report.behaviour import survival_curve
 from undercroft.report.inputs import read_inputs
+from undercroft.report.tables import causes_table, rates_table
 from undercroft.system.files import write_json
 
 
@@ -27,7 +27,7 @@ def scripted(path, games):
 
 
 def failures(*sources):
-    return analyse(read_inputs(sources), None, Method()).failures
+    return analyse(read_inputs(sources), None, Options()).failures
 
 
 def test_a_game_stopped_at_the_limit_is_no_death():
@@ -75,7 +75,7 @@ def test_a_teachers_rates_are_those_that_were_counted_as_it_played(tmp_path, nam
 def test_the_page_has_causes_beside_the_builtin_teachers_and_a_replay_from_the_runs_tape(
     nethack_run, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(teacher_rates, "WATCHED_STEPS", 128)
+    monkeypatch.setattr(behaviour, "WATCHED_STEPS", 128)
     run = shutil.copytree(nethack_run, tmp_path / "run", ignore=shutil.ignore_patterns("evaluations"))
     undercroft.evaluate(run, out=tmp_path / "gone.store", episodes=3, max_steps=20, workers=1)
     (tmp_path / "gone.store").unlink()

@@ -6,7 +6,7 @@ from matplotlib import font_manager
 from PIL import Image
 
 import undercroft
-from undercroft.report.style import Palette
+from undercroft.report.drawing import Palette
 
 
 def report(folder, names, games=2):

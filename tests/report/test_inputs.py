@@ -11,7 +11,7 @@ from makers import game_metadata, make_run, make_store, play
 import undercroft
 import undercroft.stats
 from undercroft import UndercroftError, read_results
-from undercroft.report.analysis import Method, analyse
+from undercroft.report.analysis import Options, analyse
 from undercroft.report.inputs import read_inputs
 from undercroft.report.verdict import verdict
 from undercroft.runs.folder import RunSpec
@@ -22,7 +22,7 @@ def names(folder):
 
 
 def analysed(*sources):
-    return analyse(read_inputs(sources), None, Method())
+    return analyse(read_inputs(sources), None, Options())
 
 
 def test_seeds_are_pooled_and_the_newest_checkpoints_games_count_once(tmp_path):
@@ -137,7 +137,7 @@ def test_algorithms_are_renamed_and_ordered(tmp_path):
     inputs = read_inputs(tmp_path)
 
     def arranged(rename, order=()):
-        analysis = analyse(inputs, "score", Method(), rename, order)
+        analysis = analyse(inputs, "score", Options(), rename, order)
         return list(analysis.comparisons[0].aggregates), list(analysis.curves["score"])
 
     assert arranged(["cql=CQL", "bc [greedy]=BC, t=0"], ["CQL (alpha 2)", "bc"]) == (
@@ -300,5 +300,7 @@ def test_stores_of_different_tasks_are_one_teacher(tmp_path):
             (1, 1),
             metadata=lambda n, task=task: game_metadata(n, *task.split("-")),
         )
-    analysis = analyse(read_inputs([tmp_path, tmp_path / "a.store", tmp_path / "b.store"]), "score", Method())
+    analysis = analyse(
+        read_inputs([tmp_path, tmp_path / "a.store", tmp_path / "b.store"]), "score", Options()
+    )
     assert analysis.comparisons[0].teacher_aggregates["teacher"]["mean"].value == 5

@@ -3,7 +3,7 @@ from itertools import pairwise
 import pytest
 from matplotlib.figure import Figure
 
-from undercroft.report.panel import GAP, Panel, Span, widest
+from undercroft.report.drawing import GAP, Panel, Span, widest
 
 
 @pytest.mark.parametrize("xs", [Span.around([1]), Span(0, 20_000), Span(-0.25, 0.25)])

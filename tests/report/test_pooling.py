@@ -11,9 +11,9 @@ from makers import make_run
 import undercroft
 from undercroft import UndercroftError, read_results, stats
 from undercroft.cli import main
-from undercroft.report.analysis import Method, analyse
+from undercroft.report.analysis import Options, analyse
 from undercroft.report.inputs import read_inputs
-from undercroft.report.score_tables import make_tables
+from undercroft.report.tables import make_tables
 from undercroft.report.verdict import verdict
 from undercroft.runs.folder import EVALUATION_FORMAT
 from undercroft.system.files import write_json
@@ -56,7 +56,7 @@ def names(sources, **options):
 
 
 def analysed(*sources):
-    return analyse(read_inputs(sources), "score", Method())
+    return analyse(read_inputs(sources), "score", Options())
 
 
 @pytest.fixture
@@ -154,7 +154,7 @@ def test_the_opening_says_that_the_users_method_lost(tmp_path):
 def test_only_normalised_scores_have_a_gap_to_100(tmp_path):
     evaluated(tmp_path, evaluation([1, 2]))
     for metric, has_gap in (("normalized", True), ("score", False)):
-        (comparison,) = analyse(read_inputs(tmp_path), metric, Method()).comparisons
+        (comparison,) = analyse(read_inputs(tmp_path), metric, Options()).comparisons
         assert ("optimality_gap_100" in comparison.aggregates["bc"]) == has_gap
         assert ("optimality_gap_100" in stats.aggregates(read_results(tmp_path, metric))["bc"]) == has_gap
 

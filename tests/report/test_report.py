@@ -13,11 +13,11 @@ from PIL import Image
 import undercroft
 from undercroft.cli import main
 from undercroft.report import figures
-from undercroft.report.analysis import Method, analyse
-from undercroft.report.evaluation_record import EvaluationRecord
+from undercroft.report.analysis import Options, analyse
+from undercroft.report.detail_figures import loss_figure
+from undercroft.report.drawing import Palette
 from undercroft.report.inputs import read_inputs
-from undercroft.report.losses import loss_figure
-from undercroft.report.style import Palette
+from undercroft.report.results import EvaluationRecord
 
 AWKWARD = ["<script>alert(1)</script>", "=1+1", r"_a $\frac{$ 50% & #|x"]
 
@@ -177,7 +177,7 @@ def test_a_page_of_one_task_shows_the_median_game_and_no_empty_section(tmp_path,
 def test_the_depth_profile_is_drawn_in_steps(tmp_path):
     rows = [("a", "t", 0, 1, depth) for depth in (1, 1, 2, 3)]
     table = write_table(tmp_path / "a.csv", "algorithm task seed score depth", rows)
-    (comparison,) = analyse(read_inputs(table), "depth", Method()).comparisons
+    (comparison,) = analyse(read_inputs(table), "depth", Options()).comparisons
     palette = Palette(["a"])
     lines = figures.profiles(comparison, palette).findobj(Line2D)
     curve = next(line for line in lines if line.get_color() == palette.look("a")["color"])

@@ -14,11 +14,10 @@ import undercroft
 from undercroft import UndercroftError
 from undercroft.runs.checkpoints import checkpoint_steps
 from undercroft.runs.folder import RunFolder
-from undercroft.sweep.board import Entry, status_table
-from undercroft.sweep.cluster import environment_for_nodes
 from undercroft.sweep.jobs import DataJob, RunJob
-from undercroft.sweep.schedule import Schedule
+from undercroft.sweep.pools import environment_for_nodes
 from undercroft.sweep.spec import Options
+from undercroft.sweep.sweep import Entry, Schedule, status_table
 
 
 def write_spec(folder, store, **entries):
@@ -87,7 +86,7 @@ class ScriptedPool:
 
 
 def test_data_is_prepared_once_failures_are_tried_again_and_none_stops_the_others(tmp_path, monkeypatch):
-    monkeypatch.setattr("undercroft.sweep.schedule._PAUSE_SECONDS", 0)
+    monkeypatch.setattr("undercroft.sweep.sweep._PAUSE_SECONDS", 0)
     runs = [
         RunJob(name, tmp_path, "bc", {}, DataJob("toy", (name[0],), None), ())
         for name in ("a1", "a2", "a3", "b1")

@@ -19,7 +19,7 @@ from ray._private.node import Node
 from ray.cluster_utils import Cluster
 
 import undercroft
-from undercroft.sweep.cluster import RayPool
+from undercroft.sweep.pools import RayPool
 
 SMALL = {"object_store_memory": 100 << 20, "node_ip_address": "127.0.0.1"}
 

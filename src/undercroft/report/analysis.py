@@ -15,13 +15,12 @@ from undercroft import stats
 from undercroft.errors import UndercroftError
 from undercroft.evaluation.results import standard_error
 from undercroft.game import game_of_task
-from undercroft.report.behaviour import Behaviour, study_behaviour
+from undercroft.report.behaviour import Behaviour, Failures, study_behaviour, study_failures
 from undercroft.report.caveats import caveats, few_tasks, teacher_caveats
-from undercroft.report.failures import Failures, study_failures
-from undercroft.report.gains import Gain, gains
-from undercroft.report.generalisation import SeedGap, seed_gaps
+from undercroft.report.differences import Gain, SeedGap, Variation, gains, seed_gaps, study_variation
 from undercroft.report.inputs import Inputs
-from undercroft.report.metrics import (
+from undercroft.report.pooling import Naming, Renames, pool
+from undercroft.report.results import (
     Groups,
     Metric,
     choose_metric,
@@ -30,13 +29,9 @@ from undercroft.report.metrics import (
     title_of,
     without_depth,
 )
-from undercroft.report.naming import Naming, Renames
-from undercroft.report.pooling import pool
-from undercroft.report.variation import Variation, study_variation
 from undercroft.stats import Estimate
 from undercroft.stats.estimator import Estimator
-from undercroft.stats.limits import LARGEST, require_in_range
-from undercroft.stats.samples import Resample, Run, Scores, by_algorithm
+from undercroft.stats.samples import LARGEST, Resample, Run, Scores, by_algorithm, require_in_range
 from undercroft.stats.welch import t_test
 from undercroft.system.progress import ProgressBar
 
@@ -45,7 +40,7 @@ _REFERENCE_SCORE = 100
 
 
 @dataclass(frozen=True)
-class Method:
+class Options:
     resample: Resample = "seeds"
     gap_to: float | None = None
     thresholds: Sequence[float] = ()
@@ -105,7 +100,7 @@ class TaskResult:
 
 @dataclass(frozen=True)
 class Analysis:
-    method: Method
+    options: Options
     groups: Groups
     teachers: Groups
     comparisons: list[Comparison]
@@ -125,7 +120,7 @@ class Analysis:
 
 
 def analyse(
-    inputs: Inputs, wanted: Metric | None, method: Method, rename: Renames = (), order: Sequence[str] = ()
+    inputs: Inputs, wanted: Metric | None, options: Options, rename: Renames = (), order: Sequence[str] = ()
 ) -> Analysis:
     notes = list(inputs.notes)
     groups = pool([evaluation for evaluation in inputs.evaluations if evaluation.final], inputs.evaluations)
@@ -134,7 +129,7 @@ def analyse(
     teachers = naming.apply(inputs.teachers)
     metric = choose_metric(wanted, groups, notes)
     shared = sorted(set.intersection(*(tasks_of(evaluations) for evaluations in groups.values())))
-    notes += caveats(groups, shared, method.resample)
+    notes += caveats(groups, shared, options.resample)
     if not shared:
         groups = {
             f"{name} on {few_tasks(tasks_of(evaluations))}": evaluations
@@ -165,18 +160,18 @@ def analyse(
                     title_of(each, groups),
                     scope,
                     tasks,
-                    method,
+                    options,
                     is_chosen=each == metric,
                 )
             )
             bar.update(len(comparisons))
-        curves = {each: _curves(on_curves, each, shared, method, notes) for each in metrics if shared}
+        curves = {each: _curves(on_curves, each, shared, options, notes) for each in metrics if shared}
     ends = {
         name: Counter(g["end"] for e in evaluations for g in e.games if "end" in g)
         for name, evaluations in groups.items()
     }
     return Analysis(
-        method=method,
+        options=options,
         groups=groups,
         teachers=teachers,
         comparisons=comparisons,
@@ -240,14 +235,14 @@ def _compare(
     title: str,
     scope: str,
     tasks: list[str],
-    method: Method,
+    options: Options,
     is_chosen: bool,
 ) -> Comparison:
     agents = _on(tasks, agents) if tasks else agents
     thresholds = (
-        list(method.thresholds) if is_chosen and len(method.thresholds) else _thresholds(agents, metric)
+        list(options.thresholds) if is_chosen and len(options.thresholds) else _thresholds(agents, metric)
     )
-    gap_to = method.gap_to if is_chosen else None
+    gap_to = options.gap_to if is_chosen else None
     if gap_to is None and metric == "normalized":  # on another scale, 100 means nothing
         gap_to = _REFERENCE_SCORE
     comparison = Comparison(
@@ -255,14 +250,14 @@ def _compare(
     )
     # With no task in common each algorithm stands alone, on its own tasks.
     for rivals in [agents] if tasks else [{name: scores} for name, scores in agents.items()]:
-        estimator = Estimator(rivals, method.resample, method.seed)
+        estimator = Estimator(rivals, options.resample, options.seed)
         comparison.aggregates.update(_aggregates(estimator, gap_to, len(next(iter(rivals.values())))))
         comparison.profiles.update(estimator.profiles(thresholds))
         comparison.improvement.update(estimator.improvement())
         if is_chosen and scope == "overall":
             comparison.wins.update(estimator.wins())
     if tasks:
-        estimator = Estimator(_on(tasks, teachers), seed=method.seed)
+        estimator = Estimator(_on(tasks, teachers), seed=options.seed)
         comparison.teacher_aggregates.update(_aggregates(estimator, gap_to, len(tasks)))
         comparison.teacher_profiles.update(estimator.profiles(thresholds))
     return comparison
@@ -302,7 +297,7 @@ def _thresholds(agents: dict[str, Scores], metric: Metric) -> list[float]:
 
 
 def _curves(
-    groups: Groups, metric: Metric, tasks: list[str], method: Method, notes: list[str]
+    groups: Groups, metric: Metric, tasks: list[str], options: Options, notes: list[str]
 ) -> dict[str, dict[int, Estimate]]:
     usable = {
         name: evaluations
@@ -310,7 +305,7 @@ def _curves(
         if set(tasks) <= tasks_of(evaluations) and len({evaluation.step for evaluation in evaluations}) > 1
     }
     curves = (
-        stats.learning_curves(records(usable, metric, tasks), resample=method.resample, seed=method.seed)
+        stats.learning_curves(records(usable, metric, tasks), resample=options.resample, seed=options.seed)
         if usable
         else {}
     )

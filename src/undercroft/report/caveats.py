@@ -1,26 +1,16 @@
 """What a reader must know before trusting a comparison."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 
 from undercroft.game import game_of_task
-from undercroft.report.evaluation_record import VALIDATION_SEEDS, EvaluationRecord
-from undercroft.report.metrics import Groups, tasks_of
+from undercroft.report.formats import counted, listed
 from undercroft.report.pooling import protocol_differences
-from undercroft.report.step_limits import within
+from undercroft.report.results import VALIDATION_SEEDS, EvaluationRecord, Groups, tasks_of, within
 from undercroft.stats.samples import ENOUGH_SEEDS, Resample
 
 _UNEVEN_TRAINING = 0.8
 _FEWEST_GAMES = 5
-
-
-def listed(names: Iterable[str], word: str = "and") -> str:
-    *others, last = names
-    return f"{', '.join(others)} {word} {last}" if others else last
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def seeds_by_task(evaluations: Sequence[EvaluationRecord]) -> list[int]:

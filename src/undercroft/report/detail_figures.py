@@ -1,4 +1,4 @@
-"""The figures of how games ended, of the players' behaviour, and of the variation among single runs."""
+"""The figures of how games ended, of the players' behaviour, and of single runs."""
 
 import itertools
 import math
@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, NullFormatter, PercentFormatter
+from matplotlib.lines import Line2D
+from matplotlib.ticker import EngFormatter, MaxNLocator, NullFormatter, PercentFormatter
 
-from undercroft.report import losses, online_figure
 from undercroft.report.analysis import Analysis
-from undercroft.report.metrics import title_of
-from undercroft.report.style import TEACHER, WIDTH, Palette, add_legend, legend_height, rows_height, wrapped
+from undercroft.report.drawing import TEACHER, WIDTH, Palette, add_legend, legend_height, rows_height, wrapped
+from undercroft.report.results import Groups, title_of, with_limits
 
 _PANELS_A_ROW = 3
 _HATCHES = ("", "///", "...", "xxx", "\\\\\\", "---")
@@ -34,10 +35,10 @@ def detail_figures(analysis: Analysis, palette: Palette) -> Iterator[tuple[str, 
     if analysis.behaviour.rare_actions:
         caption = "For each probability, the share of feasible decisions at which the action was given at least that."
         yield "rare_actions", _rare_actions(analysis.behaviour.rare_actions, palette), caption
-    if figure := losses.loss_figure(analysis.groups, palette):
-        yield "losses", figure, losses.CAPTION
-    if figure := online_figure.online_figure(analysis.groups, palette):
-        yield "online", figure, online_figure.CAPTION
+    if figure := loss_figure(analysis.groups, palette):
+        yield "losses", figure, _LOSS_CAPTION
+    if figure := _online_figure(analysis.groups, palette):
+        yield "online", figure, _ONLINE_CAPTION
     if analysis.variation.curves:
         yield (
             "runs",
@@ -146,4 +147,102 @@ def _runs(analysis: Analysis, palette: Palette) -> Figure:
     axes.set(xlabel="Updates", ylabel=wrapped(f"{title}, mean", 32))
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     add_legend(figure, lines)
+    return figure
+
+
+# Losses
+
+
+_LOSS_CAPTION = "Each run's logged loss. Algorithms minimise different losses, so each has its own axis."
+
+_MOST_POINTS = 200
+_SPAN_FOR_LOG_SCALE = 100
+_LOSS_DASHES: dict[str, Any] = {"training": "-", "held-out": ":"}
+
+
+def loss_figure(groups: Groups, palette: Palette) -> Figure | None:
+    curves = {}
+    for name, evaluations in groups.items():
+        by_kind = {
+            kind: [_thinned(e.losses[kind]) for e in evaluations if len(e.losses.get(kind, ())) > 1]
+            for kind in _LOSS_DASHES
+        }
+        if any(by_kind.values()):
+            curves[name] = {kind: lines for kind, lines in by_kind.items() if lines}
+    if not curves:
+        return None
+
+    rows = math.ceil(len(curves) / _PANELS_A_ROW)
+    columns = math.ceil(len(curves) / rows)
+    figure = Figure((WIDTH, max(3, 0.6 + 1.6 * rows)), layout="constrained")
+    legend = {}
+    for place, (name, by_kind) in enumerate(curves.items(), start=1):
+        axes = figure.add_subplot(rows, columns, place)
+        for kind, lines in by_kind.items():
+            colour = palette.look(name)["color"] if kind == "training" else "black"
+            opacity = max(0.15, len(lines) ** -0.3)
+            axes.add_collection(
+                LineCollection(
+                    lines, colors=colour, linestyles=_LOSS_DASHES[kind], linewidths=1, alpha=opacity
+                )
+            )
+            legend[kind] = Line2D([], [], color="#444444", linestyle=_LOSS_DASHES[kind], linewidth=1)
+        losses = np.concatenate([line[:, 1] for lines in by_kind.values() for line in lines])
+        if 0 < losses.min() < losses.max() / _SPAN_FOR_LOG_SCALE:
+            axes.set_yscale("log")
+            axes.yaxis.set_major_formatter("{x:g}")
+        axes.autoscale_view()
+        axes.set_title(wrapped(name, 60 // columns))
+        axes.xaxis.set_major_locator(MaxNLocator(6 // columns + 1, integer=True))
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        axes.grid()
+    figure.supxlabel("Updates", fontsize=9)
+    figure.supylabel("Loss", fontsize=9)
+    add_legend(figure, legend)
+    return figure
+
+
+def _thinned(points: Sequence[tuple[int, float]]) -> np.ndarray:
+    """The means of neighbours, where there are more points than a panel can show."""
+    starts = np.arange(0, len(points), math.ceil(len(points) / _MOST_POINTS))
+    return np.add.reduceat(np.array(points, float), starts) / np.diff([*starts, len(points)])[:, None]
+
+
+# Score against game steps, for runs that learned from their own play
+
+
+_ONLINE_CAPTION = (
+    "Lines: the mean score of the last 100 games that each run played to learn from. They start low, as short games "
+    "end first. Marks: its evaluations, whose protocol can differ."
+)
+_ONLINE_LINE: dict[str, Any] = {"marker": None, "linewidth": 1}
+_EVALUATION_MARKS: dict[str, Any] = {
+    "linestyle": "none",
+    "markeredgecolor": "white",
+    "markeredgewidth": 0.5,
+    "zorder": 3,
+}
+
+
+def _online_figure(groups: Groups, palette: Palette) -> Figure | None:
+    played = {name: [e for e in runs if e.online_scores] for name, runs in groups.items()}
+    played = {name: runs for name, runs in played.items() if runs}
+    if not played:
+        return None
+    figure = Figure((WIDTH, 2.9 + legend_height(list(played))), layout="constrained")
+    axes = figure.add_subplot()
+    legend = {}
+    for name, runs in played.items():
+        look = palette.look(name)
+        for run in runs:
+            axes.plot(*_thinned(run.online_scores).T, **(look | _ONLINE_LINE))
+            axes.plot(*zip(*run.evaluated_scores, strict=True), **(look | _EVALUATION_MARKS), clip_on=False)
+        (legend[name],) = axes.plot([], [], **look, linewidth=1)
+    every_run = [run for runs in played.values() for run in runs]
+    limits = [limit for run in every_run for limit in (run.step_limit, run.settings.get("online_max_steps"))]
+    axes.set(xlabel="Game steps", ylabel=with_limits("Mean score", limits))
+    axes.set_xlim(left=0)
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.grid()
+    add_legend(figure, legend)
     return figure

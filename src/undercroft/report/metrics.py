@@ -1,22 +1,22 @@
-"""What is measured, and the labelled records of it."""
+"""Each game's metrics as a plain record, for analyses of one's own."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
-from undercroft.errors import require, unknown
-from undercroft.game import game_of_task
-from undercroft.report.evaluation_record import EvaluationRecord
+from undercroft.errors import require
 from undercroft.report.inputs import read_inputs
-from undercroft.report.pooling import pool
-from undercroft.report.selection import Selection, select
-from undercroft.report.step_limits import with_limits, within
+from undercroft.report.pooling import Selection, pool, select
+from undercroft.report.results import (
+    EvaluationRecord,
+    Metric,
+    choose_metric,
+    records,
+    reference_score,
+    tasks_of,
+    within,
+)
 from undercroft.system.files import StrPath
 from undercroft.system.progress import say
-
-Metric = Literal["normalized", "score", "depth"]
-Groups = Mapping[str, Sequence[EvaluationRecord]]
-
-TITLES = {"normalized": "Normalised score", "score": "Score", "depth": "Depth"}
 
 
 def read_results(
@@ -81,62 +81,3 @@ def _full_records(name: str, evaluation: EvaluationRecord, metric: Metric) -> It
             "protocol": dict(evaluation.protocol),
             "source": str(evaluation.source),
         }
-
-
-def title_of(metric: Metric, groups: Groups) -> str:
-    """What an axis or a table of these results is called."""
-    return with_limits(TITLES[metric], (e.step_limit for evaluations in groups.values() for e in evaluations))
-
-
-def tasks_of(evaluations: Iterable[EvaluationRecord]) -> set[str]:
-    return {game["task"] for evaluation in evaluations for game in evaluation.games}
-
-
-def reference_score(task: str) -> float | None:
-    return game.reference_score(task) if (game := game_of_task(task)) else None
-
-
-def without_depth(groups: Groups) -> list[str]:
-    return [
-        name
-        for name, evaluations in groups.items()
-        if any("depth" not in g for e in evaluations for g in e.games)
-    ]
-
-
-def choose_metric(wanted: Metric | None, groups: Groups, notes: list[str]) -> Metric:
-    if wanted is not None and wanted not in TITLES:
-        raise unknown("metric", wanted, TITLES)
-    tasks = tasks_of(evaluation for evaluations in groups.values() for evaluation in evaluations)
-    unreferenced = sorted(task for task in tasks if not reference_score(task))
-    if wanted == "normalized":
-        require(
-            not unreferenced,
-            f"There is no reference score for {', '.join(unreferenced)}. Use --metric score.",
-        )
-    if wanted == "depth":
-        lacking = without_depth(groups)
-        require(not lacking, f"Some games of {', '.join(lacking)} have no depth. Use another --metric.")
-    if wanted is None and 0 < len(unreferenced) < len(tasks):
-        notes.append(f"Scores are raw, since there is no reference score for {', '.join(unreferenced)}.")
-    return wanted or ("score" if unreferenced else "normalized")
-
-
-def records(groups: Groups, metric: Metric, tasks: Collection[str] | None = None) -> list[dict[str, Any]]:
-    found = []
-    for name, evaluations in groups.items():
-        for evaluation in evaluations:
-            played = tasks_of([evaluation])
-            references = {task: reference_score(task) for task in played} if metric == "normalized" else {}
-            network = {"network": str(evaluation.source)} if len(played) > 1 else {}
-            for game in evaluation.games:
-                task = game["task"]
-                if tasks is None or task in tasks:
-                    score = 100 * game["score"] / references[task] if references else game[metric]
-                    found.append(
-                        {"algorithm": name, "task": task, "seed": evaluation.seed, "step": evaluation.step}
-                        | {"score": score}
-                        | ({"episode": game["seed"]} if "seed" in game else {})
-                        | network
-                    )
-    return found

@@ -6,15 +6,16 @@ differs goes into the name: `algorithm (method) [protocol]`.
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from undercroft.errors import UndercroftError
-from undercroft.report.evaluation_record import EvaluationRecord
-from undercroft.report.step_limits import within
+from undercroft.errors import UndercroftError, require, unknown
+from undercroft.report.results import VALIDATION_SEEDS, EvaluationRecord, within
 from undercroft.runs.folder import TRAINING_SEEDS
+from undercroft.system.config_files import standard_key
 
 _SPEAKS_FOR_ITSELF = ("preset", "play", "environment")
 
@@ -144,10 +145,10 @@ def _numbered(datasets: Sequence[tuple[EvaluationRecord, Hashable]]) -> dict[int
 
 
 def protocol_differences(evaluations: Iterable[EvaluationRecord]) -> list[str]:
-    return _differing(map(compared_protocol, evaluations))
+    return _differing(map(_compared_protocol, evaluations))
 
 
-def compared_protocol(evaluation: EvaluationRecord) -> dict[str, Any]:
+def _compared_protocol(evaluation: EvaluationRecord) -> dict[str, Any]:
     """That a script does not sample is no difference of protocol. That only some agents see more is one."""
     protocol = dict(evaluation.protocol)
     if protocol:
@@ -168,7 +169,7 @@ def _protocol_marks(evaluations: Sequence[EvaluationRecord]) -> list[str]:
     alike: dict[tuple[str, str], list[set[str]]] = defaultdict(list)
     for evaluation in evaluations:
         if evaluation.protocol:
-            alike[evaluation.method, _mark(evaluation, keys)].append(set(compared_protocol(evaluation)))
+            alike[evaluation.method, _mark(evaluation, keys)].append(set(_compared_protocol(evaluation)))
     partial = {name: sorted(set.union(*each) - set.intersection(*each)) for name, each in alike.items()}
 
     marks = []
@@ -183,7 +184,7 @@ def _protocol_marks(evaluations: Sequence[EvaluationRecord]) -> list[str]:
 
 def _mark(evaluation: EvaluationRecord, keys: Sequence[str]) -> str:
     """Worlds that the player learned from are stated even if every result has them."""
-    protocol = compared_protocol(evaluation)
+    protocol = _compared_protocol(evaluation)
     in_words = []
     if evaluation.step_limit and {"step_limit", "max_steps"} & set(keys):
         del protocol["max_steps"]
@@ -230,3 +231,172 @@ def _same_player(first: EvaluationRecord, second: EvaluationRecord) -> bool:
 
 def _by_seed(evaluation: EvaluationRecord) -> dict[tuple[str, int], dict[str, Any]]:
     return {(game["task"], game["seed"]): game for game in evaluation.games}
+
+
+# Selecting one protocol
+
+
+Selection = Mapping[str, Any] | Sequence[str]
+"""Values by their keys in a protocol, or texts of the form `KEY=VALUE`."""
+
+_OF_THE_GAMES = ("seeds", "eval_seed")
+
+
+def select(
+    evaluations: Sequence[EvaluationRecord], selection: Selection, notes: list[str]
+) -> list[EvaluationRecord]:
+    """Those that have these values. Tables state no protocol, and scripts no way of playing, so they stay."""
+    wanted = _parsed(selection)
+    if not wanted:
+        return list(evaluations)
+    stated = [evaluation for evaluation in evaluations if evaluation.protocol]
+    require(bool(stated), "These results state no protocol, so none can be selected. Leave out --protocol.")
+    keys = {key for evaluation in stated for key in _protocol(evaluation)}
+    for key in sorted(wanted.keys() - keys):
+        raise UndercroftError(f"No protocol here has {key}. Choose from: {', '.join(sorted(keys))}.")
+    if not any(all(_has(evaluation, key, value) for key, value in wanted.items()) for evaluation in stated):
+        shown = [*wanted, *protocol_differences(stated)]
+        choices = dict.fromkeys(_written(_protocol(evaluation), shown) for evaluation in stated)
+        raise UndercroftError(
+            f"No result has {_written(wanted, shown)}. There are: {'; '.join(filter(None, choices))}."
+        )
+
+    chosen = [evaluation for evaluation in evaluations if _fits(evaluation, wanted)]
+    lacking = sorted({str(e.source) for e in evaluations} - {str(e.source) for e in chosen})
+    if lacking:
+        notes.append(f"Left out, with no games of {_written(wanted, list(wanted))}: {', '.join(lacking)}.")
+    return chosen
+
+
+def select_for_report(
+    evaluations: Sequence[EvaluationRecord], selection: Selection, notes: list[str]
+) -> list[EvaluationRecord]:
+    """With no other results marked as final. A chosen run keeps the learning curve that was made as it trained."""
+    results = select([evaluation for evaluation in evaluations if evaluation.final], selection, notes)
+    sources = {result.source for result in results}
+    wanted = _parsed(selection)
+    marked = []
+    for evaluation in evaluations:
+        fits = _fits(evaluation, wanted)
+        of_training = evaluation.protocol.get("seeds") == VALIDATION_SEEDS
+        on_curve = evaluation.on_curve and evaluation.source in sources and (fits or of_training)
+        marked.append(replace(evaluation, final=evaluation.final and fits, on_curve=on_curve))
+    return marked
+
+
+def _parsed(selection: Selection) -> dict[str, Any]:
+    if isinstance(selection, Mapping):
+        return {standard_key(key): value for key, value in selection.items()}
+    wanted: dict[str, Any] = {}
+    for text in [selection] if isinstance(selection, str) else selection:
+        key, equals, value = text.partition("=")
+        require(bool(key and equals), f"--protocol takes KEY=VALUE, such as eval_seed=31, not {text!r}.")
+        require(
+            wanted.setdefault(standard_key(key), value) == value, f"{key} is given two values. Choose one."
+        )
+    return wanted
+
+
+def _protocol(evaluation: EvaluationRecord) -> dict[str, Any]:
+    return evaluation.protocol | _compared_protocol(evaluation)
+
+
+def _fits(evaluation: EvaluationRecord, wanted: Mapping[str, Any]) -> bool:
+    if not evaluation.protocol:
+        return True
+    asked = wanted.keys()
+    if not evaluation.trained:
+        asked &= {*_compared_protocol(evaluation), *_OF_THE_GAMES}
+    return all(_has(evaluation, key, wanted[key]) for key in asked)
+
+
+def _has(evaluation: EvaluationRecord, key: str, value: Any) -> bool:
+    protocol = _protocol(evaluation)
+    return key in protocol and _comparable(protocol[key]) == _comparable(value)
+
+
+def _comparable(value: Any) -> float | str:
+    """The command line gives every value as text."""
+    with suppress(ValueError):
+        return float(str(value))
+    return str(value).strip().casefold()
+
+
+def _written(protocol: Mapping[str, Any], keys: Sequence[str]) -> str:
+    return " ".join(f"{key}={protocol[key]}" for key in dict.fromkeys(keys) if key in protocol)
+
+
+# The names and the order that the user asked for
+
+
+Value = TypeVar("Value")
+Renames = Mapping[str, str] | Sequence[str]
+
+
+class Naming:
+    """A name stands for itself, and for itself with brackets after it: `cql` for `cql (alpha 0.1)`."""
+
+    def __init__(self, names: Collection[str], rename: Renames, order: Sequence[str]) -> None:
+        self._names = names
+        if isinstance(rename, Mapping):
+            pairs = list(rename.items())
+        else:
+            pairs = [self._split(text) for text in ([rename] if isinstance(rename, str) else rename)]
+        self._new: dict[str, str] = {}
+        for old, new in pairs:
+            if not any(_stands_for(old, name) for name in names):
+                raise unknown("algorithm", old, names)
+            require(bool(new.strip()), f"The new name of {old} is empty.")
+            require(self._new.setdefault(old, new) == new, f"{old} is given two new names. Choose one.")
+        renamed = self._renamed({name: name for name in names})
+        self._order = [order] if isinstance(order, str) else list(order)
+        for wanted in self._order:
+            if not any(_stands_for(wanted, name) for name in (*renamed, *names)):
+                raise unknown("algorithm", wanted, renamed)
+
+    def apply(self, by_name: Mapping[str, Value]) -> dict[str, Value]:
+        return self._renamed({name: by_name[name] for name in sorted(by_name, key=self._place)})
+
+    def _renamed(self, by_name: Mapping[str, Value]) -> dict[str, Value]:
+        old_names: dict[str, str] = {}
+        for name in by_name:
+            new = self._new_name(name)
+            require(
+                old_names.setdefault(new, name) == name,
+                f"{old_names[new]} and {name} would both be named {new}. Unlike results are never pooled.",
+            )
+        return {new: by_name[old] for new, old in old_names.items()}
+
+    def _new_name(self, name: str) -> str:
+        if matches := [old for old in self._new if _stands_for(old, name)]:
+            old = max(matches, key=len)
+            return self._new[old] + name.removeprefix(old)
+        # A learning curve's name can have another protocol than its result's name has.
+        method = method_of(name)
+        results = [known for known in self._names if method_of(known) == method]
+        if len(results) == 1 and results[0] in self._new:
+            return self._new[results[0]] + name.removeprefix(method)
+        return name
+
+    def _place(self, name: str) -> int:
+        new = self._new_name(name)
+        for fits in (lambda wanted: wanted == new, lambda w: _stands_for(w, new) or _stands_for(w, name)):
+            if wanted := next(filter(fits, self._order), None):
+                return self._order.index(wanted)
+        return len(self._order)
+
+    def _split(self, text: str) -> tuple[str, str]:
+        """Either name may have an = of its own."""
+        splits = [(text[:at].strip(), text[at + 1 :].strip()) for at, sign in enumerate(text) if sign == "="]
+        require(bool(splits), f"--rename takes OLD=NEW, not {text!r}.")
+        known = [pair for pair in splits if any(_stands_for(pair[0], name) for name in self._names)]
+        return known[-1] if known else splits[0]
+
+
+def method_of(name: str) -> str:
+    """A name without its protocol."""
+    return name.partition(" [")[0]
+
+
+def _stands_for(short: str, name: str) -> bool:
+    return name == short or name.startswith((f"{short} (", f"{short} ["))

@@ -6,13 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from undercroft.report.analysis import Analysis
-from undercroft.report.caveats import fewest_seeds, listed, protocols_differ, too_few_games
-from undercroft.report.evaluation_record import EVALUATION_SEEDS
-from undercroft.report.metrics import Groups, title_of
-from undercroft.report.table_formats import even_decimals
+from undercroft.report.caveats import fewest_seeds, protocols_differ, too_few_games
+from undercroft.report.formats import even_decimals, listed
+from undercroft.report.results import EVALUATION_SEEDS, Groups, title_of
 from undercroft.runs.shipped import is_shipped
 from undercroft.stats import Estimate
-from undercroft.stats.wins import ABOVE_A_HALF
+from undercroft.stats.over_seeds import ABOVE_A_HALF
 
 _MOST_NAMES = 5
 

@@ -11,13 +11,13 @@ its own, as the Katakomba paper does, and so hides the variance between seeds. `
 bootstrap, and `seed` for it and for the median's interval.
 """
 
-from undercroft.stats.estimates import (
+from undercroft.stats.estimator import (
+    Estimate,
     aggregates,
     learning_curves,
     performance_profiles,
     probability_of_improvement,
 )
-from undercroft.stats.estimator import Estimate
 from undercroft.stats.samples import FewSeedsWarning
 from undercroft.stats.welch import WelchTest, welch_test
 

@@ -1,19 +1,64 @@
-"""The bootstrap over games, stratified by task, compiled.
+"""Each statistic, with its percentile interval over games, stratified by task. A result is rows of [value, low, high].
 
-A resample is a weight for each game, summing to 1 within each task, so nothing is copied or sorted for it.
-In every result, row 0 is for the games as they were played, and the other rows are for resamples.
+In the compiled functions a resample is a weight for each game, summing to 1 within each task, so nothing is
+copied or sorted for it. Their row 0 is for the games as they were played, and the other rows are for resamples.
 `starts` has each task's first game, and then the number of games.
 """
 
+import itertools
+
 import numpy as np
 
+from undercroft.stats.samples import Sample
 from undercroft.system.compiling import njit
+
+
+def aggregates(sample: Sample, gap_to: float, resamples: int, state: np.ndarray) -> np.ndarray:
+    """The median of the task means, the IQM, the mean and the optimality gap."""
+    order = np.argsort(sample.scores, kind="stable").astype(np.uint32)
+    rows = _resample_aggregates(sample.scores, sample.task_bounds, order, float(gap_to), resamples + 1, state)
+    return _percentiles(rows)
+
+
+def profile(sample: Sample, thresholds: np.ndarray, resamples: int, state: np.ndarray) -> np.ndarray:
+    cleared = np.searchsorted(thresholds, sample.scores).astype(np.uint32)
+    rows = _resample_profile(sample.task_bounds, cleared, len(thresholds), resamples + 1, state)
+    return _percentiles(rows.clip(0, 1))
+
+
+def improvement(ours: Sample, theirs: Sample, resamples: int, state: np.ndarray) -> np.ndarray:
+    order, bounds = _ranks(ours, theirs)
+    rows = _resample_improvement(ours.task_bounds, theirs.task_bounds, order, bounds, resamples + 1, state)
+    return _percentiles(rows[:, None].clip(0, 1))
+
+
+def _percentiles(rows: np.ndarray) -> np.ndarray:
+    return np.stack([rows[0], *np.percentile(rows[1:], (2.5, 97.5), axis=0)], axis=1)
+
+
+def _ranks(ours: Sample, theirs: Sample) -> tuple[np.ndarray, np.ndarray]:
+    order, bounds = [], []
+    spans = (itertools.pairwise(sample.task_bounds) for sample in (ours, theirs))
+    for (our_start, our_stop), (start, stop) in zip(*spans, strict=True):
+        order.append(start + np.argsort(theirs.scores[start:stop], kind="stable"))
+        rising, scores = theirs.scores[order[-1]], ours.scores[our_start:our_stop]
+        places = (
+            np.zeros(len(scores), int),
+            rising.searchsorted(scores),
+            rising.searchsorted(scores, "right"),
+        )
+        bounds.append(start + np.stack(places, 1))
+    return np.concatenate(order).astype(np.uint32), np.concatenate(bounds).astype(np.uint32)
+
+
+# Compiled
+
 
 _LOW_BITS = np.uint64(0xFFFFFFFF)
 
 
 @njit(cache=True, nogil=True)
-def summarise(
+def _resample_aggregates(
     scores: np.ndarray, starts: np.ndarray, order: np.ndarray, gap_to: float, rows: int, state: np.ndarray
 ) -> np.ndarray:
     """Columns: the median of the task means, the IQM, the mean, the optimality gap. `order` sorts the scores."""
@@ -45,7 +90,7 @@ def summarise(
 
 
 @njit(cache=True, nogil=True)
-def profile(
+def _resample_profile(
     starts: np.ndarray, cleared: np.ndarray, thresholds: int, rows: int, state: np.ndarray
 ) -> np.ndarray:
     """The share of games above each sorted threshold. `cleared` counts the thresholds that each game beats."""
@@ -60,7 +105,7 @@ def profile(
 
 
 @njit(cache=True, nogil=True)
-def improvement(
+def _resample_improvement(
     our_starts: np.ndarray,
     their_starts: np.ndarray,
     order: np.ndarray,

@@ -2,15 +2,44 @@
 
 import itertools
 import warnings
-from collections.abc import Iterable, Mapping
+from bisect import bisect_left
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from numbers import Integral, Real
 from typing import Any, Literal
 
 import numpy as np
 
 from undercroft.errors import UndercroftError, require, unknown
-from undercroft.stats.limits import IN_RANGE, LARGEST
+
+# The numbers that the statistics and the figures can work with
+
+
+LARGEST = 1e30
+"""Far above any score, and small enough that sums of its fourth power are still floats."""
+MOST_RESAMPLES = 1_000_000
+IN_RANGE = f"a finite number between {-LARGEST:g} and {LARGEST:g}"
+_NUMBERS = (float, int, Real)  # the first two are the quick ones to test for
+
+
+def in_range(value: object) -> bool:
+    return isinstance(value, _NUMBERS) and bool(abs(value) <= LARGEST)  # type: ignore[operator]
+
+
+def require_in_range(what: str, value: object) -> None:
+    require(in_range(value), f"{what} must be {IN_RANGE}, not {value!r}.")
+
+
+def require_resamples(resamples: int) -> None:
+    require(
+        isinstance(resamples, Integral) and 0 < resamples <= MOST_RESAMPLES,
+        f"resamples must be a whole number, at least 1 and at most {MOST_RESAMPLES:,}.",
+    )
+
+
+# Runs and samples
+
 
 Records = Iterable[Mapping[str, Any]]
 Resample = Literal["seeds", "episodes"]
@@ -186,3 +215,40 @@ def _strata(tasks: list[list[Run]], task_starts: np.ndarray) -> list[np.ndarray]
             key = number if None in networks else networks
             strata.setdefault(key, []).append(range(task_starts[number], task_starts[number + 1]))
     return list(map(np.array, strata.values()))
+
+
+# Bringing runs that were evaluated at different steps to the same ones
+
+
+def curve_steps(runs: Collection[Collection[int]]) -> list[int]:
+    """The steps of the run that has the most, within the stretch that every run covers, and its two ends."""
+    first = max(map(min, runs))
+    last = min(map(max, runs))
+    if first > last:
+        return []
+    inside = [sorted(step for step in steps if first <= step <= last) for steps in runs]
+    return sorted({first, *max(sorted(inside), key=len), last})
+
+
+def run_at(step: int, evaluations: Mapping[int, Run]) -> Run:
+    """A run at a step within its span: each rank's score, on the line between the evaluations either side."""
+    if step in evaluations:
+        return evaluations[step]
+    steps = sorted(evaluations)
+    place = bisect_left(steps, step)
+    before, after = steps[place - 1 : place + 1]
+    share = (step - before) / (after - before)
+    games = min(len(evaluations[before].scores), len(evaluations[after].scores))
+    earlier = _ranked(evaluations[before].scores, games)
+    later = _ranked(evaluations[after].scores, games)
+    return Run((earlier + share * (later - earlier)).tolist(), network=evaluations[before].network)
+
+
+def _ranked(scores: Sequence[float], count: int) -> np.ndarray:
+    """The means of `count` equal slices of the sorted scores."""
+    rising = np.sort(scores)
+    if count == len(scores):
+        return rising
+    edges = np.linspace(0, len(scores), count + 1)
+    totals = np.interp(edges, np.arange(len(scores) + 1), np.cumsum([0, *rising]))
+    return np.diff(totals) / np.diff(edges)

@@ -1,27 +1,42 @@
-"""A plain pair of axes at a fixed place.
+"""What figures are drawn with: panels, a style, and saving.
 
 A report of many tasks has two dozen small figures. Matplotlib's own axes, ticks and automatic layout take
 longer than drawing what is in them, so those figures are made of its lines and texts alone.
 """
 
+import itertools
 import math
-from collections.abc import Callable, Iterable, Sequence
-from functools import lru_cache
+import string
+import textwrap
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cache, lru_cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Literal, NamedTuple
 
+import matplotlib.style
 import numpy as np
+from fontTools import subset
 from matplotlib.backend_bases import RendererBase
-from matplotlib.backends.backend_agg import RendererAgg
+from matplotlib.backends.backend_agg import FigureCanvasAgg, RendererAgg
+from matplotlib.backends.backend_pdf import FigureCanvasPdf
+from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
-from matplotlib.font_manager import FontProperties
+from matplotlib.font_manager import FontProperties, findfont
 from matplotlib.lines import Line2D
 from matplotlib.patches import Polygon
-from matplotlib.path import Path
+from matplotlib.path import Path as Outline
 from matplotlib.text import Text
 from matplotlib.textpath import text_to_path
 from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import Affine2D
 from numpy.typing import ArrayLike
+from PIL import Image
+
+from undercroft.report.pooling import method_of
+from undercroft.system.fonts import FIGURE_FONT
+from undercroft.system.progress import ProgressBar
 
 FONT_SIZE = 9
 GRID_COLOUR = "#e3e3e3"
@@ -196,6 +211,146 @@ def _width(line: str) -> float:
 
 
 @lru_cache(maxsize=1024)
-def _outline(line: str) -> Path:
+def _outline(line: str) -> Outline:
     vertices, codes = text_to_path.get_text_path(FontProperties(), line, ismath=False)
-    return Path(np.reshape(vertices, (-1, 2)), codes)
+    return Outline(np.reshape(vertices, (-1, 2)), codes)
+
+
+# The look: as wide as a page's text, in Okabe and Ito's colours, and told apart in grey too
+
+
+WIDTH = 5.5
+LEGEND_KEY = 0.42
+LEGEND_GAP = 0.25
+TEACHER: dict[str, Any] = {"color": "#555555", "linestyle": (0, (3, 2)), "linewidth": 1}
+
+_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+_DASHES = ("-", (0, (5, 1.5)), (0, (1, 1)), (0, (5, 1.5, 1, 1.5)), (0, (2.5, 1)))
+_MARKERS = "osD^vP"
+_LEGEND_LETTERS = 66
+_MOST_LEGEND_COLUMNS = 5
+_STYLE = {
+    "text.parse_math": False,  # a $ in a user's name is a $
+    "font.size": FONT_SIZE,
+    "axes.titlesize": 9.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "grid.color": GRID_COLOUR,
+    "legend.frameon": False,
+    "pdf.fonttype": 42,  # journals refuse Type 3
+    "figure.constrained_layout.wspace": 0.08,
+    "figure.constrained_layout.hspace": 0.08,
+}
+
+
+@contextmanager
+def house_style(further_fonts: Sequence[str] = ()) -> Iterator[None]:
+    """`further_fonts` are the families for the characters that the usual font lacks."""
+    # Matplotlib cannot embed PostScript outlines as Type 42, and the commonest Chinese and Japanese fonts have them.
+    fonts = {"font.family": [FIGURE_FONT, *further_fonts], "pdf.fonttype": 3} if further_fonts else {}
+    with matplotlib.style.context(["default", _STYLE | fonts]):
+        yield
+
+
+class Palette:
+    """Gives each name one look in every figure, and no two names the same colour."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._names = list(names)
+
+    def look(self, name: str) -> dict[str, Any]:
+        # A learning curve's name can have another protocol in brackets than the same run's result has.
+        kin = [known for known in self._names if method_of(known) == method_of(name)]
+        if name not in self._names and len(kin) != 1:
+            self._names.append(name)
+        place = self._names.index(name if name in self._names else kin[0])
+        return {
+            "color": _colours(place + 1)[place],
+            "linestyle": _DASHES[place % len(_DASHES)],
+            "marker": _MARKERS[place % len(_MARKERS)],
+        }
+
+
+@cache
+def _colours(count: int) -> tuple[str, ...]:
+    """After Okabe and Ito's, each is the farthest from white, the teacher's grey and those before it."""
+    if count <= len(_COLOURS):
+        return _COLOURS[:count]
+    earlier = _colours(count - 1)
+    taken = np.array([to_rgb(colour) for colour in (*earlier, "white", TEACHER["color"])])
+    choices = np.array(list(itertools.product(np.linspace(0, 0.85, 8), repeat=3)))
+    distances = np.linalg.norm(choices[:, None] - taken, axis=2).min(axis=1)
+    return (*earlier, to_hex(choices[distances.argmax()]))
+
+
+def add_legend(figure: Figure, handles: Mapping[str, Any]) -> None:
+    labels = legend_labels(list(handles))
+    columns = legend_columns(labels)
+    figure.legend(handles.values(), labels, loc="outside upper center", ncols=columns, handlelength=2.6)
+
+
+def legend_labels(names: Sequence[str]) -> list[str]:
+    return [wrapped(name, _LEGEND_LETTERS) for name in names]
+
+
+def legend_columns(labels: Sequence[str]) -> int:
+    room = WIDTH // (LEGEND_KEY + widest(labels) + LEGEND_GAP)
+    return max(1, min(_MOST_LEGEND_COLUMNS, len(labels), int(room)))
+
+
+def legend_height(names: Sequence[str]) -> float:
+    labels = legend_labels(names)
+    return rows_height(labels) / len(labels) * math.ceil(len(labels) / legend_columns(labels))
+
+
+def wrapped(name: str, width: int) -> str:
+    return textwrap.fill(name, width, max_lines=6)
+
+
+def rows_height(labels: Sequence[str]) -> float:
+    return len(labels) * (0.09 + 0.14 * max(label.count("\n") + 1 for label in labels))
+
+
+# Saving as PNG and PDF
+
+
+_DPI = 220
+_IN_TICK_LABELS = string.digits + string.ascii_letters + " .,%+-\N{MINUS SIGN}\N{MICRO SIGN}"
+"""Matplotlib writes those only as it draws."""
+
+
+def save_figures(figures: Mapping[str, Figure], folder: Path) -> None:
+    texts = [text for figure in figures.values() for text in figure.findobj(Text)]
+    with TemporaryDirectory() as scratch, ProgressBar("Drawing", len(figures)) as bar:
+        if len(FontProperties().get_family()) == 1:  # a text that is given a file can use no other font
+            font = _small_font((text.get_text() for text in texts), Path(scratch) / "font.ttf")
+            for text in texts:
+                text.get_fontproperties().set_file(font)
+        for done, (name, figure) in enumerate(figures.items()):
+            bar.update(done)
+            _save(figure, folder / f"{name}.png", folder / f"{name}.pdf")
+
+
+def _small_font(texts: Iterable[str], path: Path) -> Path:
+    """Each PDF embeds its own part of the font. Cutting that from the whole takes longer than the drawing."""
+    options = subset.Options(layout_features=[], notdef_outline=True, glyph_names=True, hinting=False)
+    options.legacy_kern = True
+    options.drop_tables += ["FFTM", "GDEF", "GPOS", "GSUB", "MATH"]
+    cutter = subset.Subsetter(options)
+    cutter.populate(text=_IN_TICK_LABELS + "".join(texts))
+    with subset.load_font(findfont(FontProperties()), options, dontLoadGlyphNames=False) as font:
+        cutter.subset(font)
+        font.save(path)
+    return path
+
+
+def _save(figure: Figure, png: Path, pdf: Path) -> None:
+    figure.set_dpi(_DPI)
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    picture = Image.frombytes("RGB", canvas.get_width_height(), canvas.buffer_rgba(), "raw", "RGBX")
+    picture.save(png, dpi=(_DPI, _DPI), compress_level=2)
+    figure.set_layout_engine(None)  # drawing has laid it out
+    FigureCanvasPdf(figure)  # in place of the canvas that holds the pixels
+    figure.savefig(pdf, metadata={"CreationDate": None})

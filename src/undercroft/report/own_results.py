@@ -1,21 +1,22 @@
-"""Undercroft's own results: run folders, and stores."""
+"""Reading Undercroft's own results: run folders, the JSON of `eval`, and a teacher's games."""
 
 import json
 import statistics
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import BaseModel, ConfigDict, Field
 
 from undercroft.data.action_counts import count_actions
 from undercroft.data.layout import is_store
 from undercroft.errors import require
-from undercroft.game import load_game
-from undercroft.report.evaluation_record import EvaluationRecord, TrainingData
-from undercroft.report.readers.lineage import read_lineage
-from undercroft.report.readers.played_games import Games, by_seen, crash_note, protocol_of, scored_games
+from undercroft.game import game_of_task, load_game
+from undercroft.report.results import EVALUATION_SEEDS, VALIDATION_SEEDS, EvaluationRecord, TrainingData
 from undercroft.runs.checkpoints import weights_that_stand
-from undercroft.runs.folder import RunFolder, RunSpec
+from undercroft.runs.documents import ScriptedEvaluation, checked, validated
+from undercroft.runs.folder import EVALUATION_FORMAT, TRAINING_SEEDS, RunFolder, RunSpec
 from undercroft.runs.identity import deciding_settings, experiment_name
 from undercroft.runs.protocols import lowered_limit
 from undercroft.sources.causes import stored_result
@@ -23,7 +24,100 @@ from undercroft.sources.conformity import checked_game
 from undercroft.sources.identity import dataset_identity, identities, taped_identity
 from undercroft.sources.opening import list_episodes, open_dataset
 from undercroft.sources.tapes import find_tapes
-from undercroft.stats.limits import in_range
+from undercroft.stats.samples import in_range
+
+# The games of evaluations, by protocol
+
+
+Games = list[dict[str, Any]]
+
+_SEEDS_OF_PURPOSE = {"eval": EVALUATION_SEEDS, "training": VALIDATION_SEEDS}
+
+
+class _Crash(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+    task: str
+    seed: int
+
+
+class _Crashes(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+    crashed: list[_Crash] = []
+
+
+def protocol_of(document: Mapping[str, Any]) -> dict[str, Any]:
+    """With its set of seeds: a named one, or that of its purpose and its --seed."""
+    protocol = dict(document["protocol"])
+    if "seeds" not in protocol:
+        protocol["seeds"] = _SEEDS_OF_PURPOSE.get(document["purpose"], "recording")
+        if "seed" in document:
+            protocol["eval_seed"] = document["seed"]
+    return protocol
+
+
+def scored_games(documents: Iterable[Mapping[str, Any]], source: Path) -> tuple[Games, int]:
+    """Each game of one protocol once, and the number that have no score because their worker crashed."""
+    base = source if source.is_dir() else Path()
+    games: dict[tuple[str, int], dict[str, Any]] = {}
+    crashed = set()
+    for document in documents:
+        kept = {
+            kind: base / document[kind] for kind in ("store", "tape") if isinstance(document.get(kind), str)
+        }
+        seen = {"seen": True} if document["protocol"].get("seeds") == TRAINING_SEEDS else {}
+        crashed |= {(game.task, game.seed) for game in validated(_Crashes, document, source).crashed}
+        for game in document["episodes"]:
+            key = game["task"], game["seed"]
+            if game["end"] == "crashed":
+                crashed.add(key)
+            else:
+                games[key] = games.get(key, {}) | seen | game | {"score": float(game["score"])} | kept
+    return list(games.values()), len(crashed - games.keys())
+
+
+def crash_note(source: Path, crashed: int) -> str:
+    games = "1 game" if crashed == 1 else f"{crashed:,} games"
+    return (
+        f"{source} has {games} whose worker crashed. A crash is not a score, so every statistic leaves that out. "
+        "Evaluate again for the whole set."
+    )
+
+
+def by_seen(protocol: dict[str, Any], games: Games) -> list[tuple[dict[str, Any], Games]]:
+    """The games in worlds that the player learned from have a protocol of their own."""
+    unseen = [game for game in games if not game.get("seen")]
+    seen = [game for game in games if game.get("seen")]
+    return [(its, some) for its, some in ((protocol, unseen), (protocol | {"seen": True}, seen)) if some]
+
+
+# The stages of training that made a network
+
+
+class Stage(BaseModel):
+    model_config = ConfigDict(strict=True, defer_build=True)
+
+    experiment: str
+    """Equal for equal settings, the seeds aside."""
+    train_seed: int | None
+    updates: Annotated[int, Field(ge=0, lt=2**63)]
+    data: str
+    """The identity of its dataset, or empty if it had none."""
+
+
+class _Holder(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+    lineage: list[Stage] | None = None
+
+
+def read_lineage(document: Any, source: Path) -> list[Stage]:
+    """Empty for a script, and for a document that states none."""
+    return validated(_Holder, document, source).lineage or []
+
+
+# Run folders and teachers
 
 
 class _GameSet(NamedTuple):
@@ -181,3 +275,61 @@ def _of_the_runs_weights(
     if any(run.superseded.glob("*.json")):
         notes.append(f"{run.path} went back to an earlier checkpoint, so {run.superseded} is left out.")
     return [document for document in documents if (document["step"], document.get("weights")) not in others]
+
+
+# The JSON of `eval`, for scripts and exported networks, which have no run folder
+
+
+def is_evaluation(document: Any) -> bool:
+    return isinstance(document, dict) and document.get("format") == EVALUATION_FORMAT
+
+
+def has_no_run(document: Any) -> bool:
+    return is_evaluation(document) and document.get("step") is None
+
+
+def read_evaluation(path: Path, document: Mapping[str, Any], notes: list[str]) -> list[EvaluationRecord]:
+    require(has_no_run(document), f"{path} is an evaluation of a run. Name the run folder, which has it too.")
+    checked(ScriptedEvaluation, document, path)
+    player = _player(document, path)
+    played, crashed = scored_games([document], path)
+    if crashed:
+        notes.append(crash_note(path, crashed))
+    return [
+        EvaluationRecord(
+            source=path,
+            algorithm=document["policy"],
+            step=None,
+            games=games,
+            protocol=protocol,
+            step_limit=_step_limit(protocol, games),
+            weights=document.get("weights"),
+            **player,
+        )
+        for protocol, games in by_seen(protocol_of(document), played)
+    ]
+
+
+def _step_limit(protocol: Mapping[str, Any], games: Games) -> int | None:
+    if game := game_of_task(games[0]["task"]):
+        return lowered_limit(game, protocol, games)
+    limit = protocol.get("max_steps")  # of a game that is not installed, so it may be a lowered one
+    return limit if isinstance(limit, int) else None
+
+
+def _player(document: Mapping[str, Any], path: Path) -> dict[str, Any]:
+    """The record's fields that say how it was trained."""
+    stages = read_lineage(document, path)
+    weights = str(document.get("weights") or "")
+    if not stages and not weights:
+        return {"seed": "none", "trained": False}
+    # Nothing shows that a network of an unknown seed is another seed of some method, so it stands alone.
+    player: dict[str, Any] = {"seed": "unknown", "experiment": f"weights {weights[:8]}"}
+    if stages:
+        *earlier, last = stages
+        player["data"] = TrainingData(identity=last.data) if last.data else None
+        player["earlier_data"] = tuple(stage.data for stage in earlier)
+        player["earlier_updates"] = sum(stage.updates for stage in stages)
+        if last.train_seed is not None:
+            player |= {"seed": str(last.train_seed), "experiment": last.experiment}
+    return player

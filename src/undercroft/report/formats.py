@@ -1,4 +1,4 @@
-"""A table, and its CSV, Markdown and LaTeX forms. In each, a user's name stays plain text."""
+"""How numbers, lists and tables are written. In CSV, Markdown and LaTeX, a user's name stays plain text."""
 
 import csv
 import io
@@ -102,3 +102,12 @@ def intervals(
 
 def p_value(value: float) -> str:
     return "<0.001" if value < 0.001 else f"{value:.3f}"
+
+
+def listed(names: Iterable[str], word: str = "and") -> str:
+    *others, last = names
+    return f"{', '.join(others)} {word} {last}" if others else last
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
