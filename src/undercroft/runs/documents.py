@@ -79,7 +79,9 @@ class _Origin(_Shape):
     digest: str
     experiment: str
     step: _Count = 0
-    lineage: list[Annotated[Stage, Field(strict=False)]] = []
+    lineage: list[
+        Annotated[dict[str, Any], AfterValidator(lambda stage: _adapter(Stage).validate_python(stage))]
+    ] = []
 
 
 class _Game(_Shape):
