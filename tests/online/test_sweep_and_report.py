@@ -17,7 +17,27 @@ def write_spec(folder, store, **entries):
     return folder / "spec.yaml"
 
 
-def test_a_sweep_clones_and_then_plays_and_its_report_gives_the_gain(tmp_path, recall_store):
+class InlinePool:
+    """Does each job in this process, which spares importing torch for each. tests/sweep has the real pools."""
+
+    def __init__(self, cpus, gpus):
+        self.orders = []
+
+    def submit(self, order):
+        self.orders.append(order)
+        return True
+
+    def finished(self, timeout):
+        order = self.orders.pop(0)
+        order.job(order.cpus, has_gpu=False)
+        return [(order, None)]
+
+    def close(self):
+        pass
+
+
+def test_a_sweep_clones_and_then_plays_and_its_report_gives_the_gain(tmp_path, recall_store, monkeypatch):
+    monkeypatch.setattr("undercroft.sweep.sweep.LocalPool", InlinePool)
     then = PPO | {"kickstarting": 0, "critic_learning_rate": 0.01, "log_every": 2}
     spec = write_spec(tmp_path, recall_store, then=then, eval={"episodes": 60})
     result = undercroft.run_sweep(spec, tmp_path / "out")

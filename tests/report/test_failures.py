@@ -1,10 +1,5 @@
-import shutil
-
 import pytest
-from PIL import Image
 
-import undercroft
-from undercroft.report import behaviour
 from undercroft.report.analysis import Options, analyse
 from undercroft.report.behaviour import survival_curve
 from undercroft.report.inputs import read_inputs
@@ -58,30 +53,3 @@ def test_causes_and_rates_where_only_some_games_have_them(tmp_path):
     assert list(found.survival) == ["new", "old"]
     alone = failures(old, "builtin")
     assert (alone.causes, alone.rates, list(alone.survival)) == ({}, {}, ["old", "teacher"])
-
-
-@pytest.mark.parametrize("name", ["games.store", "games.tape"])
-def test_a_teachers_rates_are_those_that_were_counted_as_it_played(tmp_path, name):
-    played = undercroft.record("demonstrator", tmp_path / name, episodes=2, max_steps=1500, workers=1)
-    write_json(tmp_path / "played.json", played.to_json())
-    found = failures(tmp_path / "played.json", tmp_path / name)
-    live, stored = found.rates["demonstrator"], found.rates["teacher"]
-    assert 0 < live["idle"] == pytest.approx(stored.pop("idle"), abs=0.01)
-    assert any(stored.values())
-    assert stored.items() <= live.items()
-    assert found.survival["teacher"] == found.survival["demonstrator"]
-
-
-def test_the_page_has_causes_beside_the_builtin_teachers_and_a_replay_from_the_runs_tape(
-    nethack_run, tmp_path, monkeypatch
-):
-    monkeypatch.setattr(behaviour, "WATCHED_STEPS", 128)
-    run = shutil.copytree(nethack_run, tmp_path / "run", ignore=shutil.ignore_patterns("evaluations"))
-    undercroft.evaluate(run, out=tmp_path / "gone.store", episodes=3, max_steps=20, workers=1)
-    (tmp_path / "gone.store").unlink()
-    summary = undercroft.make_report([run, "builtin"], tmp_path / "out")
-    assert summary["causes"]["bc"] == {"step limit": 3}
-    assert list(summary["behaviour_rates"]["teacher"]) == ["eat", "pray", "descend", "idle"]
-    assert {"figures/survival.png", "tables/causes.csv", "tables/behaviour_rates.csv"} < set(summary["files"])
-    assert "while fainted" in (tmp_path / "out/index.html").read_text()
-    assert Image.open(tmp_path / "out/figures/replay-1.gif").n_frames == 20

@@ -270,7 +270,7 @@ def test_seeds_that_log_at_different_steps_keep_their_curves(real_data):
     for curve in curves.values():
         values = [estimate.value for estimate in curve.values()]
         assert len(values) >= 8
-        assert values == sorted(values)
+        assert values == sorted(set(values))
 
 
 def test_runs_with_no_stretch_in_common_are_said_to_have_no_curve(tmp_path):

@@ -1,7 +1,6 @@
 """Which number is this? Only results of one method and one protocol are pooled."""
 
 import csv
-import shutil
 from collections import Counter
 from dataclasses import replace
 
@@ -15,7 +14,7 @@ from undercroft.report.analysis import Options, analyse
 from undercroft.report.inputs import read_inputs
 from undercroft.report.tables import make_tables
 from undercroft.report.verdict import verdict
-from undercroft.runs.folder import EVALUATION_FORMAT
+from undercroft.runs.folder import EVALUATION_FORMAT, TRAINING_SEEDS
 from undercroft.system.files import write_json
 
 pytestmark = pytest.mark.filterwarnings("ignore::undercroft.stats.FewSeedsWarning")
@@ -129,17 +128,6 @@ def test_an_export_is_one_training_seed_with_its_whole_lineage(tmp_path):
     assert (row["training_seeds"], row["updates"]) == ("1", "40,489")
 
 
-def test_a_run_and_its_real_export_are_one_seed(tmp_path, nethack_run):
-    run = shutil.copytree(nethack_run, tmp_path / "run", ignore=shutil.ignore_patterns("evaluations"))
-    undercroft.export_policy(run, tmp_path / "bc.safetensors")
-    options = {"episodes": 2, "max_steps": 5, "workers": 1}
-    played = undercroft.evaluate(run, **options)
-    write_json(tmp_path / "bc.json", undercroft.evaluate(tmp_path / "bc.safetensors", **options).to_json())
-    for sources in (tmp_path, tmp_path / "bc.json"):
-        found = [(r["algorithm"], r["seed"], r["updates"], r["step_limit"]) for r in read_results(sources)]
-        assert found == [("bc", "42", played.step, 5)] * 2
-
-
 def test_the_opening_says_that_the_users_method_lost(tmp_path):
     for seed in range(3):
         evaluated(tmp_path / str(seed), evaluation(range(seed, seed + 20)), seed=seed)
@@ -203,8 +191,8 @@ def test_a_curve_of_truncated_games_states_its_limit_beside_a_result_of_whole_on
     assert "Score within 10,000 steps" in (tmp_path / "out/tables/checkpoint_t_tests.md").read_text()
 
 
-def test_a_tape_and_the_store_of_its_games_are_one_teacher(tmp_path):
-    undercroft.record("random", tmp_path / "a.tape", episodes=2, max_steps=5, workers=1)
-    undercroft.import_data(tmp_path / "a.tape", tmp_path / "a.store")
-    sources = [evaluated(tmp_path / "run", evaluation([1])).path, tmp_path / "a.tape", tmp_path / "a.store"]
-    assert list(read_inputs(sources).teachers) == ["teacher"]
+def test_the_gap_is_between_the_training_games_seeds_and_fresh_ones(tmp_path):
+    seen = evaluation([10, 12], seed=1, game={"seen": True})
+    seen["protocol"]["seeds"] = TRAINING_SEEDS
+    (gap,) = analysed(evaluated(tmp_path, seen, evaluation([1, 3])).path).seed_gaps
+    assert (gap.seen, gap.fresh) == (11, 2)

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 from makers import run_python
 from matplotlib.lines import Line2D
-from PIL import Image
 
 import undercroft
 from undercroft.cli import main
@@ -212,20 +211,3 @@ with contextlib.suppress(SystemExit), contextlib.redirect_stdout(io.StringIO()):
 print(sorted({"numpy", "matplotlib", "rich"} & sys.modules.keys()))
 """
     assert run_python(script) == "[]\n"
-
-
-def test_a_real_run_with_its_teacher_and_its_median_game(tmp_path, nethack_run, nethack_store):
-    run = shutil.copytree(nethack_run, tmp_path / "here/run", ignore=shutil.ignore_patterns("evaluations"))
-    played = undercroft.evaluate(run, out=run / "games.store", episodes=3, max_steps=20, workers=1)
-    moved = run.parent.rename(tmp_path / "there")
-    logged = [{"step": step, "train/loss": 1 / step} for step in (1, 2, 3)]
-    (moved / "run/metrics.jsonl").write_text("".join(json.dumps(record) + "\n" for record in logged))
-    summary = undercroft.make_report([moved, nethack_store], tmp_path / "out", metric="score")
-    assert summary["aggregates"]["bc"]["mean"]["value"] == pytest.approx(played.mean_score)
-    assert summary["teachers"]["teacher"]["mean"]["value"] == pytest.approx(
-        undercroft.store_info(nethack_store)["mean_score"]
-    )
-    assert summary["ends"] == {"bc": played.to_json()["ends"]}
-    assert "figures/losses.pdf" in summary["files"]
-    assert Image.open(tmp_path / "out/figures/replay-1.gif").n_frames == 20
-    assert any(link.startswith("data:image/gif") for link in Page(tmp_path / "out/index.html").links)

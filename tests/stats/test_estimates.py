@@ -113,7 +113,7 @@ def test_runs_that_log_at_different_steps_are_interpolated():
     ],
 )
 def test_numbers_too_large_to_work_with_are_refused(call):
-    with pytest.raises(UndercroftError):
+    with pytest.raises(UndercroftError, match=r"finite number|numeric score|at most|needs a step"):
         call(records("a", [[[1, 2]]]))
 
 

@@ -115,7 +115,7 @@ def test_a_setting_of_play_goes_to_the_evaluations_of_the_algorithms_that_have_i
     assert rem.evaluations == ({"episodes": 2, "epsilon": 0.5, "checkpoint": "best"},)
 
 
-def test_init_is_found_from_the_specs_folder(plan, nethack_run, tmp_path):
-    undercroft.export_policy(nethack_run, tmp_path / "starts/0.safetensors")
+def test_init_is_found_from_the_specs_folder(plan, tmp_path):
+    undercroft.export_policy("builtin:all", tmp_path / "starts/0.safetensors")
     (run,) = plan("{algorithms: [iql], seeds: [0], settings: {init: 'starts/{seed}.safetensors'}}")
     assert run.arguments["init"] == str(tmp_path / "starts/0.safetensors")

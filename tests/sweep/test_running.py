@@ -31,7 +31,9 @@ def write_spec(folder, store, **entries):
 def test_a_stopped_sweep_goes_on_reports_its_failure_and_then_has_nothing_to_do(tmp_path, recall_store):
     variants = [{"update_steps": 300}, {"init_from": "."}]
     spec, out = (
-        write_spec(tmp_path / "my spécs", recall_store, variants=variants, retries=0),
+        write_spec(
+            tmp_path / "my spécs", recall_store, variants=variants, retries=0, settings={"log_every": 1}
+        ),
         tmp_path / "sortie é",
     )
     run = RunFolder(out / "runs/les données/bc-update_steps=300-seed0")
@@ -51,9 +53,8 @@ def test_a_stopped_sweep_goes_on_reports_its_failure_and_then_has_nothing_to_do(
         True,
     )
     assert "not a run folder" in Path(bad["log"]).read_text()
-    assert [entry["from_step"] for entry in json.loads((run.path / "system.json").read_text())] == sorted(
-        {0, stopped_at % 300}
-    )
+    starts = [entry["from_step"] for entry in json.loads((run.path / "system.json").read_text())]
+    assert starts == [0, stopped_at]
     assert (len(run.read_evaluations()[0]["episodes"]), Path(result["report"]).is_file()) == (4, True)
     states = [
         undercroft.run_sweep(spec, out, dry_run=True, changes=c)["runs"][0]["state"]
