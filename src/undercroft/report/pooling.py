@@ -57,7 +57,7 @@ def _method_names(evaluations: Sequence[EvaluationRecord]) -> dict[int, str]:
     """By each record's id."""
     # An exported network states only a hash of its settings. A run with that hash spells them out.
     spelled_out = {e.experiment: e.settings for e in evaluations if e.experiment and e.settings}
-    settings = {id(e): e.settings or spelled_out.get(e.experiment, {}) for e in evaluations}
+    settings = {id(e): e.settings or spelled_out.get(e.experiment or "", {}) for e in evaluations}
     presets = {each["preset"] for each in settings.values() if "preset" in each}
     datasets, starts = _data_numbers(evaluations)
 
@@ -304,7 +304,7 @@ def _protocol(evaluation: EvaluationRecord) -> dict[str, Any]:
 def _fits(evaluation: EvaluationRecord, wanted: Mapping[str, Any]) -> bool:
     if not evaluation.protocol:
         return True
-    asked = wanted.keys()
+    asked = set(wanted)
     if not evaluation.trained:
         asked &= {*_compared_protocol(evaluation), *_OF_THE_GAMES}
     return all(_has(evaluation, key, wanted[key]) for key in asked)
