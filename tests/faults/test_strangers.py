@@ -24,7 +24,7 @@ from undercroft.data.writer import EpisodeEncoder, write_store
 from undercroft.evaluation.worlds import stored_worlds
 from undercroft.game import Formats
 from undercroft.game.registry import load_game
-from undercroft.report.readers.runs import read_teacher
+from undercroft.report.own_results import read_teacher
 from undercroft.runs.lineage import Lineage
 from undercroft.sweep.spec import read_spec
 

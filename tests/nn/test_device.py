@@ -3,7 +3,7 @@ import torch
 
 from undercroft import UndercroftError
 from undercroft.nn.device import choose_device
-from undercroft.sweep.local import LocalPool
+from undercroft.sweep.pools import LocalPool
 
 RECENT = "sm_75 sm_80 sm_86 sm_90a sm_100 sm_120 compute_120"
 

@@ -11,7 +11,7 @@ from makers import game_metadata, make_run, make_store, play
 import undercroft
 import undercroft.stats
 from undercroft import UndercroftError, read_results
-from undercroft.report.analysis import Method, analyse
+from undercroft.report.analysis import Options, analyse
 from undercroft.report.inputs import read_inputs
 from undercroft.report.verdict import verdict
 from undercroft.runs.documents import RunSpec
@@ -22,7 +22,7 @@ def names(folder):
 
 
 def analysed(*sources):
-    return analyse(read_inputs(sources), None, Method())
+    return analyse(read_inputs(sources), None, Options())
 
 
 def test_seeds_are_pooled_and_the_newest_checkpoints_games_count_once(tmp_path):
@@ -34,7 +34,8 @@ def test_seeds_are_pooled_and_the_newest_checkpoints_games_count_once(tmp_path):
     assert sorted((r["algorithm"], r["seed"], r["score"]) for r in found) == [
         ("bc", s, n) for s in "01" for n in (1, 2, 3, 4)
     ]
-    assert min(record["score"] for record in read_results(tmp_path)) == pytest.approx(100 / 17456.05)
+    assert min(record["score"] for record in read_results(tmp_path)) == 1
+    assert min(r["score"] for r in read_results(tmp_path, "normalized")) == pytest.approx(100 / 17456.05)
 
 
 def test_other_protocols_settings_and_data_get_other_names(tmp_path):
@@ -93,7 +94,8 @@ def test_the_verdict_follows_the_evidence(tmp_path):
     assert "over games only" in verdict(lone)[-1]
     assert "over games only" in " ".join(lone.notes)
     three = analysed(*(tmp_path / f"{name}/{seed}" for name in ("rem", "cql") for seed in range(3)))
-    assert ("cql beats rem" in verdict(three)[0], three.notes) == (True, [])
+    assert "cql beats rem" in verdict(three)[0]
+    assert three.notes == ["Depth is not shown, because it is 1 in every game."]
 
 
 def test_games_are_paired_by_their_seeds_in_runs_and_in_tables(tmp_path):
@@ -135,7 +137,7 @@ def test_algorithms_are_renamed_and_ordered(tmp_path):
     inputs = read_inputs(tmp_path)
 
     def arranged(rename, order=()):
-        analysis = analyse(inputs, "score", Method(), rename, order)
+        analysis = analyse(inputs, "score", Options(), rename, order)
         return list(analysis.comparisons[0].aggregates), list(analysis.curves["score"])
 
     assert arranged(["cql=CQL", "bc [greedy]=BC, t=0"], ["CQL (alpha 2)", "bc"]) == (
@@ -222,6 +224,18 @@ def test_other_data_on_one_task_does_not_break_up_a_sweep(tmp_path):
     assert names(tmp_path) == {"bc (dataset 1)": 2, "bc (dataset 2)": 1}
 
 
+def test_a_run_inside_the_katakomba_folder_whose_config_it_was_trained_from_is_found(tmp_path):
+    make_katakomba(tmp_path / "cql-1", 1, wrapped=False)
+    play(make_run(tmp_path / "cql-1/bc-mon-hum-neu"), [1, 2, 3])
+    assert names(tmp_path) == {"cql [greedy]": 2, "bc [sampled]": 3}
+
+
+def test_katakombas_zeroed_depths_are_no_data(tmp_path):
+    make_katakomba(tmp_path / "cql-1", 1, wrapped=False)
+    assert [comparison.metric for comparison in analysed(tmp_path).comparisons] == ["normalized"]
+    assert [record["depth"] for record in read_results(tmp_path)] == [None, None]
+
+
 def test_a_saved_copy_of_an_evaluation_is_not_another_seed(tmp_path):
     (tmp_path / "bc.json").write_text(
         json.dumps(play(make_run(tmp_path / "bc"), [1, 2]).read_evaluations()[0])
@@ -256,7 +270,7 @@ def test_seeds_that_log_at_different_steps_keep_their_curves(real_data):
     for curve in curves.values():
         values = [estimate.value for estimate in curve.values()]
         assert len(values) >= 8
-        assert values == sorted(values)
+        assert values == sorted(set(values))
 
 
 def test_runs_with_no_stretch_in_common_are_said_to_have_no_curve(tmp_path):
@@ -286,5 +300,7 @@ def test_stores_of_different_tasks_are_one_teacher(tmp_path):
             (1, 1),
             metadata=lambda n, task=task: game_metadata(n, *task.split("-")),
         )
-    analysis = analyse(read_inputs([tmp_path, tmp_path / "a.store", tmp_path / "b.store"]), "score", Method())
+    analysis = analyse(
+        read_inputs([tmp_path, tmp_path / "a.store", tmp_path / "b.store"]), "score", Options()
+    )
     assert analysis.comparisons[0].teacher_aggregates["teacher"]["mean"].value == 5

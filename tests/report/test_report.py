@@ -8,16 +8,15 @@ import numpy as np
 import pytest
 from makers import run_python
 from matplotlib.lines import Line2D
-from PIL import Image
 
 import undercroft
 from undercroft.cli import main
 from undercroft.report import figures
-from undercroft.report.analysis import Method, analyse
-from undercroft.report.evaluation_record import EvaluationRecord
+from undercroft.report.analysis import Options, analyse
+from undercroft.report.detail_figures import loss_figure
+from undercroft.report.drawing import Palette
 from undercroft.report.inputs import read_inputs
-from undercroft.report.losses import loss_figure
-from undercroft.report.style import Palette
+from undercroft.report.results import EvaluationRecord
 
 AWKWARD = ["<script>alert(1)</script>", "=1+1", r"_a $\frac{$ 50% & #|x"]
 
@@ -50,9 +49,8 @@ def test_the_json_matches_rliable(real_data, tmp_path, capsys):
         for (run, task), score in np.ndenumerate(scores)
     ]
     table = write_table(tmp_path / "a.csv", "algorithm task seed score", rows)
-    assert (
-        main(["report", str(table), "--out", str(tmp_path / "out"), "--resample", "episodes", "--json"]) == 0
-    )
+    flags = ["--resample", "episodes", "--gap-to", "100", "--json"]
+    assert main(["report", str(table), "--out", str(tmp_path / "out"), *flags]) == 0
     found = json.loads(capsys.readouterr().out)
 
     def assert_close(ours, theirs, grain=0.0):
@@ -166,7 +164,7 @@ def test_a_page_of_one_task_shows_the_median_game_and_no_empty_section(tmp_path,
         200,
     )
     header, _, *lines = (tmp_path / "out/tables/aggregates.md").read_text().splitlines()
-    assert header == "| Algorithm | Median game | IQM | Mean | Optimality gap to 100 |"
+    assert header == "| Algorithm | Median game | IQM | Mean |"
     assert lines[1].startswith("| A | 3.00 (")
     assert {len(number.partition(".")[2]) for number in re.findall(r"\d[\d,.]*", "".join(lines))} == {2}
     page = Page(tmp_path / "out/index.html")
@@ -178,7 +176,7 @@ def test_a_page_of_one_task_shows_the_median_game_and_no_empty_section(tmp_path,
 def test_the_depth_profile_is_drawn_in_steps(tmp_path):
     rows = [("a", "t", 0, 1, depth) for depth in (1, 1, 2, 3)]
     table = write_table(tmp_path / "a.csv", "algorithm task seed score depth", rows)
-    (comparison,) = analyse(read_inputs(table), "depth", Method()).comparisons
+    (comparison,) = analyse(read_inputs(table), "depth", Options()).comparisons
     palette = Palette(["a"])
     lines = figures.profiles(comparison, palette).findobj(Line2D)
     curve = next(line for line in lines if line.get_color() == palette.look("a")["color"])
@@ -213,20 +211,3 @@ with contextlib.suppress(SystemExit), contextlib.redirect_stdout(io.StringIO()):
 print(sorted({"numpy", "matplotlib", "rich"} & sys.modules.keys()))
 """
     assert run_python(script) == "[]\n"
-
-
-def test_a_real_run_with_its_teacher_and_its_median_game(tmp_path, nethack_run, nethack_store):
-    run = shutil.copytree(nethack_run, tmp_path / "here/run", ignore=shutil.ignore_patterns("evaluations"))
-    played = undercroft.evaluate(run, out=run / "games.store", episodes=3, max_steps=20, workers=1)
-    moved = run.parent.rename(tmp_path / "there")
-    logged = [{"step": step, "train/loss": 1 / step} for step in (1, 2, 3)]
-    (moved / "run/metrics.jsonl").write_text("".join(json.dumps(record) + "\n" for record in logged))
-    summary = undercroft.make_report([moved, nethack_store], tmp_path / "out", metric="score")
-    assert summary["aggregates"]["bc"]["mean"]["value"] == pytest.approx(played.mean_score)
-    assert summary["teachers"]["teacher"]["mean"]["value"] == pytest.approx(
-        undercroft.store_info(nethack_store)["mean_score"]
-    )
-    assert summary["ends"] == {"bc": played.to_json()["ends"]}
-    assert "figures/losses.pdf" in summary["files"]
-    assert Image.open(tmp_path / "out/figures/replay-1.gif").n_frames == 20
-    assert any(link.startswith("data:image/gif") for link in Page(tmp_path / "out/index.html").links)

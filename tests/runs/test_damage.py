@@ -13,7 +13,7 @@ from undercroft.play.whole_games import WholeGames
 from undercroft.report.inputs import read_inputs
 from undercroft.runs.checkpoints import checkpoint_steps, find_checkpoint, prune_checkpoints, save_checkpoint
 from undercroft.runs.folder import RunFolder
-from undercroft.sweep.board import _latest_metrics
+from undercroft.sweep.sweep import _latest_metrics
 
 VERSION_1 = Path(__file__).parents[1] / "fixtures/version-1"
 EVALUATION = "evaluations/eval-000000006-96ed268f.json"

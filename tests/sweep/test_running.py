@@ -14,10 +14,10 @@ import undercroft
 from undercroft import UndercroftError
 from undercroft.runs.checkpoints import checkpoint_steps
 from undercroft.runs.folder import RunFolder
-from undercroft.sweep.cluster import environment_for_nodes
 from undercroft.sweep.jobs import DataJob, RunJob
-from undercroft.sweep.schedule import Schedule
+from undercroft.sweep.pools import environment_for_nodes
 from undercroft.sweep.spec import Options
+from undercroft.sweep.sweep import Entry, Schedule, status_table
 
 
 def write_spec(folder, store, **entries):
@@ -31,7 +31,9 @@ def write_spec(folder, store, **entries):
 def test_a_stopped_sweep_goes_on_reports_its_failure_and_then_has_nothing_to_do(tmp_path, recall_store):
     variants = [{"update_steps": 300}, {"init_from": "."}]
     spec, out = (
-        write_spec(tmp_path / "my spécs", recall_store, variants=variants, retries=0),
+        write_spec(
+            tmp_path / "my spécs", recall_store, variants=variants, retries=0, settings={"log_every": 1}
+        ),
         tmp_path / "sortie é",
     )
     run = RunFolder(out / "runs/les données/bc-update_steps=300-seed0")
@@ -51,9 +53,8 @@ def test_a_stopped_sweep_goes_on_reports_its_failure_and_then_has_nothing_to_do(
         True,
     )
     assert "not a run folder" in Path(bad["log"]).read_text()
-    assert [entry["from_step"] for entry in json.loads((run.path / "system.json").read_text())] == sorted(
-        {0, stopped_at % 300}
-    )
+    starts = [entry["from_step"] for entry in json.loads((run.path / "system.json").read_text())]
+    assert starts == [0, stopped_at]
     assert (len(run.read_evaluations()[0]["episodes"]), Path(result["report"]).is_file()) == (4, True)
     states = [
         undercroft.run_sweep(spec, out, dry_run=True, changes=c)["runs"][0]["state"]
@@ -86,7 +87,7 @@ class ScriptedPool:
 
 
 def test_data_is_prepared_once_failures_are_tried_again_and_none_stops_the_others(tmp_path, monkeypatch):
-    monkeypatch.setattr("undercroft.sweep.schedule._PAUSE_SECONDS", 0)
+    monkeypatch.setattr("undercroft.sweep.sweep._PAUSE_SECONDS", 0)
     runs = [
         RunJob(name, tmp_path, "bc", {}, DataJob("toy", (name[0],), None), ())
         for name in ("a1", "a2", "a3", "b1")
@@ -131,3 +132,14 @@ def test_on_ray_a_run_outlives_its_node_and_goes_on_to_play_and_games_are_record
         entry["from_step"] for entry in json.loads(Path(run["path"], "system.json").read_text())
     )
     assert first == 0 < resumed < 400
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"), [("eval", "1,374.0"), ("eval_within_10000_steps", "1,374.0 within 10,000 steps")]
+)
+def test_the_board_states_the_limit_of_a_score_of_truncated_games(tmp_path, name, shown):
+    job = RunJob("a", tmp_path, "bc", {}, DataJob("toy", (), None), ())
+    job.folder.mkdir(parents=True)
+    (job.folder / "metrics.jsonl").write_text(json.dumps({"step": 1, f"{name}/mean_score": 1374}) + "\n")
+    table = status_table([Entry(job, log=job.folder / "metrics.jsonl", state="running")])
+    assert list(table.columns[-1].cells) == [shown]

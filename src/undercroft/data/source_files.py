@@ -76,13 +76,20 @@ def list_files(root: Path, paths: Iterable[Path]) -> list[SourceFile]:
 
 
 def files_under(folder: Path) -> list[Path]:
-    """Every file at any depth, sorted. Linked folders are followed, each once."""
+    """Every file at any depth, sorted. Linked folders are followed, each once. What cannot be read is an error."""
+
+    def refuse(error: OSError) -> None:
+        raise DamagedError(f"{error.filename} cannot be read ({error.strerror}). Mend it, or move it away.")
+
     files, visited = [], set()
-    for parent, folders, names in os.walk(folder, followlinks=True):
+    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
         folders.sort()
         if (real := os.path.realpath(parent)) in visited:
             folders.clear()
             continue
         visited.add(real)
         files += [Path(parent, name) for name in names]
+    for path in files:
+        if not path.exists() and path.is_symlink():
+            raise DamagedError(f"{path} is a link to a file that is not there. Mend it, or move it away.")
     return sorted(path for path in files if path.is_file())

@@ -16,30 +16,34 @@ from undercroft.errors import UndercroftError
 from undercroft.evaluation.results import standard_error
 from undercroft.game import Benchmark
 from undercroft.game.registry import game_of_task
-from undercroft.report.behaviour import Behaviour, study_behaviour
-from undercroft.report.caveats import caveats
-from undercroft.report.failures import Failures, study_failures
-from undercroft.report.gains import Gain, gains
-from undercroft.report.generalisation import SeedGap, seed_gaps
+from undercroft.report.behaviour import Behaviour, Failures, study_behaviour, study_failures
+from undercroft.report.caveats import caveats, few_tasks, teacher_caveats
+from undercroft.report.differences import Gain, SeedGap, Variation, gains, seed_gaps, study_variation
 from undercroft.report.inputs import Inputs
-from undercroft.report.labels import labelled
-from undercroft.report.metrics import Groups, Metric, choose_metric, records, tasks_of, without_depth
-from undercroft.report.naming import Naming, Renames
-from undercroft.report.variation import Variation, study_variation
+from undercroft.report.pooling import Naming, Renames, pool
+from undercroft.report.results import (
+    Groups,
+    Metric,
+    choose_metric,
+    records,
+    tasks_of,
+    title_of,
+    without_depth,
+)
 from undercroft.stats import Estimate
 from undercroft.stats.estimator import Estimator
-from undercroft.stats.limits import LARGEST, require_in_range
-from undercroft.stats.samples import Resample, Run, Scores, by_algorithm
+from undercroft.stats.samples import LARGEST, Resample, Run, Scores, by_algorithm, require_in_range
 from undercroft.stats.welch import t_test
 from undercroft.system.progress import ProgressBar
 
 _MOST_STEPS_FROM_ZERO = 1e10
+_REFERENCE_SCORE = 100
 
 
 @dataclass(frozen=True)
-class Method:
+class Options:
     resample: Resample = "seeds"
-    gap_to: float = 100
+    gap_to: float | None = None
     thresholds: Sequence[float] = ()
     seed: int = 0
 
@@ -55,6 +59,9 @@ class Comparison:
     """The paper's three analyses, of one metric on one set of tasks."""
 
     metric: Metric
+    title: str
+    """The metric's name, with any limit of steps."""
+    gap_to: float | None
     scope: str
     tasks: list[str]
     aggregates: dict[str, dict[str, Estimate]]
@@ -94,11 +101,14 @@ class TaskResult:
 
 @dataclass(frozen=True)
 class Analysis:
-    method: Method
+    options: Options
     groups: Groups
+    teachers: Groups
     comparisons: list[Comparison]
     """The first is the chosen metric over all the shared tasks."""
     curves: dict[Metric, dict[str, dict[int, Estimate]]]
+    curve_groups: Groups
+    """The evaluations that are points of learning curves."""
     by_task: dict[str, dict[str, TaskResult]]
     t_tests: dict[tuple[str, str, str], stats.WelchTest]
     ends: dict[str, Counter[str]]
@@ -111,33 +121,24 @@ class Analysis:
 
 
 def analyse(
-    inputs: Inputs, wanted: Metric | None, method: Method, rename: Renames = (), order: Sequence[str] = ()
+    inputs: Inputs, wanted: Metric | None, options: Options, rename: Renames = (), order: Sequence[str] = ()
 ) -> Analysis:
     notes = list(inputs.notes)
-    groups = labelled(
-        [evaluation for evaluation in inputs.evaluations if evaluation.final], inputs.evaluations
-    )
+    groups = pool([evaluation for evaluation in inputs.evaluations if evaluation.final], inputs.evaluations)
     naming = Naming([*groups, *inputs.teachers], rename, order)
     groups = naming.apply(groups)
     teachers = naming.apply(inputs.teachers)
     metric = choose_metric(wanted, groups, notes)
     shared = sorted(set.intersection(*(tasks_of(evaluations) for evaluations in groups.values())))
-    notes += caveats(groups, shared, method.resample)
+    notes += caveats(groups, shared, options.resample)
     if not shared:
         groups = {
-            f"{name} on {_few(tasks_of(evaluations))}": evaluations for name, evaluations in groups.items()
+            f"{name} on {few_tasks(tasks_of(evaluations))}": evaluations
+            for name, evaluations in groups.items()
         }
-    for name, evaluations in teachers.items():
-        if missing := set(shared) - tasks_of(evaluations):
-            notes.append(
-                f"There are no games of {name} on {_few(missing)}, so it has no line where those count."
-            )
-    metrics: list[Metric] = [metric] + ["depth"] * (metric != "depth" and not without_depth(groups))
-    if any("depth" in game for e in inputs.evaluations for game in e.games) and (
-        lacking := without_depth(groups)
-    ):
-        notes.append(f"Depth is not shown, because some games of {', '.join(lacking)} have none.")
-    on_curves = naming.apply(labelled([e for e in inputs.evaluations if e.on_curve], inputs.evaluations))
+    notes += teacher_caveats(teachers, groups, shared)
+    metrics = _shown_metrics(metric, groups, notes)
+    on_curves = naming.apply(pool([e for e in inputs.evaluations if e.on_curve], inputs.evaluations))
 
     played = tasks_of(evaluation for evaluations in groups.values() for evaluation in evaluations)
     agents = {each: by_algorithm(records(groups, each)) for each in metrics}
@@ -157,23 +158,26 @@ def analyse(
                     references[each],
                     baselines,
                     each,
+                    title_of(each, groups),
                     scope,
                     tasks,
-                    method,
+                    options,
                     is_chosen=each == metric,
                 )
             )
             bar.update(len(comparisons))
-        curves = {each: _curves(on_curves, each, shared, method, notes) for each in metrics if shared}
+        curves = {each: _curves(on_curves, each, shared, options, notes) for each in metrics if shared}
     ends = {
         name: Counter(g["end"] for e in evaluations for g in e.games if "end" in g)
         for name, evaluations in groups.items()
     }
     return Analysis(
-        method=method,
+        options=options,
         groups=groups,
+        teachers=teachers,
         comparisons=comparisons,
         curves={each: found for each, found in curves.items() if found},
+        curve_groups=on_curves,
         by_task=_by_task(agents[metric] | references[metric]),
         t_tests=_t_tests(agents[metric]),
         ends={name: counted for name, counted in ends.items() if counted},
@@ -184,6 +188,22 @@ def analyse(
         gains=gains(groups, inputs.evaluations, notes),
         notes=list(dict.fromkeys(notes)),
     )
+
+
+def _shown_metrics(chosen: Metric, groups: Groups, notes: list[str]) -> list[Metric]:
+    """Depth goes beside the score if every game has one, and they are not all the same."""
+    depths = {
+        game["depth"] for runs in groups.values() for run in runs for game in run.games if "depth" in game
+    }
+    if chosen == "depth" or not depths:
+        return [chosen]
+    if lacking := without_depth(groups):
+        notes.append(f"Depth is not shown, because some games of {', '.join(lacking)} have none.")
+        return [chosen]
+    if len(depths) == 1:
+        notes.append(f"Depth is not shown, because it is {depths.pop():g} in every game.")
+        return [chosen]
+    return [chosen, "depth"]
 
 
 def _measured(groups: Groups, metric: Metric) -> Groups:
@@ -213,27 +233,32 @@ def _compare(
     teachers: dict[str, Scores],
     baselines: frozenset[str],
     metric: Metric,
+    title: str,
     scope: str,
     tasks: list[str],
-    method: Method,
+    options: Options,
     is_chosen: bool,
 ) -> Comparison:
     agents = _on(tasks, agents) if tasks else agents
     thresholds = (
-        list(method.thresholds) if is_chosen and len(method.thresholds) else _thresholds(agents, metric)
+        list(options.thresholds) if is_chosen and len(options.thresholds) else _thresholds(agents, metric)
     )
-    gap_to = None if metric == "depth" else method.gap_to
-    comparison = Comparison(metric, scope, tasks, {}, thresholds, {}, {}, {}, {}, set(), baselines)
+    gap_to = options.gap_to if is_chosen else None
+    if gap_to is None and metric == "normalized":  # on another scale, 100 means nothing
+        gap_to = _REFERENCE_SCORE
+    comparison = Comparison(
+        metric, title, gap_to, scope, tasks, {}, thresholds, {}, {}, {}, {}, set(), baselines
+    )
     # With no task in common each algorithm stands alone, on its own tasks.
     for rivals in [agents] if tasks else [{name: scores} for name, scores in agents.items()]:
-        estimator = Estimator(rivals, method.resample, method.seed)
+        estimator = Estimator(rivals, options.resample, options.seed)
         comparison.aggregates.update(_aggregates(estimator, gap_to, len(next(iter(rivals.values())))))
         comparison.profiles.update(estimator.profiles(thresholds))
         comparison.improvement.update(estimator.improvement())
         if is_chosen and scope == "overall":
             comparison.wins.update(estimator.wins())
     if tasks:
-        estimator = Estimator(_on(tasks, teachers), seed=method.seed)
+        estimator = Estimator(_on(tasks, teachers), seed=options.seed)
         comparison.teacher_aggregates.update(_aggregates(estimator, gap_to, len(tasks)))
         comparison.teacher_profiles.update(estimator.profiles(thresholds))
     return comparison
@@ -273,7 +298,7 @@ def _thresholds(agents: dict[str, Scores], metric: Metric) -> list[float]:
 
 
 def _curves(
-    groups: Groups, metric: Metric, tasks: list[str], method: Method, notes: list[str]
+    groups: Groups, metric: Metric, tasks: list[str], options: Options, notes: list[str]
 ) -> dict[str, dict[int, Estimate]]:
     usable = {
         name: evaluations
@@ -281,7 +306,7 @@ def _curves(
         if set(tasks) <= tasks_of(evaluations) and len({evaluation.step for evaluation in evaluations}) > 1
     }
     curves = (
-        stats.learning_curves(records(usable, metric, tasks), resample=method.resample, seed=method.seed)
+        stats.learning_curves(records(usable, metric, tasks), resample=options.resample, seed=options.seed)
         if usable
         else {}
     )
@@ -289,7 +314,7 @@ def _curves(
         notes.append(
             f"{name} has no learning curve: no stretch of training was evaluated in all of its runs."
         )
-    return {name: curve for name, curve in curves.items() if curve}
+    return {name: curve for name, curve in curves.items() if len(curve) > 1}
 
 
 def _by_task(players: dict[str, Scores]) -> dict[str, dict[str, TaskResult]]:
@@ -315,7 +340,3 @@ def _t_tests(agents: dict[str, Scores]) -> dict[tuple[str, str, str], stats.Welc
             with suppress(UndercroftError):  # a side with a single game has no test
                 tests[task, a, b] = t_test(sides[task][a], sides[task][b])
     return tests
-
-
-def _few(names: Collection[str]) -> str:
-    return ", ".join(sorted(names)) if len(names) <= 3 else f"{len(names)} tasks"

@@ -1,33 +1,43 @@
 """The figures of estimates and their intervals. Lengths are in inches."""
 
+import itertools
 import math
 import textwrap
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
 
-from undercroft.report.analysis import Comparison
-from undercroft.report.metrics import TITLES
-from undercroft.report.panel import GAP, LINE, TICK, Panel, Span, put, widest
-from undercroft.report.score_tables import statistic_title
-from undercroft.report.style import (
+from undercroft.report.analysis import Analysis, Comparison
+from undercroft.report.drawing import (
+    GAP,
     LEGEND_GAP,
     LEGEND_KEY,
+    LINE,
     TEACHER,
+    TICK,
     WIDTH,
     Palette,
+    Panel,
+    Span,
     legend_columns,
     legend_height,
     legend_labels,
+    put,
     rows_height,
+    widest,
     wrapped,
 )
-from undercroft.report.table_formats import number
+from undercroft.report.formats import listed, number
+from undercroft.report.pooling import method_of
+from undercroft.report.tables import statistic_title
+from undercroft.report.verdict import best_own
 from undercroft.stats import Estimate
+from undercroft.system.fonts import further_fonts
 
 _EDGE = 0.05
 _TITLE = _EDGE + LINE / 2
@@ -36,7 +46,9 @@ _X_AXIS = 0.3
 _BETWEEN_PANELS = 0.25
 _RIGHT = WIDTH - 0.15
 _PLOT_HEIGHT = 2.35
+_UPRIGHT_LETTERS = 32
 _MOST_MARKERS = 24
+_MOST_PAIRS = 28
 _NOTE: dict[str, Any] = {"colour": TEACHER["color"], "size": 7.5}
 
 
@@ -67,8 +79,11 @@ def aggregates(comparison: Comparison, palette: Palette) -> Figure:
     return figure
 
 
-def improvement(comparison: Comparison, palette: Palette) -> Figure:
+def improvement(comparison: Comparison, leader: str, palette: Palette) -> Figure:
+    """Of many algorithms, only the pairs with the `leader`."""
     pairs = comparison.favourable_pairs()
+    if len(pairs) > _MOST_PAIRS:
+        pairs = {pair: chance for pair, chance in pairs.items() if leader in pair}
     labels = [wrapped(f"{a} over {b}", 34) for a, b in pairs]
     bottom = _EDGE + LINE + _X_AXIS
     figure = Figure((WIDTH, bottom + rows_height(labels) + _EDGE))
@@ -107,13 +122,15 @@ def profiles(comparison: Comparison, palette: Palette) -> Figure:
     return panel.figure
 
 
-def curves(by_name: Mapping[str, Mapping[int, Estimate]], comparison: Comparison, palette: Palette) -> Figure:
+def curves(
+    by_name: Mapping[str, Mapping[int, Estimate]], title: str, comparison: Comparison, palette: Palette
+) -> Figure:
     teachers = {name: found["iqm"].value for name, found in comparison.teacher_aggregates.items()}
     scores = _span([estimate for curve in by_name.values() for estimate in curve.values()], teachers.values())
     panel = _plot(
         list(by_name),
         (Span.around((step for curve in by_name.values() for step in curve), 0.01), "Updates"),
-        (scores, f"{TITLES[comparison.metric]}, IQM"),
+        (scores, wrapped(f"{title}, IQM", _UPRIGHT_LETTERS)),
         scores.ticks(7),
     )
     panel.x_axis(EngFormatter(sep=""), whole=True)
@@ -158,12 +175,13 @@ def _plot(names: Sequence[str], x: tuple[Span, str], y: tuple[Span, str], y_tick
     """`x` and `y` are each an axis's span and title. There is room for a legend of `names`."""
     bottom = _EDGE + LINE + _X_AXIS
     up = Span(bottom, bottom + _PLOT_HEIGHT)
-    across = Span(LINE + GAP + _left_of(y_ticks.values()), _RIGHT)
+    title_width = LINE * len(y[1].splitlines())
+    across = Span(title_width + GAP + _left_of(y_ticks.values()), _RIGHT)
     figure = Figure((WIDTH, up.stop + 3 * _EDGE + legend_height(names)))
     panel = Panel(figure, across, up, x[0], y[0])
     panel.y_axis(y_ticks)
     put(figure, sum(across) / 2, _TITLE, x[1])
-    put(figure, _TITLE, sum(up) / 2, y[1], upright=True)
+    put(figure, _EDGE + title_width / 2, sum(up) / 2, y[1], upright=True)
     return panel
 
 
@@ -217,6 +235,96 @@ def _teacher_label(name: str, value: float) -> str:
 
 
 def _axis_title(comparison: Comparison) -> str:
-    return TITLES[comparison.metric] + (
-        "" if comparison.scope == "overall" else f", {comparison.scope.title()} tasks"
-    )
+    return comparison.title + ("" if comparison.scope == "overall" else f", {comparison.scope.title()} tasks")
+
+
+# Which results the figures show, and under what labels
+
+
+MOST_DRAWN = 20
+
+Value = TypeVar("Value")
+
+
+class FigureView:
+    """An analysis as it can be drawn: with few enough algorithms to tell apart, in characters that some font has."""
+
+    def __init__(self, analysis: Analysis) -> None:
+        main = analysis.comparisons[0]
+        leader = best_own(analysis)
+        ranked = sorted(
+            analysis.groups, key=lambda name: (name != leader, -main.aggregates[name]["iqm"].value)
+        )
+        self._left_out = set(ranked[MOST_DRAWN:])
+        drawn_methods = set(map(method_of, ranked[:MOST_DRAWN]))
+        if self._left_out:
+            self._left_out |= {name for name in analysis.curve_groups if method_of(name) not in drawn_methods}
+        names = [*analysis.groups, *analysis.curve_groups, *analysis.teachers]
+        names = [name for name in names if name not in self._left_out]
+        self.fonts, missing = further_fonts("".join(names))
+        self._stand_ins: dict[str, str] = {}
+        self._labels = {name: self._label(name, missing) for name in names}
+        self.leader = self._labels[leader]
+        self.analysis = self._relabelled(analysis)
+
+        self.notes = []
+        if self._left_out:
+            self.notes.append(
+                f"The figures show {MOST_DRAWN} of the {len(ranked)} algorithms: {leader}, and the others "
+                "with the highest IQM. The tables have them all."
+            )
+        if self._stand_ins:
+            key = listed(f"{number} stands for {text}" for text, number in self._stand_ins.items())
+            self.notes.append(
+                f"In the figures, {key}, as no installed font has those characters. "
+                "Install one, such as Noto Sans CJK, or use --rename."
+            )
+
+    def _label(self, name: str, missing: Collection[str]) -> str:
+        """A number stands for each stretch of characters that would be drawn as boxes."""
+        label = ""
+        for is_missing, characters in itertools.groupby(name, key=lambda character: character in missing):
+            text = "".join(characters)
+            label += self._stand_ins.setdefault(text, f"#{len(self._stand_ins) + 1}") if is_missing else text
+        return label
+
+    def _drawn(self, by_name: Mapping[str, Value]) -> dict[str, Value]:
+        return {self._labels[name]: value for name, value in by_name.items() if name in self._labels}
+
+    def _relabelled(self, analysis: Analysis) -> Analysis:
+        behaviour = analysis.behaviour
+        curves = {metric: self._drawn(by_name) for metric, by_name in analysis.curves.items()}
+        rare_actions = {action: self._drawn(by_name) for action, by_name in behaviour.rare_actions.items()}
+        run_curves = {
+            (self._labels[name], seed): curve
+            for (name, seed), curve in analysis.variation.curves.items()
+            if name in self._labels
+        }
+        return replace(
+            analysis,
+            groups=self._drawn(analysis.groups),
+            curve_groups=self._drawn(analysis.curve_groups),
+            comparisons=list(map(self._relabelled_comparison, analysis.comparisons)),
+            curves={metric: by_name for metric, by_name in curves.items() if by_name},
+            ends=self._drawn(analysis.ends),
+            failures=replace(analysis.failures, survival=self._drawn(analysis.failures.survival)),
+            behaviour=replace(
+                behaviour, milestones=self._drawn(behaviour.milestones), rare_actions=rare_actions
+            ),
+            variation=replace(analysis.variation, curves=run_curves),
+        )
+
+    def _relabelled_comparison(self, comparison: Comparison) -> Comparison:
+        labels = self._labels
+        return replace(
+            comparison,
+            aggregates=self._drawn(comparison.aggregates),
+            profiles=self._drawn(comparison.profiles),
+            teacher_aggregates=self._drawn(comparison.teacher_aggregates),
+            teacher_profiles=self._drawn(comparison.teacher_profiles),
+            improvement={
+                (labels[a], labels[b]): chance
+                for (a, b), chance in comparison.improvement.items()
+                if a in labels and b in labels
+            },
+        )
