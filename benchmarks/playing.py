@@ -12,8 +12,7 @@ from harness import Options, show
 import undercroft
 from undercroft.evaluation.options import PlayOptions
 from undercroft.evaluation.policy_spec import find_policy
-from undercroft.play.driver import Driver
-from undercroft.play.episode import Assignment, RolloutSpec
+from undercroft.play.driver import Assignment, Driver, RolloutSpec
 from undercroft.system.machine import keep_freed_memory
 
 

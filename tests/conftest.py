@@ -1,7 +1,9 @@
 import gc
 import os
+import subprocess
 from pathlib import Path
 
+import forked_workers
 import pytest
 
 import undercroft
@@ -49,6 +51,19 @@ def pytest_collection_modifyitems(config, items):
         return
     for item in needing_a_gpu:
         item.add_marker(pytest.mark.skip(reason="it needs a GPU: run `make gpu-check`"))
+
+
+@pytest.fixture(autouse=True, scope="session")
+def quick_workers():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("undercroft.system.workers.subprocess", forked_workers)
+        yield
+
+
+@pytest.fixture
+def fresh_workers(monkeypatch):
+    """Each is a new interpreter, as it is outside the tests."""
+    monkeypatch.setattr("undercroft.system.workers.subprocess", subprocess)
 
 
 @pytest.fixture(autouse=True)

@@ -14,8 +14,8 @@ from undercroft.cli import main
 from undercroft.game.registry import load_game
 from undercroft.nethack.fields import INVENTORY
 from undercroft.nn.encoder import extras_read_by
-from undercroft.runs.experiment import deciding_settings
 from undercroft.runs.folder import RunFolder
+from undercroft.runs.lineage import deciding_settings
 
 VERSION_1 = Path(__file__).parent / "fixtures/version-1"
 VERSION_2 = VERSION_1.with_name("version-2")

@@ -19,8 +19,8 @@ from .play.policy import load_policy as load_policy
 from .quickstart import run_quickstart as run_quickstart
 from .replay.watch import watch as watch
 from .report.build import make_report as make_report
-from .report.metrics import read_results as read_results
-from .runs.exporting import export_policy as export_policy
+from .report.inputs import read_results as read_results
+from .runs.lineage import export_policy as export_policy
 from .sweep.sweep import run_sweep as run_sweep
 from .training.train import train as train
 from .version import __version__ as __version__

@@ -8,9 +8,8 @@ import pytest
 from makers import assert_same_arrays, game_arrays, make_store
 
 import undercroft
-from undercroft.data.replay_buffer import ReplayBuffer
+from undercroft.data.replay_buffer import ReplayBuffer, Stream
 from undercroft.data.single_steps import UniformSampler
-from undercroft.data.stream import Stream
 
 LENGTHS = (50, 7, 90, 33)
 

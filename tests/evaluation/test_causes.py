@@ -21,8 +21,8 @@ from undercroft.game.parts import varied
 from undercroft.game.registry import load_game
 from undercroft.nethack.env import NetHackChallenge
 from undercroft.nethack.keys import ACTION_OF_KEY
-from undercroft.nethack.progression import progression
-from undercroft.play.episode import Assignment, LiveEpisode, RolloutSpec
+from undercroft.nethack.measures import progression
+from undercroft.play.driver import Assignment, LiveEpisode, RolloutSpec
 from undercroft.runs.folder import RunFolder
 
 NETHACK = load_game("nethack")

@@ -11,7 +11,7 @@ from undercroft.evaluation.results import Evaluation
 from undercroft.evaluation.worlds import game_seeds
 from undercroft.game.registry import load_game
 from undercroft.nethack import NetHackChallenge
-from undercroft.play.episode import Assignment, RolloutSpec
+from undercroft.play.driver import Assignment, RolloutSpec
 from undercroft.play.players import ScriptPlayer, make_demonstrator
 from undercroft.play.whole_games import WholeGames
 from undercroft.runs.folder import RunFolder

@@ -16,7 +16,7 @@ from undercroft.game.base import action_names
 from undercroft.game.registry import load_game
 from undercroft.minecraft.actions import choose, feasible, to_minerl
 from undercroft.minecraft.config import MinecraftConfig
-from undercroft.minecraft.encoders.features import direct_features
+from undercroft.minecraft.encoders import direct_features
 from undercroft.runs.agent import build_agent
 from undercroft.runs.folder import RunFolder
 from undercroft.training.data import TrainingData

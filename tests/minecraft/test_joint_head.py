@@ -14,7 +14,7 @@ from undercroft.minecraft import joint_actions
 from undercroft.minecraft.actions import choose
 from undercroft.minecraft.config import MinecraftConfig
 from undercroft.minecraft.joint_actions import JOINT_HEAD, PACES
-from undercroft.minecraft.names import BUTTONS, ITEMS
+from undercroft.minecraft.rules import BUTTONS, ITEMS
 from undercroft.play.actions import Controls
 from undercroft.runs.saved import saved_spec
 

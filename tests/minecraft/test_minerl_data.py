@@ -7,7 +7,6 @@ from http.server import ThreadingHTTPServer
 import av
 import numpy as np
 import pytest
-from inline_imports import inline_imports, real_workers  # noqa: F401
 from makers import assert_same_arrays, make_hdf5
 from minerl_files import ZenodoHandler, make_trajectory, npz_arrays, picture_numbers, write_video
 
@@ -89,7 +88,6 @@ def test_real_files_that_cannot_be_used_are_named_for_what_they_are(real_data, t
     assert list(tmp_path.iterdir()) == []
 
 
-@pytest.mark.usefixtures("real_workers")
 def test_bad_trajectories_are_named_and_skipped(tmp_path):
     root = tmp_path / "data"
     make_trajectory(root, "good")

@@ -4,8 +4,8 @@ from pathlib import Path
 import numpy as np
 
 import undercroft
-from undercroft.minecraft.encoders.gist import Gist
-from undercroft.minecraft.names import HELD, ITEMS
+from undercroft.minecraft.encoders import Gist
+from undercroft.minecraft.rules import HELD, ITEMS
 from undercroft.training.configure import resolve_config
 
 RELEASED = json.loads((Path(__file__).parents[1] / "fixtures/version-1/minecraft-presets.json").read_text())

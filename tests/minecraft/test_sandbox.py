@@ -9,8 +9,7 @@ from undercroft.minecraft.sandbox import rays
 from undercroft.minecraft.sandbox.blocks import HEIGHT, KIND, WIDTH
 from undercroft.minecraft.sandbox.demonstrator import Demonstrator
 from undercroft.minecraft.sandbox.env import world_of
-from undercroft.minecraft.sandbox.terrain import make_world
-from undercroft.minecraft.sandbox.world import World
+from undercroft.minecraft.sandbox.world import World, make_world
 from undercroft.minecraft.spaces import whole_action
 
 AHEAD = (11, 7, 5)

@@ -5,14 +5,12 @@ import shutil
 import zipfile
 
 import pytest
-from inline_imports import inline_imports  # noqa: F401
 from makers import assert_same_arrays, ttyrec_bytes
 
 import undercroft
 from undercroft.nethack import NetHackChallenge
 from undercroft.nethack.fields import OBSERVATIONS
-from undercroft.nethack.importers.appended import Glimpse, game_extents, match_lines
-from undercroft.nethack.importers.ttyrec import Ttyrec
+from undercroft.nethack.importers.ttyrec import Glimpse, Ttyrec, game_extents, match_lines
 
 VALKYRIE = b"You are a lawful dwarven Valkyrie."
 WIZARD = b"You are a chaotic female elven Wizard."

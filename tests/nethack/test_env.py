@@ -17,9 +17,9 @@ from undercroft import UndercroftError
 from undercroft.game import GameInterruptedError
 from undercroft.nethack import TASKS, NetHackChallenge
 from undercroft.nethack.demonstrator import Demonstrator
-from undercroft.nethack.display import draw_terminal
 from undercroft.nethack.fields import OBSERVATIONS
 from undercroft.nethack.keys import ACTION_OF_KEY, KEYS
+from undercroft.nethack.pictures import draw_terminal
 from undercroft.nethack.tasks import task_name
 
 ESCAPE, SEARCH = ACTION_OF_KEY[27], ACTION_OF_KEY[ord("s")]

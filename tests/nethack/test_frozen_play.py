@@ -16,8 +16,7 @@ from undercroft.game.registry import load_game
 from undercroft.nethack import NetHackChallenge, Notebook, env
 from undercroft.nethack.library import share_pages
 from undercroft.nn.frozen import FrozenLinear, freeze
-from undercroft.play.driver import Driver
-from undercroft.play.episode import Assignment, RolloutSpec
+from undercroft.play.driver import Assignment, Driver, RolloutSpec
 from undercroft.play.players import NetworkPlayer
 
 GAME = load_game("nethack")

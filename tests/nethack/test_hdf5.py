@@ -1,7 +1,6 @@
 import h5py
 import numpy as np
 import pytest
-from inline_imports import inline_imports, real_workers  # noqa: F401
 from makers import assert_same_arrays, game_arrays, make_hdf5
 
 import undercroft
@@ -30,7 +29,6 @@ def test_the_papers_types_are_accepted_and_a_quit_is_not_terminal(tmp_path):
     assert (dataset.episodes[0].end, dataset.episodes[0].terminal) == ("quit", False)
 
 
-@pytest.mark.usefixtures("real_workers")
 def test_faulty_games_are_named_and_the_rest_imported(tmp_path):
     path = make_hdf5(tmp_path / "a.hdf5", [4] * 5)
     with h5py.File(path, "a") as file:

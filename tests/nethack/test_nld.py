@@ -3,7 +3,6 @@ import shutil
 
 import numpy as np
 import pytest
-from inline_imports import inline_imports, real_workers  # noqa: F401
 from makers import assert_same_arrays, make_ttyrec, ttyrec_bytes
 
 import undercroft
@@ -124,7 +123,6 @@ def test_nles_wizard_mode_is_named_with_or_without_its_log(real_data, tmp_path):
         assert "wizard mode" in notices[0].message
 
 
-@pytest.mark.usefixtures("real_workers")
 def test_a_zip_and_any_number_of_workers_give_the_same_store(untidy, tmp_path):
     archive = shutil.make_archive(str(tmp_path / "games"), "zip", untidy)
     undercroft.import_data(untidy, tmp_path / "folder.store", workers=1)

@@ -1,10 +1,9 @@
 import pytest
 import torch
 
-from undercroft.nn.cores import LSTMCore
+from undercroft.nn.cores import LRUCore, LSTMCore, scan
 from undercroft.nn.heads import accuracy, one_hot
 from undercroft.nn.lookup import sum_rows, sum_rows_by_torch
-from undercroft.nn.lru import LRUCore, scan
 
 
 @pytest.mark.parametrize("lookup", [sum_rows, sum_rows_by_torch])

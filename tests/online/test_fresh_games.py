@@ -8,8 +8,8 @@ import pytest
 
 import undercroft
 from undercroft import UndercroftError
-from undercroft.data.fresh_buffer import FreshBuffer
 from undercroft.data.trajectory import Trajectory
+from undercroft.training.online import FreshBuffer
 
 OWN = """
 from dataclasses import dataclass

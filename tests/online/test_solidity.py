@@ -14,8 +14,8 @@ import undercroft
 from undercroft import DamagedError, UndercroftError
 from undercroft.evaluation.worlds import first_online_seed, game_seeds
 from undercroft.runs.checkpoints import checkpoint_steps, find_checkpoint
-from undercroft.runs.experiment import experiment_name
 from undercroft.runs.folder import RunFolder
+from undercroft.runs.lineage import experiment_name
 
 TOY = {"game": "toy", "batch_size": 4, "seq_len": 7, "update_steps": 6, "online_workers": 1, "train_seed": 0}
 

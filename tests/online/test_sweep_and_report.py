@@ -6,7 +6,7 @@ import pytest
 import undercroft
 from undercroft import UndercroftError
 from undercroft.runs.folder import RunFolder
-from undercroft.stats.welch import paired_runs_test
+from undercroft.stats.over_seeds import paired_runs_test
 
 PPO = {"algorithm": "ppo", "online_share": 1, "update_steps": 20, "seq_len": 16, "learning_rate": 0.01}
 

@@ -19,7 +19,7 @@ from undercroft.cli import main
 from undercroft.data.writer import write_store
 from undercroft.game import Drawing
 from undercroft.game.registry import load_game
-from undercroft.play.episode import RolloutSpec
+from undercroft.play.driver import RolloutSpec
 from undercroft.play.players import NetworkPlayer
 from undercroft.replay import watch as watching
 from undercroft.replay.replays import LiveGame, StoredGame, captions

@@ -9,7 +9,7 @@ import undercroft
 from undercroft import DamagedError, UndercroftError
 from undercroft.nethack.encoders.logbook import reader
 from undercroft.runs import policy_file
-from undercroft.runs.tensor_files import pack_tensors, read_metadata
+from undercroft.runs.policy_file import pack_tensors, read_metadata
 
 FOCAL = Path(__file__).parents[2] / "examples/focal_bc.py"
 SIGNS = {"sign": np.arange(4)[:, None]}

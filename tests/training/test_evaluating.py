@@ -7,7 +7,7 @@ import undercroft
 from undercroft.config.settings import TrainConfig
 from undercroft.evaluation.worlds import game_seeds
 from undercroft.runs.folder import RunFolder
-from undercroft.training import validation
+from undercroft.training import loop
 
 
 def test_a_failed_evaluation_does_not_stop_training(tmp_path, recall_store, monkeypatch, capfd):
@@ -26,6 +26,6 @@ def test_a_failed_evaluation_does_not_stop_training(tmp_path, recall_store, monk
     [("cuda:1", None, 1), ("cuda:1", 14, 1), ("cpu", 14, 14), ("cpu", None, None)],
 )
 def test_a_gpu_has_one_worker_however_many_are_asked_for(device, asked, workers, monkeypatch):
-    monkeypatch.setattr(validation, "usable_cores", lambda: 16)
-    options = validation.play_options(TrainConfig(eval_processes=asked), 1, 1, torch.device(device))
+    monkeypatch.setattr(loop, "usable_cores", lambda: 16)
+    options = loop.play_options(TrainConfig(eval_processes=asked), 1, 1, torch.device(device))
     assert (options.workers, options.device) == (workers, device)

@@ -11,8 +11,8 @@ from undercroft import UndercroftError
 from undercroft.algorithms import cql, ppo
 from undercroft.cli import main
 from undercroft.runs.checkpoints import find_checkpoint
-from undercroft.runs.experiment import experiment_name
 from undercroft.runs.folder import RunFolder
+from undercroft.runs.lineage import experiment_name
 from undercroft.sweep.jobs import DataJob, RunJob
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

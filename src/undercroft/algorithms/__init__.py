@@ -22,10 +22,9 @@ from undercroft.config.fields import (
     check_ranges,
 )
 from undercroft.data.trajectory import Trajectory
-from undercroft.nn.cores import Core, LSTMCore
+from undercroft.nn.cores import Core, LRUCore, LSTMCore
 from undercroft.nn.encoder import Encoder, Reader
 from undercroft.nn.heads import by_head, pick
-from undercroft.nn.lru import LRUCore
 from undercroft.nn.network import Outputs
 from undercroft.nn.optimizer import Optimizer
 

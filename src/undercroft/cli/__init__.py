@@ -32,7 +32,12 @@ COMMANDS = {
     "watch": "Replay a stored game or an agent's, in the terminal or as a film",
     "sweep": "Run many tasks, algorithms and seeds, here or on a Ray cluster, and report on them",
 }
-_MODULES = {"eval": "playing", "record": "playing"}
+_MODULES = {
+    "agents": ("eval", "record", "watch", "export"),
+    "data": ("data",),
+    "experiments": ("quickstart", "sweep", "report"),
+    "train": ("train",),
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -69,8 +74,9 @@ def _dispatch(words: list[str]) -> None:
     command = " ".join(words[:depth])
     if command not in COMMANDS:
         raise unknown("command", command, COMMANDS)
+    (name,) = (name for name, commands in _MODULES.items() if words[0] in commands)
     with keeping_everything():
-        module = importlib.import_module(f"{__name__}.{_MODULES.get(words[0], words[0])}")
+        module = importlib.import_module(f"{__name__}.{name}")
     getattr(module, f"{words[depth - 1]}_main")(words[depth:])
 
 

@@ -19,6 +19,8 @@ from undercroft.errors import require
 from undercroft.game.registry import DEFAULT_GAME, load_game
 from undercroft.system.progress import format_bytes, printable
 
+_MOST_ACTIONS = 8
+
 
 @dataclass(frozen=True)
 class List(Printing):
@@ -102,9 +104,6 @@ def import_main(arguments: Sequence[str]) -> None:
     )
     for line in notice_lines(summary.notices):
         print(line)
-
-
-_MOST_ACTIONS = 8
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,7 @@ def commonest(counted: Mapping[str, int], most: int = 6) -> str:
 
 def cause_facts(game: str, causes: Mapping[str, int], ends: Mapping[str, int]) -> dict[str, str]:
     """Nothing, where the causes say no more than the ends do."""
-    from undercroft.data.causes import count_parts
+    from undercroft.data.counts import count_parts
     from undercroft.game.registry import load_game
 
     if causes.keys() == {end.replace("_", " ") for end in ends}:

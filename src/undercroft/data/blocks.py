@@ -35,12 +35,12 @@ Piece = tuple[Block, int, int]
 
 def gather(pieces: Sequence[Piece], out: Arrays) -> None:
     """Fill each field's array with the pieces, one after another. The blocks must have the same fields."""
-    from undercroft.data import copying  # numba takes longer to import than a store does to open
+    from undercroft.data import rows  # numba takes longer to import than a store does to open
 
     blocks, *bounds = zip(*pieces, strict=True)
     places = np.frombuffer(b"".join([block.places for block in blocks]), np.int64).reshape(len(blocks), -1, 2)
     starts, stops = np.array(bounds, np.int64)
-    steps = copying.count_steps(starts, stops, places[:, 0, 0])
+    steps = rows.count_steps(starts, stops, places[:, 0, 0])
     for number, (name, column) in enumerate(blocks[0].columns.items(), start=1):
         if name not in out:
             continue
@@ -48,8 +48,8 @@ def gather(pieces: Sequence[Piece], out: Arrays) -> None:
             raise ValueError("The pieces do not fit their blocks, or do not fill the array.")
         target = out[name].reshape(steps, -1).view(np.uint8)
         if isinstance(column, RowTable):
-            copying.copy_rows(
+            rows.copy_rows(
                 places[:, number], starts, stops, column.rows.shape[1], column.rows.strides[0], target
             )
         else:
-            copying.copy_steps(places[:, number], starts, stops, target)
+            rows.copy_steps(places[:, number], starts, stops, target)

@@ -1,18 +1,34 @@
-"""Writing a store in another tool's format."""
+"""Writing a store in another tool's format. Minari's is here, and the rest are the games' own."""
 
+import os
+import re
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import closing
 from functools import partial
 from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
 
 from undercroft.data.conversion import Notice
-from undercroft.data.dataset import checked_game, require_actions
-from undercroft.data.minari_datasets import export_minari
+from undercroft.data.dataset import Dataset, checked_game, require_actions
+from undercroft.data.hdf5 import episode_groups, write_arrays, write_attributes
 from undercroft.data.opening import open_dataset
 from undercroft.data.tape import names_a_tape
 from undercroft.data.taping import export_tape
-from undercroft.errors import require, unknown
-from undercroft.game import Formats
+from undercroft.errors import import_optional, require, unknown
+from undercroft.game import Field, Formats
+from undercroft.game.registry import game_of_task, load_game
 from undercroft.system.files import StrPath, publishing, refuse_existing
 from undercroft.system.machine import usable_cores
+from undercroft.system.progress import say
+
+_ENTRY_POINT = "undercroft.sources.exported_env:ExportedEnv"
+_ID = re.compile(r"([-\w][-\w/]*[-\w]/)?[-\w]+-v\d+")
 
 
 def export_data(store: StrPath, out: StrPath, *, format: str, workers: int | None = None) -> list[Notice]:
@@ -43,3 +59,100 @@ def export_data(store: StrPath, out: StrPath, *, format: str, workers: int | Non
         with publishing(Path(out)) as draft:
             writers[format](dataset, draft)
     return []
+
+
+def load_minari() -> ModuleType:
+    return import_optional("minari", "Exporting to Minari", "minari")
+
+
+def export_minari(dataset: Dataset, draft: Path, *, out: Path) -> None:
+    """Write at `draft` the dataset that will be moved to `out`."""
+    game = load_game(dataset.game)
+    found = (game.episode_task(episode.metadata) for episode in dataset.episodes)
+    tasks = Counter(task for task in found if task and game_of_task(task))
+    task = max(tasks, key=tasks.__getitem__, default=game.default_task)
+    if len(tasks) != 1:
+        say(f"The dataset's environment is {task}. For another, call recover_environment(task=...).")
+    spec = EnvSpec(
+        f"undercroft/{game.name}-dataset-v0", _ENTRY_POINT, kwargs={"game": game.name, "task": task}
+    )
+    dataset_id = _dataset_id(out)
+    _write(dataset, draft, game.observations, game.action_sizes, dataset_id, spec)
+    if dataset_id and (namespace := dataset_id.rpartition("/")[0]):
+        namespaces = load_minari().namespace
+        if namespace not in namespaces.list_local_namespaces():
+            namespaces.create_namespace(namespace)
+
+
+def _dataset_id(out: Path) -> str | None:
+    """Minari lists a dataset only if its id is its path from the datasets folder."""
+    # Not Minari's `get_dataset_path`, which would make that folder for an export to anywhere else.
+    root = os.environ.get("MINARI_DATASETS_PATH", os.path.expanduser("~/.minari/datasets"))
+    for spell in (os.path.abspath, os.path.realpath):
+        if Path(spell(out)).is_relative_to(spell(root)):
+            dataset_id = Path(spell(out)).relative_to(spell(root)).as_posix()
+            if _ID.fullmatch(dataset_id):
+                return dataset_id
+            say(f"Minari cannot list {out}, as {dataset_id} is not an id like monk-v0 or nethack/monk-v0.")
+            break
+    return None
+
+
+def _write(
+    dataset: Dataset,
+    path: Path,
+    observations: Sequence[str],
+    action_sizes: Sequence[int],
+    dataset_id: str | None,
+    env_spec: EnvSpec,
+) -> None:
+    """Without an id, one is made from the folder's name."""
+    minari = load_minari()
+    path.mkdir()
+    storage = minari.dataset.minari_storage.MinariStorage.new(
+        path / "data",
+        observation_space([dataset.fields[name] for name in observations]),
+        action_space(action_sizes),
+        env_spec,
+        data_format="hdf5",
+        jpeg_encoding=False,
+    )
+    extras = dataset.fields.keys() - {*observations, "actions", "rewards", "dones"}
+    episodes, names = dataset.episodes, [f"episode_{index}" for index in range(len(dataset))]
+    with closing(episode_groups(dataset, path / "data/main_data.hdf5", names)) as empty_groups:
+        for index, group in empty_groups:
+            episode = episodes[index]
+            groups = dict.fromkeys(observations, group.create_group("observations"))
+            groups |= dict.fromkeys(sorted(extras), group.create_group("infos"))
+            write_arrays(dataset, index, groups | {"actions": group, "rewards": group}, observations)
+            is_last = np.arange(episode.steps) == episode.steps - 1
+            for name, flag in (("terminations", episode.terminal), ("truncations", not episode.terminal)):
+                group.create_dataset(name, data=is_last & flag, compression="gzip")
+            write_attributes(group, episode.metadata | {"id": index, "total_steps": episode.steps})
+    name = re.sub(r"[^-\w]", "-", path.name)
+    storage.update_metadata(
+        {
+            "dataset_id": dataset_id or (name if re.search(r"-v\d+$", name) else f"{name}-v0"),
+            "minari_version": minari.__version__,
+            "total_episodes": len(dataset),
+            "total_steps": dataset.steps,
+            "dataset_size": storage.get_size(),
+            "description": f"Recorded games of {dataset.game}, exported by Undercroft.",
+        }
+    )
+
+
+def observation_space(fields: Sequence[Field]) -> gymnasium.spaces.Dict:
+    return gymnasium.spaces.Dict({field.name: _box(field) for field in fields})
+
+
+def action_space(sizes: Sequence[int]) -> gymnasium.Space[Any]:
+    if len(sizes) == 1:
+        return gymnasium.spaces.Discrete(sizes[0])
+    return gymnasium.spaces.MultiDiscrete(list(sizes))
+
+
+def _box(field: Field) -> gymnasium.spaces.Box:
+    dtype = np.dtype(field.dtype)
+    low, high = (-np.inf, np.inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return gymnasium.spaces.Box(low, high, field.shape, dtype.type)

@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from undercroft.data.action_counts import count_actions
-from undercroft.data.causes import count_causes, stored_result
+from undercroft.data.counts import count_actions, count_causes, stored_result
 from undercroft.data.dataset import Dataset, checked_game
 from undercroft.data.identity import Identity, dataset_identity, identities, taped_identity
 from undercroft.data.importing import say_notices

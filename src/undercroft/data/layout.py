@@ -31,6 +31,9 @@ _TRAILER_BYTES = _INDEX_SIZE.size + hashlib.sha256().digest_size
 _SECTION = struct.Struct("<HI")
 _ZSTD_LEVEL = 6
 
+SOURCE_ID = "source_gameid"
+"""The metadata key for the id that a game had before it was given another."""
+
 
 class _ThreadsOwn(threading.local):
     """Making a decompressor costs as much as a small frame does, and threads cannot share one."""
@@ -193,10 +196,6 @@ def _check_extents(index: Index, index_start: int) -> None:
             position += chunk.size
     if position != index_start:
         raise ValueError("bytes are missing from it, or have been added")
-
-
-SOURCE_ID = "source_gameid"
-"""The metadata key for the id that a game had before it was given another."""
 
 
 def with_unique_ids(episodes: Sequence[Episode]) -> list[Episode]:

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from undercroft.data.dataset import Dataset
+from undercroft.data.replay_buffer import Span
 from undercroft.data.schema import EPISODE, STEP, Arrays
-from undercroft.data.stream import Span
 from undercroft.errors import require
 from undercroft.system.machine import available_memory, usable_cores
 from undercroft.system.progress import format_bytes

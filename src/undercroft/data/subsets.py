@@ -39,6 +39,9 @@ _COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
 }
 _CONDITION = re.compile(rf"\s*(\w+)\s*({'|'.join(_COMPARISONS)})\s*(.*?)\s*")
 
+_SCORE_BINS = 50
+_TEST_FRACTION = 0.1
+
 
 class _Condition(NamedTuple):
     text: str
@@ -86,10 +89,6 @@ def _parse(text: str, known: set[str]) -> _Condition:
     if key not in known:
         raise unknown("metadata key", key, known)
     return _Condition(text, key, match[2], match[3])
-
-
-_SCORE_BINS = 50
-_TEST_FRACTION = 0.1
 
 
 def subset_store(

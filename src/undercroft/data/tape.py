@@ -24,6 +24,27 @@ ACTION_SET = "action_set"
 OBSERVE_EVERY = "observe_every"
 """A key of a game's setup. Its player looked at one step in so many, and the others may not have been drawn."""
 
+VERSION = 1
+MAGIC = b"UNDRTAPE"
+SUFFIX = ".tape"
+MAX_STEPS = 5_000_000
+MAX_HEADS = 64
+_HEADER = struct.Struct("<8sIQ")  # the magic, the version, and the size of the index
+_DIGEST_BYTES = hashlib.sha256().digest_size
+_ACTION_TYPE = np.dtype("<u2")
+_CHECK_TYPE = np.dtype("<u4")
+_ENTRY_TYPES = {
+    "task": str,
+    "seed": int,
+    "setup": dict,
+    "steps": int,
+    "heads": int,
+    "end": str,
+    "terminal": bool,
+    "metadata": dict,
+    "action_bytes": int,
+}
+
 
 def check_count(steps: int) -> int:
     return -(-steps // CHECK_STEPS)
@@ -73,29 +94,6 @@ class Checksums:
 
     def _checksum(self) -> int:
         return sum(self._crcs.values()) % 2**32
-
-
-VERSION = 1
-MAGIC = b"UNDRTAPE"
-SUFFIX = ".tape"
-MAX_STEPS = 5_000_000
-MAX_HEADS = 64
-
-_HEADER = struct.Struct("<8sIQ")  # the magic, the version, and the size of the index
-_DIGEST_BYTES = hashlib.sha256().digest_size
-_ACTION_TYPE = np.dtype("<u2")
-_CHECK_TYPE = np.dtype("<u4")
-_ENTRY_TYPES = {
-    "task": str,
-    "seed": int,
-    "setup": dict,
-    "steps": int,
-    "heads": int,
-    "end": str,
-    "terminal": bool,
-    "metadata": dict,
-    "action_bytes": int,
-}
 
 
 @dataclass(frozen=True)

@@ -20,9 +20,8 @@ from undercroft.evaluation.worlds import Purpose, drawn_worlds, stored_worlds
 from undercroft.game import Benchmark, Environments, Game
 from undercroft.game.base import task_names
 from undercroft.game.parts import recorded_fields, showing, varied
-from undercroft.play.cluster import WholeGamesOnRay
-from undercroft.play.episode import Assignment, RolloutSpec
-from undercroft.play.whole_games import CRASHED, WholeGames
+from undercroft.play.driver import Assignment, RolloutSpec
+from undercroft.play.whole_games import CRASHED, WholeGames, WholeGamesOnRay
 from undercroft.runs.lineage import Lineage, lineage_of
 from undercroft.system.files import StrPath
 from undercroft.system.machine import usable_cores

@@ -17,7 +17,7 @@ from undercroft.data.tape import Tape, names_a_tape, pack_tape, unpack_tape, wri
 from undercroft.data.writer import write_store
 from undercroft.errors import UndercroftError
 from undercroft.game.parts import recorded_fields
-from undercroft.play.episode import Assignment, Finished, RolloutSpec
+from undercroft.play.driver import Assignment, Finished, RolloutSpec
 from undercroft.system.files import claimed, refuse_existing
 from undercroft.system.progress import say
 

@@ -21,16 +21,18 @@ from undercroft.evaluation.options import PlayOptions, check_option_names
 from undercroft.game import Environments, Game, Scripts, Training
 from undercroft.game.parts import extra_names, recorded_fields, showing, varied, with_actions
 from undercroft.game.registry import game_names, game_of_tasks, load_game
-from undercroft.play.own_players import OwnPlayer, can_play, policy_in
 from undercroft.play.players import (
     NETWORK_ENVS,
     MakeScript,
     NetworkPlayer,
+    OwnPlayer,
     Player,
     RandomPlayer,
     ScriptPlayer,
+    can_play,
     make_demonstrator,
     make_teacher,
+    policy_in,
 )
 from undercroft.runs.saved import SavedPolicy, is_saved_policy, is_shipped, open_saved
 from undercroft.system.files import StrPath

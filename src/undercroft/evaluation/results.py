@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from undercroft.data.causes import count_causes
+from undercroft.data.counts import count_causes
 from undercroft.errors import UndercroftError, require
 from undercroft.game import Outcomes
 from undercroft.game.parts import lowered_limit

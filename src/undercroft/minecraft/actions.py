@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from undercroft.game import ActionHead
-from undercroft.minecraft.crafting import RECIPES
-from undercroft.minecraft.names import BUTTONS, COMMANDS, HELD, ITEMS
+from undercroft.minecraft.rules import BUTTONS, COMMANDS, HELD, ITEMS, RECIPES
 
 _TURN_THRESHOLD = 1.0
 _TURNS = (0.0, -2.0, 2.0)

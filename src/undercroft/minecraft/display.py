@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 from PIL import Image, ImageDraw
 
-from undercroft.minecraft.names import HELD, ITEMS
+from undercroft.minecraft.rules import HELD, ITEMS
 from undercroft.system.fonts import load_font
 
 _SIDE, _PANEL, _LINE_PIXELS = 384, 256, 18

@@ -2,7 +2,7 @@
 
 from undercroft.game import Field
 from undercroft.minecraft.actions import HEADS
-from undercroft.minecraft.names import BUTTONS, ITEMS, POV_SHAPE
+from undercroft.minecraft.rules import BUTTONS, ITEMS, POV_SHAPE
 
 OBSERVATIONS = ("pov", "inventory", "held")
 FIELDS = (

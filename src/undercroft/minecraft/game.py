@@ -30,12 +30,17 @@ from undercroft.game import (
 )
 from undercroft.game.base import task_names
 from undercroft.game.parts import PublishedData, varied
-from undercroft.minecraft import actions, augmentation, joint_actions
-from undercroft.minecraft.config import MinecraftConfig, MinecraftPlay, RareActionConfig
-from undercroft.minecraft.crafting import REWARDS
+from undercroft.minecraft import actions, joint_actions
+from undercroft.minecraft.config import (
+    ONLINE_SETTINGS,
+    PRESETS,
+    TD_SETTINGS,
+    MinecraftConfig,
+    MinecraftPlay,
+    RareActionConfig,
+)
 from undercroft.minecraft.fields import FIELDS, OBSERVATIONS
-from undercroft.minecraft.presets import ONLINE_SETTINGS, PRESETS, TD_SETTINGS
-from undercroft.minecraft.tasks import SANDBOX, TASKS, task_name
+from undercroft.minecraft.rules import REWARDS, SANDBOX, TASKS, task_name
 
 if TYPE_CHECKING:
     import gymnasium
@@ -152,10 +157,7 @@ class Minecraft(
         return {"minerl": write_minerl}
 
     def make_encoder(self, name: str, config: Any) -> Encoder:
-        from undercroft.minecraft.encoders.deep_impala import DeepImpala
-        from undercroft.minecraft.encoders.gist import Gist
-        from undercroft.minecraft.encoders.glance import Glance
-        from undercroft.minecraft.encoders.impala import Impala
+        from undercroft.minecraft.encoders import DeepImpala, Gist, Glance, Impala
 
         encoders: dict[str, Callable[[], Encoder]] = {
             "gist": Gist,
@@ -169,7 +171,7 @@ class Minecraft(
         return encoders[name]()
 
     def as_learned(self, dataset: Dataset, config: Any) -> Arrays:
-        from undercroft.minecraft.selection import as_learned
+        from undercroft.minecraft.preprocessing import as_learned
 
         tasks = [self.episode_task(episode.metadata) for episode in dataset.episodes]
         return as_learned(dataset, tasks, joint_actions.PACES.get(self.action_set or ""), config)
@@ -183,7 +185,9 @@ class Minecraft(
         return chances * recorded.any(-1) if config.drop_no_ops else chances
 
     def augment(self, batch: Arrays, variants: np.ndarray, rng: np.random.Generator, config: Any) -> Arrays:
-        return augmentation.augment(batch, variants, rng, config)
+        from undercroft.minecraft.preprocessing import augment
+
+        return augment(batch, variants, rng, config)
 
     def tasks_to_play(self, asked: Sequence[str], trained: Sequence[str]) -> Sequence[str]:
         if self.play.env == "sandbox":

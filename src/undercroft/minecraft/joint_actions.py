@@ -8,8 +8,7 @@ import numpy as np
 
 from undercroft.game import ActionHead
 from undercroft.minecraft.actions import HEAD, HEADS
-from undercroft.minecraft.crafting import PICKAXES
-from undercroft.minecraft.names import BUTTONS, COMMANDS
+from undercroft.minecraft.rules import BUTTONS, COMMANDS, PICKAXES
 
 
 class Pace(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 from undercroft.game import Environments
 from undercroft.game.base import action_names
 from undercroft.minecraft import actions, joint_actions
-from undercroft.minecraft.names import ITEMS
+from undercroft.minecraft.rules import ITEMS
 from undercroft.play.policy import Generators, Observations, Policy, PolicyState, PolicyStep
 from undercroft.runs.documents import RARE_ACTION_BINS
 

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from undercroft.data.action_counts import count_actions, options_taken
+from undercroft.data.counts import count_actions, options_taken
 from undercroft.data.trajectory import Source, SourceWrapper, Trajectory
 from undercroft.errors import require
 from undercroft.game import Environments

@@ -9,7 +9,7 @@ from gymnasium import spaces
 from gymnasium.vector import utils as vector
 
 from undercroft.errors import UndercroftError, unknown
-from undercroft.minecraft.names import BUTTONS, COMMANDS, HELD, ITEMS, MAX_COUNT, MAX_DAMAGE, POV_SHAPE
+from undercroft.minecraft.rules import BUTTONS, COMMANDS, HELD, ITEMS, MAX_COUNT, MAX_DAMAGE, POV_SHAPE
 
 _NO_OP = dict.fromkeys(BUTTONS, 0) | dict.fromkeys(COMMANDS, "none") | {"camera": (0.0, 0.0)}
 
@@ -92,13 +92,13 @@ def _flatten_space(space: Enum) -> spaces.Box:
     return spaces.Box(0, 1, (space.n,), np.int64)
 
 
-@spaces.flatten.register(Enum)  # type: ignore[misc]
-def _flatten(space: Enum, name: str) -> np.ndarray:
+@spaces.flatten.register(Enum)
+def _flatten(space: Enum, name: str) -> np.ndarray:  # type: ignore[misc]
     return np.eye(space.n, dtype=np.int64)[space[name]]
 
 
-@spaces.unflatten.register(Enum)  # type: ignore[misc]
-def _unflatten(space: Enum, one_hot: np.ndarray) -> str:
+@spaces.unflatten.register(Enum)
+def _unflatten(space: Enum, one_hot: np.ndarray) -> str:  # type: ignore[misc]
     return space.values[one_hot.argmax()]
 
 

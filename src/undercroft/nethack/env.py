@@ -214,7 +214,7 @@ class NetHackChallenge(NLE):  # type: ignore[misc]
         if mode == "ansi":
             return "\n".join(row.tobytes().decode("latin-1") for row in arrays["tty_chars"])
         if mode == "rgb_array":
-            from undercroft.nethack.display import draw_terminal
+            from undercroft.nethack.pictures import draw_terminal
 
             return draw_terminal(arrays)
         if mode == "full":

@@ -34,11 +34,10 @@ from undercroft.game.base import task_names
 from undercroft.game.parts import PublishedData
 from undercroft.nethack import critic_inputs, xlog
 from undercroft.nethack.autoascend import AUTOASCEND
-from undercroft.nethack.behaviour import count_commands, read_turns
 from undercroft.nethack.fields import EXTRA_OBSERVATIONS, KATAKOMBA_FIELDS, OBSERVATIONS, SCORES
 from undercroft.nethack.keys import KEYS, key_name
+from undercroft.nethack.measures import count_commands, progression, read_turns
 from undercroft.nethack.presets import ENCODERS, ONLINE_SETTINGS, PRESETS
-from undercroft.nethack.progression import progression
 from undercroft.nethack.tasks import MAX_STEPS, NO_PROGRESS_STEPS, TASKS, task_name
 
 if TYPE_CHECKING:
@@ -166,7 +165,7 @@ class NetHack(
         }
 
     def exporters(self) -> dict[str, Callable[[Dataset, Path], None]]:
-        from undercroft.nethack.hdf5_export import write_hdf5
+        from undercroft.nethack.importers.hdf5 import write_hdf5
 
         return {"katakomba": write_hdf5}
 
@@ -224,11 +223,11 @@ class NetHack(
         return QuickstartSizes(minutes=1.5, max_steps=20_000, taped_games=40, whole_games=True)
 
     def draw(self, observation: Mapping[str, np.ndarray]) -> np.ndarray:
-        from undercroft.nethack.display import draw_terminal
+        from undercroft.nethack.pictures import draw_terminal
 
         return draw_terminal(observation)
 
     def draw_text(self, observation: Mapping[str, np.ndarray]) -> list[str]:
-        from undercroft.nethack.display import terminal_lines
+        from undercroft.nethack.pictures import terminal_lines
 
         return terminal_lines(observation)

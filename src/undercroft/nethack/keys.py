@@ -2,6 +2,7 @@
 
 import numpy as np
 
+# The 121 actions of the NetHack Challenge, as key codes. A test holds them equal to NLE's.
 KEYS = (
     b"kljhunbyKLJHUNBY<>.\r#\xbf\xe1\xc1a\x18@CZ\xe3c\xc3\xe4dDeE\xe5\x1bFf\xe6;ViI\xe9\xea\x04\\`:\xec\xed"
     b'mM\xefoO\x0fp,\xf0Pq\xf1Qr\x12R\xd2\xf2gGSs*"[$=+(^)!\xf3xTA\x14t\xd4_\xf4X\xf5\xf6vW&/w\xf7z+- \'"'

@@ -10,6 +10,8 @@ import torch
 from undercroft.errors import UndercroftError, require
 from undercroft.system.progress import say
 
+_QUIET_WAIT_SECONDS = 5
+
 
 def choose_device(name: str) -> torch.device:
     if name == "auto":
@@ -64,7 +66,6 @@ def _lack_of_kernels(index: int) -> str:
     return f"torch {torch.__version__} has no kernels for the {name} (compute capability {major}.{minor})."
 
 
-_QUIET_WAIT_SECONDS = 5
 _lock = threading.RLock()
 
 

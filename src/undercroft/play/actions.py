@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from undercroft.data.action_counts import head_starts
+from undercroft.data.counts import head_starts
 from undercroft.errors import UndercroftError
 from undercroft.game import Game
 

@@ -19,13 +19,26 @@ from undercroft.data.trajectory import Trajectory
 from undercroft.errors import DamagedError, UndercroftError
 from undercroft.game import Environments, Game, GameInterruptedError, OnlineTraining, Outcomes
 from undercroft.play.actions import Controls
-from undercroft.play.driver import Driver, Interrupted
-from undercroft.play.episode import Assignment, Finished, LiveEpisode, RolloutSpec
+from undercroft.play.driver import Assignment, Driver, Finished, Interrupted, LiveEpisode, RolloutSpec
 from undercroft.play.players import Decision, NetworkPlayer
 from undercroft.play.policy import Policy, make_policy
 from undercroft.play.pool import NO_GAME, Heartbeat
 from undercroft.runs.agent import FEATURES, Code, build_agent
 from undercroft.runs.documents import RunSpec
+
+# The extras of a rollout.
+IS_FRESH = "is_fresh"
+ELAPSED = "elapsed"
+"""By the game's clock, or 1."""
+IS_LOST = "is_lost"
+LOG_PROBABILITIES = "played_log_probabilities"
+RASHNESS = "rashness"
+"""As the game's `rashness` measures it, before the step."""
+CRITIC_INPUTS = "critic_inputs"
+_GAMES_IN_CACHE = 8
+"""More games than this, stepped in turn, push each other out of the processor's cache."""
+_CATCH_UP_STEPS = 256
+_SPARE_LOSSES = 3
 
 
 @dataclass(frozen=True)
@@ -68,22 +81,6 @@ class GameInPlay:
             raise ValueError(str(error)) from error
         memory = np.frombuffer(base64.b64decode(document["memory"]), "<f4").copy()
         return cls(assignment, Progress(actions, taped.checksums(), taped.setup, memory))
-
-
-# The extras of a rollout.
-IS_FRESH = "is_fresh"
-ELAPSED = "elapsed"
-"""By the game's clock, or 1."""
-IS_LOST = "is_lost"
-LOG_PROBABILITIES = "played_log_probabilities"
-RASHNESS = "rashness"
-"""As the game's `rashness` measures it, before the step."""
-CRITIC_INPUTS = "critic_inputs"
-
-_GAMES_IN_CACHE = 8
-"""More games than this, stepped in turn, push each other out of the processor's cache."""
-_CATCH_UP_STEPS = 256
-_SPARE_LOSSES = 3
 
 
 class GamesLostError(UndercroftError):

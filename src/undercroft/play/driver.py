@@ -1,13 +1,183 @@
 """The one place where games are stepped, for `eval`, `record`, `watch` and online training."""
 
+from array import array
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from undercroft.game import GameInterruptedError
-from undercroft.play.episode import Assignment, Finished, LiveEpisode, RolloutSpec
-from undercroft.play.players import Decision
+from undercroft.data.counts import cause_of
+from undercroft.data.replayer import Setup, checked_fields, replayer_of
+from undercroft.data.schema import SCORES
+from undercroft.data.tape import ACTION_SET, OBSERVE_EVERY, Checksums, TapedEpisode
+from undercroft.data.writer import EpisodeEncoder, write_draft_store
+from undercroft.game import Environments, Field, Game, GameInterruptedError, Outcomes
+from undercroft.play.players import Decision, Player
 from undercroft.play.pool import NO_GAME, Heartbeat
+
+
+@dataclass(frozen=True)
+class RolloutSpec:
+    """All that a worker needs to play."""
+
+    game: Game
+    make_player: Callable[[], Player]
+    num_envs: int
+    max_steps: int | None = None
+    taped: bool = False
+    store_folder: Path | None = None
+    """Where each game is written as a store of its own, with `store_fields`."""
+    store_fields: tuple[Field, ...] = ()
+
+
+class Assignment(NamedTuple):
+    number: int
+    task: str
+    seed: int
+
+    def store_in(self, folder: Path) -> Path:
+        return folder / f"{self.number}.store"
+
+
+class Finished(NamedTuple):
+    number: int
+    result: dict[str, Any]
+    tape: TapedEpisode | None = None
+
+
+class LiveEpisode:
+    def __init__(self, spec: RolloutSpec, env: Any, assignment: Assignment) -> None:
+        self.assignment = assignment
+        self._game = spec.game
+        self._outcomes = Outcomes.of(spec.game)
+        self._action_set = Environments.of(spec.game).action_set
+        self._env = env
+        _, task, seed = assignment
+        self.observation, self.info = env.reset(seed=seed)
+        self._actions: list[Any] = []
+        self.steps = 0
+        self.reward_sum = 0.0
+        self._idle_steps = 0
+        self.terminated = False
+        self.tape = self._store = None
+        if spec.taped:
+            setup = replayer_of(spec.game).setup(task, seed, spec.max_steps)
+            if (every := Environments.of(spec.game).observe_every) > 1:
+                setup |= {OBSERVE_EVERY: every}
+            if self._action_set:
+                setup |= {ACTION_SET: self._action_set}
+            self.tape = TapeRecorder(spec.game, task, seed, setup)
+        if spec.store_folder:
+            self._store = StoreRecorder(spec.game, spec.store_fields, assignment.store_in(spec.store_folder))
+        self._is_recorded = bool(self.tape or self._store)
+
+    def step(self, action: Any) -> bool:
+        """Returns whether the game is over."""
+        before, score = self.observation, self.info["score"]
+        clock = self._outcomes.clock
+        time = clock and self.info[clock]
+        self.observation, reward, self.terminated, truncated, self.info = self._env.step(action)
+        self._actions.append(action)
+        self.steps += 1
+        self.reward_sum += reward
+        if clock and self.info[clock] == time:
+            self._idle_steps += 1
+        if self._is_recorded:
+            step = {**before, "actions": action, "rewards": reward, "dones": False, SCORES: score}
+            step.update(self.info.get("recorded", ()))
+            if self._store:
+                self._store.append(step)
+            if self.tape:  # a store has the usual form of the actions, from which the game may not follow
+                self.tape.append(step | {"actions": action} if self._action_set else step)
+        return self.terminated or truncated
+
+    def standing(self) -> dict[str, Any]:
+        measures = {name: self.info[name] for name in ("score", *self._outcomes.metrics)}
+        measures |= {"milestones": self.info["milestones"]} if self._outcomes.milestones else {}
+        _, task, seed = self.assignment
+        return {"task": task, "seed": seed, **measures, "steps": self.steps}
+
+    def finish(self, truncation_reason: str | None = None) -> Finished:
+        number, task, seed = self.assignment
+        reason = {} if truncation_reason is None else {"reason": truncation_reason}
+        result = self.standing() | {"end": "cut" if reason else self.info["end"]} | reason
+        result |= self._final_results(result)
+        if not (self._is_recorded and self._actions):
+            return Finished(number, result)
+        metadata = {"gameid": number + 1, "seed": seed} | self._game.episode_metadata(task, result) | reason
+        ending = Ending(metadata, result["end"], bool(self.terminated), self.observation)
+        if self._store:
+            self._store.finish(ending)
+        return Finished(number, result, self.tape.finish(ending) if self.tape else None)
+
+    def _final_results(self, result: dict[str, Any]) -> dict[str, Any]:
+        final = self._outcomes.final_results(self._env, result)
+        final["cause"] = cause_of(result | final)
+        if self._outcomes.clock:
+            final["idle_steps"] = self._idle_steps
+        if behaviour := self._outcomes.count_behaviour(np.array(self._actions, np.int64)):
+            final["behaviour"] = behaviour
+        return final
+
+
+class Ending(NamedTuple):
+    metadata: dict[str, Any]
+    end: str
+    terminal: bool
+    observation: Mapping[str, np.ndarray]
+
+
+class TapeRecorder:
+    def __init__(self, game: Game, task: str, seed: int, setup: Setup) -> None:
+        self.setup = setup
+        self._facts = {"task": task, "seed": seed, "setup": setup}
+        self._checksums = Checksums(checked_fields(game), setup.get(OBSERVE_EVERY, 1))
+        self._heads = len(game.action_heads)
+        self._actions = array("H")
+
+    def append(self, step: Mapping[str, Any]) -> None:
+        self._checksums.append(step)
+        action = step["actions"]
+        self._actions.extend((action,) if type(action) is int else np.asarray(action, int).ravel().tolist())
+
+    def so_far(self) -> tuple[np.ndarray, list[int]]:
+        """The actions and the checksums that the tape would have if the game ended here."""
+        actions = np.array(self._actions, np.int32)
+        return actions.reshape(-1, self._heads) if self._heads > 1 else actions, self._checksums.so_far()
+
+    def finish(self, ending: Ending) -> TapedEpisode:
+        facts = {"metadata": ending.metadata, "end": ending.end, "terminal": ending.terminal}
+        actions, checksums = self.so_far()
+        return TapedEpisode.of(actions, checksums, **self._facts, **facts)
+
+
+class StoreRecorder:
+    def __init__(self, game: Game, fields: tuple[Field, ...], path: Path) -> None:
+        self._game = game
+        self._fields = fields
+        self._path = path
+        self._encoder = EpisodeEncoder(fields, path.parent)
+        self._held: dict[str, Any] | None = None
+
+    def append(self, step: Mapping[str, Any]) -> None:
+        """Each step is held back, as a player that gives up makes it the last after the fact."""
+        if self._held is not None:
+            self._encoder.append(self._held)
+        self._held = {field.name: np.array(step[field.name]) for field in self._fields}
+
+    def finish(self, ending: Ending) -> None:
+        assert self._held is not None
+        self._encoder.append(self._held | {"dones": True})
+        shown = [name for name in (*self._game.observations, *self._held) if name in ending.observation]
+        encoded = self._encoder.finish(
+            ending.metadata,
+            end=ending.end,
+            terminal=ending.terminal,
+            final_observation={name: ending.observation[name] for name in shown},
+        )
+        write_draft_store(self._path, self._game.name, self._fields, encoded)
 
 
 class Interrupted(NamedTuple):

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from undercroft.data.causes import count_causes, count_parts
+from undercroft.data.counts import count_causes, count_parts
 from undercroft.data.schema import Arrays
 from undercroft.data.trajectory import Source, Trajectory, join_rows
 from undercroft.errors import UndercroftError

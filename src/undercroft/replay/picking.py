@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from undercroft.data.causes import cause_of, count_causes, count_parts, stored_result
+from undercroft.data.counts import cause_of, count_causes, count_parts, stored_result
 from undercroft.data.opening import list_episodes, prepare_store
 from undercroft.data.tapes import find_tapes
 from undercroft.errors import UndercroftError, require

@@ -7,15 +7,13 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from undercroft.data.action_counts import head_starts
-from undercroft.data.causes import stored_result
+from undercroft.data.counts import head_starts, stored_result
 from undercroft.data.dataset import Dataset, checked_game, require_actions
 from undercroft.data.schema import Arrays
 from undercroft.errors import UndercroftError
 from undercroft.game import Game
 from undercroft.game.base import action_names
-from undercroft.play.driver import Driver
-from undercroft.play.episode import Assignment, Finished, RolloutSpec
+from undercroft.play.driver import Assignment, Driver, Finished, RolloutSpec
 from undercroft.system.progress import printable
 
 _PAGE_STEPS = 256

@@ -16,7 +16,7 @@ from undercroft.evaluation.policy_spec import AnyPolicy, find_policy, is_player
 from undercroft.evaluation.worlds import MAX_GAMES, drawn_worlds
 from undercroft.game import Environments
 from undercroft.game.base import task_names
-from undercroft.play.episode import RolloutSpec
+from undercroft.play.driver import RolloutSpec
 from undercroft.replay.films import MAX_GIF_FRAMES, require_film_path, write_film
 from undercroft.replay.picking import Pick, evaluated_games, pick_episode
 from undercroft.replay.replays import LiveGame, Replay, StoredGame

@@ -32,8 +32,8 @@ from undercroft.report.results import (
 )
 from undercroft.stats import Estimate
 from undercroft.stats.estimator import Estimator
+from undercroft.stats.over_seeds import t_test
 from undercroft.stats.samples import LARGEST, Resample, Run, Scores, by_algorithm, require_in_range
-from undercroft.stats.welch import t_test
 from undercroft.system.progress import ProgressBar
 
 _MOST_STEPS_FROM_ZERO = 1e10

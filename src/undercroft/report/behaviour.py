@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from undercroft.data.causes import cause_of, count_causes
+from undercroft.data.counts import cause_of, count_causes
 from undercroft.data.opening import open_dataset
 from undercroft.data.replayer import Replay, environment_of
 from undercroft.data.schema import Arrays
@@ -119,9 +119,9 @@ def study_failures(groups: Groups, teachers: Groups, tasks: Collection[str], not
     rules = set(map(game_of_task, tasks))
     game = rules.pop() if len(rules) == 1 else None
     causes = _causes(agents, references)
-    if game is None or Outcomes.of(game).clock is None:
+    clock = Outcomes.of(game).clock if game else None
+    if game is None or clock is None:
         return Failures(game, causes, {}, {})
-    clock = Outcomes.of(game).clock
 
     survival = {name: curve for name, games in agents.items() if (curve := survival_curve(games, clock))}
     if survival:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import jinja2
 from matplotlib.figure import Figure
 
-from undercroft.data.causes import cause_of
+from undercroft.data.counts import cause_of
 from undercroft.data.opening import list_episodes, open_episode
 from undercroft.errors import UndercroftError, require
 from undercroft.game.registry import game_of_task, load_game

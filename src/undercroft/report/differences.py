@@ -13,7 +13,7 @@ from undercroft.evaluation.results import standard_error
 from undercroft.report.results import EVALUATION_SEEDS, EvaluationRecord, Groups, Metric, records, tasks_of
 from undercroft.runs.documents import TRAINING_SEEDS
 from undercroft.stats import WelchTest
-from undercroft.stats.welch import paired_runs_test, runs_of_each, t_test
+from undercroft.stats.over_seeds import paired_runs_test, runs_of_each, t_test
 
 # Between runs, and between checkpoints
 

@@ -9,8 +9,7 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from undercroft.data.action_counts import count_actions
-from undercroft.data.causes import stored_result
+from undercroft.data.counts import count_actions, stored_result
 from undercroft.data.dataset import checked_game
 from undercroft.data.identity import dataset_identity, identities, taped_identity
 from undercroft.data.layout import is_store
@@ -29,8 +28,8 @@ from undercroft.runs.documents import (
     checked,
     validated,
 )
-from undercroft.runs.experiment import deciding_settings, experiment_name
 from undercroft.runs.folder import RunFolder
+from undercroft.runs.lineage import deciding_settings, experiment_name
 from undercroft.stats.samples import in_range
 
 # The games of evaluations, by protocol

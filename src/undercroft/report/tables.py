@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from undercroft.data.causes import count_parts
+from undercroft.data.counts import count_parts
 from undercroft.game import Outcomes
 from undercroft.report.analysis import Analysis, Comparison, TaskResult
 from undercroft.report.behaviour import (

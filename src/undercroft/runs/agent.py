@@ -19,10 +19,9 @@ from undercroft.errors import UndercroftError, require, unknown
 from undercroft.game import Environments, Game, Training
 from undercroft.game.parts import with_actions
 from undercroft.game.registry import load_game
-from undercroft.nn.cores import LSTMCore
+from undercroft.nn.cores import LRUCore, LSTMCore
 from undercroft.nn.encoder import extras_read_by
 from undercroft.nn.heads import probing
-from undercroft.nn.lru import LRUCore
 from undercroft.nn.network import Network, Outputs
 from undercroft.runs.documents import ModelCard, RunSpec
 

@@ -20,7 +20,7 @@ from undercroft.game.registry import load_game
 from undercroft.runs import migrate
 from undercroft.runs.documents import VERSION, CheckpointState, ModelCard, checked
 from undercroft.runs.folder import RunFolder
-from undercroft.runs.tensor_files import load_tensors, pack_tensors
+from undercroft.runs.policy_file import load_tensors, pack_tensors
 from undercroft.system.files import publishing, read_json, scratch_beside
 from undercroft.system.progress import say
 

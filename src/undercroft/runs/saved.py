@@ -16,13 +16,14 @@ from undercroft.game.registry import game_names, load_game
 from undercroft.runs.checkpoints import Which, held_checkpoint
 from undercroft.runs.documents import ModelCard, RunSpec, validated
 from undercroft.runs.folder import RunFolder
-from undercroft.runs.policy_file import read_policy_file
-from undercroft.runs.tensor_files import load_tensors, read_metadata
+from undercroft.runs.policy_file import load_tensors, read_metadata, read_policy_file
 from undercroft.system.cache import cache_folder
 from undercroft.system.files import publishing
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+_PREFIX = "builtin:"
 
 
 @dataclass(frozen=True)
@@ -102,9 +103,6 @@ def _open_file(source: Path, path: Path) -> SavedPolicy:
             with publishing(copy, replace=True) as draft:
                 draft.write_bytes(contents)
     return SavedPolicy(source, policy.run, policy.model, policy.step, path, digest, digest, RunFolder(folder))
-
-
-_PREFIX = "builtin:"
 
 
 def is_shipped(source: Path) -> bool:

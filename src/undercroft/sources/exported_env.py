@@ -5,7 +5,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from undercroft.data.minari_datasets import action_space, observation_space
+from undercroft.data.exporting import action_space, observation_space
 from undercroft.data.schema import Arrays
 from undercroft.errors import require
 from undercroft.game import Drawing, Environments

@@ -18,8 +18,8 @@ from undercroft.stats.estimator import (
     performance_profiles,
     probability_of_improvement,
 )
+from undercroft.stats.over_seeds import WelchTest, welch_test
 from undercroft.stats.samples import FewSeedsWarning
-from undercroft.stats.welch import WelchTest, welch_test
 
 __all__ = [
     "Estimate",

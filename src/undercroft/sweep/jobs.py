@@ -65,6 +65,7 @@ class RunJob:
 
     def __call__(self, cpus: int, has_gpu: bool) -> None:
         from undercroft.evaluation.evaluate import evaluate
+        from undercroft.training.configure import require_nothing_dropped
         from undercroft.training.train import train
 
         run, device = RunFolder(self.folder), dict[str, Any](device="cuda" if has_gpu else "cpu")
@@ -74,6 +75,8 @@ class RunJob:
         arguments: dict[str, Any] = device | {"eval_processes": cpus} | self.arguments
         if self.after:  # by its name alone, so that a sweep's folder can move
             arguments["init"] = self.sweep_folder / "runs" / self.after
+        if checkpoint_steps(run):
+            require_nothing_dropped(self.folder, run.read_spec(), arguments)
         source = self.data.source if self.uses_data else None
         train(self.algorithm, out=self.folder, data=source, character=self.data.tasks, **arguments)
         for options in self.evaluations:

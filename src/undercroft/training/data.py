@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from undercroft.data.action_counts import count_actions
+from undercroft.data.counts import count_actions
 from undercroft.data.dataset import Dataset
 from undercroft.data.schema import DERIVED, Derive
 from undercroft.errors import require, unknown

@@ -19,7 +19,7 @@ from undercroft.nn.network import Inputs, Network, Outputs
 from undercroft.nn.optimizer import Optimizer
 from undercroft.play.actor import IS_FRESH
 from undercroft.runs.agent import Agent
-from undercroft.runs.tensor_files import under
+from undercroft.runs.policy_file import under
 from undercroft.training.data import METADATA
 from undercroft.training.prefetch import DeviceTransfer
 from undercroft.training.process_group import ProcessGroup
@@ -27,6 +27,11 @@ from undercroft.training.process_group import ProcessGroup
 Metrics = dict[str, Tensor]
 Memories = dict[str, Tensor]
 """The recurrent state of each network."""
+
+# torch's version compares as a version, not as text.
+_NO_BUFFER_SYNC: dict[str, Any] = {
+    "forward_sync_buffers" if torch.__version__ >= "2.13" else "broadcast_buffers": False
+}
 
 
 class Snapshot:
@@ -221,12 +226,6 @@ def mean_metrics(measured: list[Metrics]) -> dict[str, float]:
     """Each over those updates that have it."""
     names = dict.fromkeys(name for metrics in measured for name in metrics)
     return {name: torch.stack([m[name] for m in measured if name in m]).mean().item() for name in names}
-
-
-# torch's version compares as a version, not as text.
-_NO_BUFFER_SYNC: dict[str, Any] = {
-    "forward_sync_buffers" if torch.__version__ >= "2.13" else "broadcast_buffers": False
-}
 
 
 class Forward:

@@ -124,7 +124,7 @@ def require_installed(names: Sequence[str]) -> None:
 
 
 class Loggers:
-    """Feeds each logger in a thread of its own, and drops it at its first error."""
+    """Feeds each logger in a thread of its own, and drops it at its first error. The run folder is the record."""
 
     def __init__(self, names: Sequence[str], run: RunFolder) -> None:
         self._run = run

@@ -1,17 +1,30 @@
-"""What a run writes in metrics.jsonl, and shows as it goes."""
+"""What a run writes about itself: metrics.jsonl as it goes, and system.json at each start."""
 
 import math
+import os
+import platform
 from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import torch
 
 from undercroft.config.settings import LoggingConfig
-from undercroft.errors import UndercroftError
+from undercroft.errors import DamagedError, UndercroftError
 from undercroft.play.live_games import LiveGames
 from undercroft.runs.checkpoints import checkpoint_steps
-from undercroft.runs.folder import RunFolder
+from undercroft.runs.folder import RunFolder, keep_damaged
+from undercroft.system.files import read_json, write_json
+from undercroft.system.machine import usable_cores
 from undercroft.training.budget import Budget
 from undercroft.training.learner import Metrics, mean_metrics
 from undercroft.training.loggers import Loggers
 from undercroft.training.process_group import ProcessGroup
+from undercroft.version import __version__
 
 _SHOWN = {"train/loss": "loss", "held_out/loss": "held-out", "held_out/accuracy": "accuracy"}
 
@@ -84,3 +97,39 @@ def diverged(run: RunFolder, step: int) -> UndercroftError:
         + (f"The checkpoint of update {saved[-1]} is kept. " if saved else "")
         + "Try a lower learning_rate or clip_grad_norm, in a new run."
     )
+
+
+def record_provenance(run: RunFolder, step: int, device: torch.device) -> None:
+    """Add an entry to system.json, which has one for each time that training started or resumed."""
+    path = run.path / "system.json"
+    entry: dict[str, Any] = {
+        "from_step": step,
+        "time": datetime.now(UTC).isoformat(timespec="seconds"),
+        "undercroft": __version__,
+        "python": platform.python_version(),
+        "platform": platform.platform(),
+        "cores": usable_cores(),
+        "threads": torch.get_num_threads(),
+        "memory_bytes": os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"),
+        "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
+        "packages": _packages(),
+    }
+    write_json(path, [*_earlier_entries(path), entry])
+
+
+@cache
+def _packages() -> dict[str, str]:
+    described = (found.metadata for found in metadata.distributions())
+    packages = {about["Name"]: about["Version"] for about in described if "Name" in about}
+    packages["torch"] = str(torch.__version__)  # this names the build, which a wheel's own version may not
+    return dict(sorted(packages.items()))
+
+
+def _earlier_entries(path: Path) -> list[Any]:
+    if not path.exists():
+        return []
+    with suppress(DamagedError):
+        if isinstance(entries := read_json(path), list):
+            return entries
+    keep_damaged(path, f"{path} is damaged, and begins again.")
+    return []

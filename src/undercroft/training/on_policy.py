@@ -17,7 +17,7 @@ from undercroft.nn.network import Outputs
 from undercroft.play.actions import Controls
 from undercroft.play.actor import IS_FRESH, LOG_PROBABILITIES
 from undercroft.runs.agent import Agent
-from undercroft.runs.tensor_files import under
+from undercroft.runs.policy_file import under
 from undercroft.training.budget import Budget
 from undercroft.training.learner import Learner, Metrics
 from undercroft.training.process_group import ProcessGroup

@@ -11,8 +11,7 @@ from torch import Tensor
 from undercroft.errors import UndercroftError
 from undercroft.nn.network import Network
 from undercroft.runs.agent import Agent, agent_type
-from undercroft.runs.experiment import experiment_name
-from undercroft.runs.lineage import lineage_of
+from undercroft.runs.lineage import experiment_name, lineage_of
 from undercroft.runs.saved import open_saved
 from undercroft.system.progress import say
 

@@ -16,19 +16,18 @@ from undercroft.runs.agent import build_agent
 from undercroft.runs.checkpoints import checkpoint_steps, find_checkpoint
 from undercroft.runs.documents import RunSpec
 from undercroft.runs.folder import RunFolder, keep_modules
-from undercroft.runs.provenance import record_provenance
 from undercroft.system.files import StrPath
 from undercroft.system.progress import say, silenced
-from undercroft.training import loggers
 from undercroft.training.budget import Budget
 from undercroft.training.configure import RunConfig, resolve_config
 from undercroft.training.learner import Learner
-from undercroft.training.loop import Loop
+from undercroft.training.loggers import require_installed
+from undercroft.training.loop import Loop, measure_held_out
+from undercroft.training.metrics_log import record_provenance
 from undercroft.training.on_policy import OnPolicyLearner
 from undercroft.training.preparing import Prepared, prepare
 from undercroft.training.process_group import ProcessGroup, process_group
 from undercroft.training.sources import make_source
-from undercroft.training.validation import measure_held_out
 
 _FAILED_ALLOCATION = re.compile("can't allocate memory|out of memory|size calculation overflowed")
 
@@ -82,7 +81,7 @@ def train(
     resolved = resolve_config(algorithm, config, settings | choices)
     run = RunFolder(resolved.out)
     run.require_run_or_empty()
-    loggers.require_installed(resolved.groups.common.log)
+    require_installed(resolved.groups.common.log)
     _mention_idle_settings(resolved)
     described = dict(resolved.settings), dict(resolved.origins)
     if dry_run:

@@ -20,9 +20,7 @@ from undercroft.data.step_info import StepInfo
 from undercroft.errors import UndercroftError, require
 from undercroft.game import GameInterruptedError
 from undercroft.minecraft import spaces
-from undercroft.minecraft.crafting import REWARDS
-from undercroft.minecraft.names import POV_SHAPE
-from undercroft.minecraft.tasks import SANDBOX, TASKS, TREECHOP_LOGS, task_name
+from undercroft.minecraft.rules import POV_SHAPE, REWARDS, SANDBOX, TASKS, TREECHOP_LOGS, task_name
 from undercroft.system.files import StrPath
 
 _ANSWER_SECONDS = 900

@@ -14,8 +14,16 @@ from undercroft.errors import DamagedError
 from undercroft.minecraft.actions import HEAD
 from undercroft.minecraft.fields import OBSERVATIONS
 from undercroft.minecraft.minerl.importer import ARRAYS, METADATA, SANDBOX_MARK, VIDEO
-from undercroft.minecraft.names import BUTTONS, COMMANDS, HELD, ITEMS, POV_SHAPE, TICKS_A_SECOND
-from undercroft.minecraft.tasks import SANDBOX, TASKS
+from undercroft.minecraft.rules import (
+    BUTTONS,
+    COMMANDS,
+    HELD,
+    ITEMS,
+    POV_SHAPE,
+    SANDBOX,
+    TASKS,
+    TICKS_A_SECOND,
+)
 from undercroft.system.progress import ProgressBar
 
 _DATA_VERSION = 3

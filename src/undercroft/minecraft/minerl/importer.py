@@ -14,12 +14,9 @@ from undercroft.data.tape import is_tape, names_a_tape
 from undercroft.data.video import load_av
 from undercroft.data.writer import EpisodeEncoder
 from undercroft.errors import DamagedError, UndercroftError, require
-from undercroft.minecraft.crafting import REWARDS
 from undercroft.minecraft.fields import FIELDS
-from undercroft.minecraft.minerl.mp4 import video_chunks
-from undercroft.minecraft.minerl.npz import MAX_BYTES, VECTOR_OBF, Trajectory, read_trajectory
-from undercroft.minecraft.names import ITEMS
-from undercroft.minecraft.tasks import SANDBOX, TASKS, TREECHOP_LOGS
+from undercroft.minecraft.minerl.files import MAX_BYTES, VECTOR_OBF, Trajectory, read_trajectory, video_chunks
+from undercroft.minecraft.rules import ITEMS, REWARDS, SANDBOX, TASKS, TREECHOP_LOGS
 
 VIDEO, ARRAYS, METADATA = "recording.mp4", "rendered.npz", "metadata.json"
 SANDBOX_MARK = "undercroft_sandbox"

@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from undercroft.minecraft.actions import choose
-from undercroft.minecraft.crafting import (
+from undercroft.minecraft.rules import (
+    HELD,
     SPARE_LOGS,
     STATIONS,
     best_pickaxe,
@@ -20,7 +21,6 @@ from undercroft.minecraft.crafting import (
     can_make,
     stock_to_make,
 )
-from undercroft.minecraft.names import HELD
 from undercroft.minecraft.sandbox import rays
 from undercroft.minecraft.sandbox.blocks import KIND
 from undercroft.minecraft.sandbox.world import REACH, World

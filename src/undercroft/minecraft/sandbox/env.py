@@ -9,11 +9,8 @@ import numpy as np
 from undercroft.data.step_info import StepInfo
 from undercroft.errors import require
 from undercroft.minecraft import spaces
-from undercroft.minecraft.crafting import REWARDS
-from undercroft.minecraft.names import ITEMS, TICKS_A_SECOND
-from undercroft.minecraft.sandbox.terrain import make_world
-from undercroft.minecraft.sandbox.world import World
-from undercroft.minecraft.tasks import SANDBOX, TASKS
+from undercroft.minecraft.rules import ITEMS, REWARDS, SANDBOX, TASKS, TICKS_A_SECOND
+from undercroft.minecraft.sandbox.world import World, make_world
 
 
 class SandboxEnv(gymnasium.Env[dict[str, Any], Mapping[str, Any]]):

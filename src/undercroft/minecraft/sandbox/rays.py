@@ -4,8 +4,7 @@ import math
 
 import numpy as np
 
-from undercroft.minecraft.sandbox.blocks import AIR, HEIGHT, TORCH, WIDTH
-from undercroft.minecraft.sandbox.textures import TEXELS
+from undercroft.minecraft.sandbox.blocks import AIR, HEIGHT, TEXELS, TORCH, WIDTH
 from undercroft.system.compiling import njit
 
 SIDE = 64

@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor, nn
 from torch.nn.functional import elu, linear
 
-from undercroft.data.distinct import distinct_rows
+from undercroft.data.rows import distinct_rows
 from undercroft.data.schema import Arrays
 from undercroft.nethack.fields import COLUMNS
 from undercroft.nethack.pictures import CELL_PIXELS, COLORS, crop_glyphs, glyph_pictures

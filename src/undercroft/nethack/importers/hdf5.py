@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,8 @@ from isal import isal_zlib
 
 from undercroft.data.codecs import CHUNK_STEPS
 from undercroft.data.conversion import Converted, ImportPlan, Notice, Recording
+from undercroft.data.dataset import Dataset
+from undercroft.data.hdf5 import episode_groups, write_arrays, write_attributes
 from undercroft.data.writer import EpisodeEncoder
 from undercroft.errors import DamagedError, UndercroftError, require
 from undercroft.nethack import xlog
@@ -158,3 +160,17 @@ def _inflate(data: bytes, size: int) -> bytes:
     if not inflater.eof or len(patch) != size:
         raise ValueError("a chunk is cut short, or too long")
     return patch
+
+
+def write_hdf5(dataset: Dataset, path: Path) -> None:
+    names = dataset.gameids
+    if len(set(names)) < len(names) or not all(name.isdecimal() for name in names):
+        names = [str(number + 1) for number in range(len(names))]
+    episodes = dataset.episodes
+    with closing(episode_groups(dataset, path, names)) as groups:
+        for index, group in groups:
+            episode = episodes[index]
+            write_arrays(dataset, index, {field.name: group for field in KATAKOMBA_FIELDS})
+            write_attributes(group, episode.metadata)
+            if xlog.ending(episode.metadata) != (episode.end, episode.terminal):
+                group.attrs.update({END_ATTRIBUTE: episode.end, TERMINAL_ATTRIBUTE: episode.terminal})

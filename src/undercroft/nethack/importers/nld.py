@@ -17,15 +17,16 @@ from undercroft.data.writer import EpisodeEncoder
 from undercroft.errors import UndercroftError, require
 from undercroft.nethack import xlog
 from undercroft.nethack.fields import KATAKOMBA_FIELDS, SCORES, STRATEGIES
-from undercroft.nethack.importers.appended import (
+from undercroft.nethack.importers.ttyrec import (
+    VERSIONS,
     Glimpse,
     Line,
+    Ttyrec,
     character_of,
     ends_with,
     game_extents,
     match_lines,
 )
-from undercroft.nethack.importers.ttyrec import VERSIONS, Ttyrec
 from undercroft.nethack.keys import ACTION_OF_KEY, UNKNOWN_ACTION
 
 _TTYREC = re.compile(r"\.ttyrec(\d?)\.bz2$", re.IGNORECASE)
