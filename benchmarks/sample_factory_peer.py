@@ -19,8 +19,7 @@ from sample_factory.model.encoder import Encoder
 from sample_factory.train import make_runner
 
 import undercroft
-from undercroft.nethack import NetHackChallenge
-from undercroft.nethack.encoders.notebook.reader import NotebookReader
+from undercroft.nethack import NetHackChallenge, NotebookReader
 from undercroft.nethack.fields import OBSERVATIONS
 from undercroft.nn.network import Inputs
 

@@ -1,124 +1,105 @@
-"""The shortcuts of play give the same games as the long way."""
-
-import shutil
-import sys
-from contextlib import closing
-from pathlib import Path
+"""The compiled form of a network gives what torch gives."""
 
 import numpy as np
 import pytest
 import torch
-from nle.nethack.nethack import DLPATH
+from makers import assert_same_arrays
+from nethack_screens import read_taped_game
 from torch import nn
 
 import undercroft
-from undercroft.game import load_game
-from undercroft.nethack import NetHackChallenge, Notebook, env
-from undercroft.nethack.shared_pages import share_pages
-from undercroft.nn.frozen import FrozenLinear, freeze
-from undercroft.rollout.episode import Assignment, RolloutSpec
-from undercroft.rollout.network_policy import NetworkPolicy
-from undercroft.rollout.vector_env import VectorEnv
-
-GAME = load_game("nethack")
-on_linux = pytest.mark.skipif(sys.platform != "linux", reason="pages are shared only on Linux")
+from undercroft.nethack import Logbook, LogbookReader, Notebook
+from undercroft.nethack.keys import KEYS
+from undercroft.nn.cores import Core
+from undercroft.nn.frozen import FrozenNetwork, freeze
+from undercroft.nn.network import Inputs, Network
 
 
-@pytest.fixture(autouse=True)
-def one_thread():
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)  # as in a worker
-    yield
-    torch.set_num_threads(threads)
+@pytest.fixture(scope="module")
+def features():
+    return read_taped_game(LogbookReader(mirror=False, inventory=True))
 
 
-def play(policy, slots, seeds=range(5)):
-    """For each seed: the probabilities and logits of every step, and the tape."""
-    waiting = [Assignment(seed, "mon-hum-neu", seed) for seed in seeds]
-    steps, tapes = {seed: [] for seed in seeds}, {}
-    with closing(VectorEnv(RolloutSpec(GAME, lambda: policy, slots, max_steps=40, taped=True))) as envs:
-        while waiting or envs.playing:
-            if waiting and len(envs.playing) < slots:
-                envs.start(waiting.pop())
-            seeds_by_slot = {slot: episode.assignment.seed for slot, episode in envs.playing.items()}
-            decision, ended = envs.step()
-            for slot, seed in seeds_by_slot.items():
-                logits = decision.outputs["policy"][slot]
-                steps[seed].append((decision.probabilities[slot].tolist(), logits.tolist()))
-            tapes |= {game.number: game.tape for game in ended}
-    return steps, tapes
-
-
-@pytest.mark.parametrize("greedy", [False, True])
-def test_a_frozen_policy_plays_torchs_games_whatever_is_beside_them(nethack_run, greedy):
-    frozen, plain = (NetworkPolicy(GAME, run=nethack_run, greedy=greedy) for _ in range(2))
-    if frozen._frozen is None and not (sys.platform == "linux" and torch.backends.mkl.is_available()):
-        pytest.skip("torch rounds otherwise on this machine")
-    assert frozen._frozen is not None
-    plain._frozen = None
-    wanted = play(plain, slots=5)
-    assert play(frozen, slots=3) == wanted
-    assert play(frozen, slots=1) == wanted
-
-
-@pytest.mark.parametrize(("inputs", "outputs"), [(420, 256), (256, 121), (32, 1), (13, 7), (3000, 40)])
-def test_a_frozen_layer_gives_a_few_rows_what_torch_gives_them_in_a_full_batch(inputs, outputs):
+def random_network(encoder=Logbook, width=44):
+    """No weight is left at zero or one, and no width suits the processor's vectors."""
     torch.manual_seed(0)
-    layer, batch = nn.Linear(inputs, outputs), torch.randn(32, inputs)
-    frozen, wanted = FrozenLinear(layer, 32), layer(batch).detach().numpy()
-    for rows in (1, 5, 32):
-        np.testing.assert_array_equal(frozen(batch[:rows].numpy()), wanted[:rows])
+
+    def heads(inputs):
+        return {"policy": nn.Linear(inputs, len(KEYS)), "value": nn.Linear(inputs, 1), "trunk": nn.Identity()}
+
+    network = Network(encoder(width), Core, heads, [len(KEYS)], use_prev_action=False, trunk_dim=37)
+    for weight in network.parameters():
+        weight.data += 0.05 * torch.randn_like(weight)
+    return network.eval()
 
 
-def test_a_network_that_computes_otherwise_is_left_to_torch(nethack_run):
-    hooked, subclassed, unbiased = (undercroft.load_policy(nethack_run).network for _ in range(3))
+def shipped_network():
+    return undercroft.load_policy("builtin:monk").network
+
+
+def rows(features, chosen):
+    return {name: array[chosen] for name, array in features.items()}
+
+
+def assert_agrees(frozen, network, features):
+    games = len(features["keys"])
+    tensors = {name: torch.from_numpy(array) for name, array in features.items()}
+    inputs = Inputs(tensors, torch.full((games, 1), -1), torch.zeros(games, 1, dtype=torch.bool))
+    with torch.no_grad():
+        wanted, _ = network(inputs, network.initial_state(games))
+    given = frozen(features)
+    assert given.keys() == wanted.keys()
+    for name, output in given.items():
+        np.testing.assert_allclose(output, wanted[name][:, 0].numpy(), rtol=1e-4, atol=1e-4, strict=True)
+
+
+@pytest.mark.parametrize("make", [shipped_network, random_network])
+def test_it_agrees_with_torch_and_a_row_depends_on_that_row_alone(make, features):
+    network = make()
+    frozen = freeze(network)
+    assert_agrees(frozen, network, features)
+    together = frozen(features)
+    for games in (0, 1, 2, 3, 8, 33):
+        chosen = np.random.default_rng(games).choice(len(features["keys"]), games)
+        assert_same_arrays(frozen(rows(features, chosen)), rows(together, chosen))
+
+
+def test_it_keeps_its_weights_and_a_new_one_has_the_new_weights(features):
+    network = random_network()
+    some = rows(features, np.s_[:200])
+    frozen = freeze(network)
+    before = frozen(some)
+    for weight in network.parameters():
+        weight.data *= 1.1
+    assert_same_arrays(frozen(some), before)
+    assert_agrees(FrozenNetwork(network), network, some)
+
+
+def test_freezing_leaves_a_network_in_training_and_the_generator_as_they_were():
+    network = random_network().train()
+    generator = torch.get_rng_state()
+    assert freeze(network) is not None
+    assert network.encoder.training
+    assert torch.equal(torch.get_rng_state(), generator)
+
+
+def test_a_network_that_computes_otherwise_is_left_to_torch():
+    hooked, unbiased = random_network(), random_network()
+    hooked.encoder.mix.register_forward_hook(lambda layer, inputs, output: -output)
     unbiased.heads["policy"].bias = None
-    hooked.encoder.mix.register_forward_hook(lambda layer, inputs, output: output * 1.00001)
-    subclassed.encoder.__class__ = type("Mine", (Notebook,), {})
-    assert freeze(hooked, 32) is None
-    assert freeze(unbiased, 32) is None
-    assert freeze(subclassed, 32) is None
+    assert freeze(hooked) is None
+    assert freeze(unbiased) is None
+    assert freeze(random_network().double()) is None
+    assert freeze(random_network(type("Mine", (Logbook,), {}))) is None
+    assert freeze(random_network(Notebook)) is None
 
 
-def test_online_play_stays_compiled_if_only_the_rounding_differs(nethack_run):
-    rounded, wrong = (undercroft.load_policy(nethack_run).network for _ in range(2))
-    rounded.encoder.mix.register_forward_hook(lambda layer, inputs, output: output * 1.000001)
-    wrong.encoder.mix.register_forward_hook(lambda layer, inputs, output: -output)
-    assert freeze(rounded, 8, exact=False) is not None
-    assert freeze(wrong, 8, exact=False) is None
-
-
-def mappings_of(path):
-    lines = Path("/proc/self/maps").read_text().splitlines()
-    return [line.split()[1] for line in lines if line.endswith(str(Path(path).resolve()))]
-
-
-def screens(game, seed):
-    return np.stack(
-        [game.reset(seed=seed)[0]["tty_chars"], *(game.step(n % 8)[0]["tty_chars"] for n in range(40))]
-    )
-
-
-@on_linux
-def test_games_share_their_code_until_they_close_and_play_as_they_would_apart(monkeypatch):
-    before = mappings_of(DLPATH).count("r-xp")
-    with closing(NetHackChallenge()) as first, closing(NetHackChallenge()) as second:
-        shared = [screens(game, seed) for seed in (1, 2) for game in (first, second)]
-        assert mappings_of(DLPATH).count("r-xp") == before + 2
-        monkeypatch.setattr(env, "share_pages", lambda copy, original: None)
-        np.testing.assert_array_equal(shared, [screens(first, seed) for seed in (1, 1, 2, 2)])
-    assert mappings_of(DLPATH).count("r-xp") <= before
-
-
-@on_linux
-@pytest.mark.parametrize("fault", ["missing", "short", "different"])
-def test_pages_are_not_taken_from_another_file(tmp_path, fault):
-    other = Path(shutil.copy(DLPATH, tmp_path))
-    other.write_bytes(bytes(100 if fault == "short" else other.stat().st_size))
-    if fault == "missing":
-        other.unlink()
-    with closing(NetHackChallenge()) as game, pytest.MonkeyPatch.context() as patch:
-        wanted = screens(game, 1)
-        patch.setattr(env, "share_pages", lambda copy, original: share_pages(copy, str(other)))
-        np.testing.assert_array_equal(screens(game, 1), wanted)
-        assert mappings_of(other) == []
+def test_features_that_do_not_fit_are_refused(features):
+    frozen = freeze(random_network())
+    some = rows(features, [0, 1])
+    with pytest.raises(IndexError, match="outside its table"):
+        frozen(some | {"facts": np.full_like(some["facts"], 30_000)})
+    with pytest.raises(ValueError, match="one row for each game"):
+        frozen(some | {"thread": some["thread"][:1]})
+    with pytest.raises(ValueError, match="do not fit"):
+        frozen(some | {"crop": some["crop"][:, :25].copy()})

@@ -3,15 +3,11 @@ from functools import partial
 
 import numpy as np
 import pytest
-from nethack_screens import read_by, route, screen
+from nethack_screens import ROOM, digests, read_by, route, screen
 
-from undercroft.nethack import NetHackChallenge
-from undercroft.nethack.encoders.logbook import book as log
-from undercroft.nethack.encoders.logbook import corpses, items, keys, routes
-from undercroft.nethack.encoders.logbook.reader import LogbookReader
-from undercroft.nethack.encoders.notebook import book
-from undercroft.nethack.encoders.notebook.keys import ROLE_BITS
-from undercroft.nethack.encoders.notebook.text import phrase, word
+from undercroft.nethack import LogbookReader, NetHackChallenge
+from undercroft.nethack.encoders.logbook import book, features, items, routes
+from undercroft.nethack.encoders.text import TOKENS, phrase, word
 from undercroft.nethack.fields import INVENTORY, OBSERVATIONS
 from undercroft.nethack.keys import ACTION_OF_KEY, KEYS
 
@@ -24,8 +20,6 @@ def play(keys, character="mon-hum-neu", seed=0):
     with closing(NetHackChallenge(character=character, observation_keys=OBSERVATIONS + INVENTORY)) as env:
         steps = [(None, env.reset(seed=seed)[0])]
         steps += [(bytes([key]), env.step(ACTION_OF_KEY[key])[0]) for key in keys]
-    for _, seen in steps:
-        seen["tty_cursor"] = seen["tty_cursor"].astype(np.int16)
     return read_by(LogbookReader(mirror=False, inventory=True), *steps)
 
 
@@ -39,12 +33,36 @@ def listing(*entries):
 
 
 def choice(fields, key):
-    place = fields["keys"][ACTION_OF_KEY[ord(key)]] >> ROLE_BITS & (1 << keys.CHOICE_BITS) - 1
+    place = fields["keys"][ACTION_OF_KEY[ord(key)]] >> features.ROLE_BITS & (1 << features.CHOICE_BITS) - 1
     return fields["choices"][place - 1].tolist() if place else None
 
 
 def vain_tries(codes):
-    return {chr(KEYS[action]): tries for action, tries in enumerate(codes >> keys.TRIES_SHIFT) if tries}
+    return {chr(KEYS[action]): tries for action, tries in enumerate(codes >> features.TRIES_SHIFT) if tries}
+
+
+def roles(fields):
+    return {
+        chr(KEYS[action]): code % 2**features.ROLE_BITS for action, code in enumerate(fields["keys"]) if code
+    }
+
+
+@pytest.mark.parametrize(
+    ("inventory", "name", "released"),
+    [(True, "logbook-1", DIGEST_A), (False, "logbook-tty-1", DIGEST_B)],
+)
+def test_a_taped_game_has_the_features_that_stored_networks_learned_from(inventory, name, released):
+    reader = LogbookReader(mirror=True, inventory=inventory)
+    assert (reader.name, digests(reader)) == (name, released)
+
+
+def test_a_feature_is_found_by_its_name():
+    names = list(READER.feature_names["facts"])
+    _, fields = read((None, screen()))
+    values = dict(zip(names, (fields["facts"] - TOKENS) % 32, strict=False))
+    assert (values["mode"], values["depth"], values["hit_points"]) == (book.COMMAND, 1, 9)
+    assert (values["distance_to_new_item"], values["distance_to_trap"]) == (features.log_scale(1), 0)
+    assert list(READER.feature_names) == [field.name for field in READER.fields]
 
 
 @pytest.mark.parametrize(
@@ -59,16 +77,16 @@ def vain_tries(codes):
     ],
 )
 def test_an_item_is_known_by_its_noun(text, noun, qualifier, state, weight):
-    item = np.zeros(log.ITEM_FACTS, np.int16)
+    item = np.zeros(book.ITEM_FACTS, np.int16)
     items.read_item(phrase(text.ljust(80)).copy(), item)
     assert item.tolist() == [word(noun), word(qualifier), state, weight, 0]
 
 
 def test_the_real_inventory_is_counted_and_tells_a_prompts_letters_apart():
     notes, fields = play(b"e")
-    assert (notes["foods"], notes["cures"], notes["darts"], notes["wielded"]) == (4, 1, 0, 0)
+    assert (notes["foods"], notes["cures"], notes["missiles"], notes["wielded"]) == (4, 1, 0, 0)
     assert 200 < notes["load"] < notes["capacity"]
-    offered = [chr(key) for key in np.flatnonzero(notes["pack"][:, log.CLASS] == 7)]
+    offered = [chr(key) for key in np.flatnonzero(notes["pack"][:, book.CLASS] == 7)]
     assert len({tuple(choice(fields, letter)) for letter in offered}) == 4
     assert choice(fields, "a") is None
 
@@ -76,12 +94,12 @@ def test_the_real_inventory_is_counted_and_tells_a_prompts_letters_apart():
 def test_the_real_list_of_monsters_tells_a_knight_that_the_pony_is_tame():
     assert kinds(play(b"", "kni-hum-law")[0], "u") == [book.MONSTER]
     notes, _ = play(b"/M ", "kni-hum-law")
-    assert (kinds(notes, "u"), notes["strangers"]) == ([book.TAME], log.NO_STRANGER)
+    assert (kinds(notes, "u"), notes["strangers"]) == ([book.TAME], book.NO_STRANGER)
 
 
 def test_friends_are_followed_and_what_the_list_leaves_out_is_a_statue():
     steps = [(None, screen("\n.G.@..G.F"))]
-    assert read(*steps)[0]["strangers"] == log.STRANGER
+    assert read(*steps)[0]["strangers"] == book.STRANGER
     steps += [listing("   <2,2>  G  peaceful gnome", "   <7,2>  G  gnome")]
     notes, _ = read(*steps, (b" ", screen("\n..G@.G..F")))
     assert (kinds(notes, "G"), kinds(notes, "F")) == ([book.PEACEFUL, book.MONSTER], [book.ITEM])
@@ -109,10 +127,10 @@ def test_routes_go_round_traps_and_floating_eyes():
 @pytest.mark.parametrize(
     ("writing", "kind"),
     [
-        ("Elbereth", log.ELBERETH),
-        ("Elbe?eth", log.OTHER_WRITING),
-        ("ad aerarium", log.VAULT_SIGN),
-        ("d ?erar?un", log.VAULT_SIGN),
+        ("Elbereth", book.ELBERETH),
+        ("Elbe?eth", book.OTHER_WRITING),
+        ("ad aerarium", book.VAULT_SIGN),
+        ("d ?erar?un", book.VAULT_SIGN),
     ],
 )
 def test_writing_belongs_to_the_cell_that_the_hero_has_come_to(writing, kind):
@@ -122,24 +140,24 @@ def test_writing_belongs_to_the_cell_that_the_hero_has_come_to(writing, kind):
     notes, _ = read(*steps)
     assert (notes["writing"], notes["forbidden"][notes["hero"] - book.WIDTH]) == (
         kind,
-        kind == log.VAULT_SIGN,
+        kind == book.VAULT_SIGN,
     )
-    assert read(*steps, (b"l", screen("\n---\n..@", status="T:12")))[0]["writing"] == log.NO_WRITING
+    assert read(*steps, (b"l", screen("\n---\n..@", status="T:12")))[0]["writing"] == book.NO_WRITING
 
 
 def freshness(*steps):
-    notes = np.array([read(*steps)[0]], log.BOOK)
-    return corpses.corpse_at_hand(notes[0])[1]
+    notes = np.array([read(*steps)[0]], book.NOTES)
+    return items.corpse_at_hand(notes[0])[1]
 
 
 @pytest.mark.parametrize(
     ("name", "turn", "expected"),
     [
-        ("jackal", 14, corpses.FRESH),
-        ("jackal", 60, corpses.AGEING),
-        ("jackal", 90, corpses.STALE),
-        ("newt", 14, corpses.STALE),
-        ("lichen", 900, corpses.FRESH),
+        ("jackal", 14, items.FRESH),
+        ("jackal", 60, items.AGEING),
+        ("jackal", 90, items.STALE),
+        ("newt", 14, items.STALE),
+        ("lichen", 900, items.FRESH),
     ],
 )
 def test_a_corpse_is_as_old_as_the_kill_of_its_name(name, turn, expected):
@@ -153,8 +171,8 @@ def test_an_old_corpse_is_not_made_fresh_by_a_kill_on_top_of_it_or_beside_it():
     seen = "You see here a jackal corpse."
     old = [(None, screen("\n..@.", seen)), (b"h", screen("\n.@d.", status="T:500"))]
     killed = (b"l", screen("\n.@%%", "You kill the jackal!", "T:501"))
-    assert freshness(*old, killed, (b"l", screen("\n..@%", seen, "T:502"))) == corpses.STALE
-    assert freshness(*old, killed, (b"l", screen("\n..%@", seen, "T:503"))) == corpses.DOUBTFUL
+    assert freshness(*old, killed, (b"l", screen("\n..@%", seen, "T:502"))) == items.STALE
+    assert freshness(*old, killed, (b"l", screen("\n..%@", seen, "T:503"))) == items.DOUBTFUL
 
 
 def test_without_the_inventory_a_letter_is_known_by_what_was_picked_up():
@@ -175,7 +193,7 @@ def test_a_level_is_remembered_only_on_coming_back_by_the_stairs_that_left_it():
     notes, _ = read(*steps)
     assert (notes["searches"].sum(), route(notes, routes.STAIRS_UP)) == (0, (0, ""))
     notes, _ = read(*steps, (b"<", below(1, "\n.@", 17)))
-    assert (notes["searches"].sum(), notes["deepest"], notes["arrival"]) == (5, 2, log.CAME_UP)
+    assert (notes["searches"].sum(), notes["deepest"], notes["arrival"]) == (5, 2, book.CAME_UP)
     assert read(*steps, (b"<", below(1, "\n...@", 17)))[0]["searches"].sum() == 0
 
 
@@ -192,3 +210,106 @@ def test_training_never_sees_the_recorded_key_as_one_tried_in_vain():
     batch["actions"] = np.int16([[ACTION_OF_KEY[ord("w")]]])
     assert vain_tries(fields["keys"]) == {"d": 2, "w": 2}
     assert vain_tries(READER.augment(batch, np.zeros((1, 1), int), None)["keys"][0, 0]) == {"d": 2}
+
+
+def test_routes_are_shortest_paths_that_take_doors_straight():
+    notes, _ = read((None, screen()))
+    assert route(notes, routes.NEW_ITEM) == (1, "u")
+    assert route(notes, routes.STAIRS_DOWN) == (2, "ln")
+    assert route(notes, routes.CLOSED_DOOR) == (2, "n")
+    assert route(notes, routes.FOE) == (8, "uln")
+    assert route(notes, routes.UNEXPLORED) == (4, "uln")
+    assert route(notes, routes.RECENT_KILL) == (-1, "")
+
+
+def test_prayer_and_hunger_are_remembered_under_a_menu_and_the_level_is_forgotten_on_another():
+    menu = screen("", "Pick up what?", lines={23: " " * 60, 4: "(end) "}, cursor=(4, 6))
+    steps = [
+        (None, screen(status="T:500 Weak")),
+        (b"s", screen(status="T:501 Weak")),
+        (b"y", screen(message="You begin praying.", status="T:501 Weak")),
+        (b",", menu),
+    ]
+    notes, _ = read(*steps)
+    assert (notes["mode"], notes["prayed_at"], notes["hunger"], notes["hunger_since"]) == (
+        book.MENU,
+        501,
+        3,
+        500,
+    )
+    assert (notes["searches"].sum(), route(notes, routes.NEW_ITEM)) == (1, (1, "u"))
+    notes, _ = read(*steps, (b" ", screen("\n@.", lines={23: "Dlvl:2 HP:9(14) T:502"})))
+    assert (notes["searches"].sum(), notes["prayed_at"]) == (0, 501)
+
+
+def test_a_pet_is_followed_as_it_moves_and_unmasked_by_its_attack():
+    def dogs(*steps):
+        for _, shown in steps:
+            shown["tty_colors"][shown["tty_chars"] == ord("d")] = 15
+        return kinds(read(*steps)[0], "d")
+
+    start = (None, screen("\n.d.@..."))
+    assert dogs(start, (b"s", screen("\n..d@..."))) == [book.TAME]
+    assert dogs(start, (b"s", screen("\n..d@...", "The dog bites!"))) == [book.MONSTER]
+
+
+def test_the_hero_stays_put_while_the_cursor_points_elsewhere():
+    before, _ = read((None, screen()))
+    notes, _ = read(
+        (None, screen()), (b";", screen(message="Pick an object.")), (b"l", screen(cursor=(5, 3)))
+    )
+    assert (notes["mode"], notes["hero"], np.count_nonzero(notes["visited"])) == (
+        book.POINTING,
+        before["hero"],
+        1,
+    )
+
+
+@pytest.mark.parametrize("split", range(1, 8))
+def test_a_more_that_wraps_is_still_one(split):
+    lines = {1: "--More--"[:split].rjust(80), 2: "--More--"[split:].ljust(20)}
+    assert (
+        read((None, screen(message="A long line", lines=lines, cursor=(2, 8 - split))))[0]["mode"]
+        == book.MORE
+    )
+
+
+def test_keys_get_their_roles_from_prompts_and_menus():
+    _, fields = read((None, screen(message="What do you want to throw? [$c-ex or ?*]", cursor=(0, 41))))
+    assert roles(fields) == {
+        "c": features.FIRST_OFFERED,
+        "d": features.OFFERED,
+        "e": features.OFFERED,
+        "x": features.LAST_OFFERED,
+    }
+    entries = {2: "  a - a dagger", 3: "  b + 2 rocks", 4: "  c - an elven dagger", 5: "  (end) "}
+    _, fields = read((None, screen("", "  Pick up what?", lines=entries, cursor=(5, 8))))
+    assert roles(fields) == {"a": features.ENTRY, "b": features.CHOSEN_ENTRY, "c": features.ENTRY}
+    assert choice(fields, "a")[0] == choice(fields, "c")[0]
+    assert choice(fields, "a")[1] != choice(fields, "c")[1]
+
+
+def test_augmenting_gives_what_the_turned_map_would_and_leaves_letters_alone():
+    def turned(change):
+        rows = np.array([list(row.ljust(11)) for row in ROOM.strip("\n").replace("|", "-").split("\n")])
+        return "\n" + "\n".join(" " + "".join(row) for row in change(rows))
+
+    _, plain = read((None, screen(turned(lambda rows: rows))))
+    _, asked = read((None, screen(message="Eat it? [ynq]", cursor=(0, 14))))
+    batch = {name: np.stack((plain[name], asked[name]))[:, None] for name in plain}
+    batch["actions"] = np.int16(
+        [[ACTION_OF_KEY[ord("u")]], [ACTION_OF_KEY[ord("y")]]]
+    )  # toward the food; yes
+    for variant in range(8):
+        _, expected = read(
+            (None, screen(turned(lambda rows, v=variant: np.rot90(rows.T if v >= 4 else rows, v))))
+        )
+        found = READER.augment(batch, np.full((2, 1), variant), np.random.default_rng(0))
+        middle = np.s_[:, 1:6, 1:6]  # the edge of the screen does not turn with the picture
+        np.testing.assert_array_equal(
+            *(c.reshape(1, 7, 7)[middle] for c in (found["crop"][0], expected["crop"]))
+        )
+        np.testing.assert_array_equal(found["directions"][0, 0, :, :5], expected["directions"][:, :5])
+        direction = book.DIRECTION_OF_ACTION[found["actions"][0, 0]]
+        assert expected["directions"][direction, 0] == plain["directions"][1, 0]
+        assert found["actions"][1, 0] == batch["actions"][1, 0]

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from makers import assert_same_arrays, make_agent
+from makers import assert_same_arrays, make_agent, make_agent_source
 
 import undercroft
 from undercroft.nn.network import Inputs
@@ -77,3 +77,16 @@ def test_play_sees_what_training_saw(nethack_run, nethack_store):
         state = state.after(game["actions"][[step]])
         assert logits[0].tolist() == pytest.approx(expected[step].tolist(), abs=1e-3)
     assert blank.notes.tobytes() == state.reset([0]).notes.tobytes() != state.notes.tobytes()
+
+
+def test_a_row_keeps_one_symmetry_until_its_memory_is_cleared(nethack_store):
+    agent = make_agent("cql", batch_size=16, seq_len=3, jump_chance=0.3)
+    source = make_agent_source(agent, nethack_store)
+    samples = [next(source) for _ in range(6)]
+    for before, after in zip(samples, samples[1:], strict=False):  # noqa: RUF007
+        last, first = (
+            s.observations["crop"].view(16, 4, -1)[:, step] for s, step in ((before, -1), (after, 0))
+        )
+        kept = ~after.is_first[:, 0]
+        assert kept.any()
+        assert torch.equal(last[kept], first[kept])

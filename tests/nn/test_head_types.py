@@ -92,7 +92,7 @@ def test_a_wrapped_head_learns_plays_and_is_adopted_as_a_bare_one(nethack_store,
     out_of_wrapped = train("cql", "out", init=inside, **STILL)
     for run in (inside, into_wrapped, out_of_wrapped):
         assert chances(run, nethack_store) == pytest.approx(chances(bare, nethack_store), rel=1e-6)
-    assert freeze(network_of(inside), 8, exact=False) is not None
+    assert freeze(network_of(inside)) is not None
 
 
 def test_a_stored_head_that_learned_without_scores_goes_on_without_them(nethack_store, tmp_path):

@@ -2,8 +2,8 @@ import pytest
 import torch
 
 from undercroft.nn.cores import LSTMCore
+from undercroft.nn.cpu_ops import sum_rows, sum_rows_by_torch
 from undercroft.nn.heads import accuracy, one_hot
-from undercroft.nn.lookup import sum_rows, sum_rows_by_torch
 from undercroft.nn.lru import LRUCore, scan
 
 

@@ -11,9 +11,9 @@ if TYPE_CHECKING:
     from undercroft.nethack.encoders.cells import CellEncoder
     from undercroft.nethack.encoders.chaotic_dwarf import ChaoticDwarf
     from undercroft.nethack.encoders.logbook.encoder import Logbook
-    from undercroft.nethack.encoders.notebook.encoder import Notebook
-    from undercroft.nethack.encoders.notebook.reader import NotebookReader
+    from undercroft.nethack.encoders.logbook.reader import LogbookReader
     from undercroft.nethack.env import NetHackChallenge
+    from undercroft.nethack.legacy.notebook import Notebook, NotebookReader
     from undercroft.nethack.pictures import SCREEN_SHAPE, render_screen_image
     from undercroft.nethack.wrapper import OfflineNetHackChallengeWrapper
 else:
@@ -23,8 +23,8 @@ else:
             "encoders.cells": ["CellEncoder"],
             "encoders.chaotic_dwarf": ["ChaoticDwarf"],
             "encoders.logbook.encoder": ["Logbook"],
-            "encoders.notebook.encoder": ["Notebook"],
-            "encoders.notebook.reader": ["NotebookReader"],
+            "encoders.logbook.reader": ["LogbookReader"],
+            "legacy.notebook": ["Notebook", "NotebookReader"],
             "env": ["NetHackChallenge"],
             "pictures": ["SCREEN_SHAPE", "render_screen_image"],
             "wrapper": ["OfflineNetHackChallengeWrapper"],
@@ -39,6 +39,7 @@ __all__ = [
     "CellEncoder",
     "ChaoticDwarf",
     "Logbook",
+    "LogbookReader",
     "NetHackChallenge",
     "Notebook",
     "NotebookReader",

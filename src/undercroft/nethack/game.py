@@ -172,7 +172,7 @@ class NetHack(Game):
         from undercroft.nethack.encoders.cells import CellEncoder
         from undercroft.nethack.encoders.chaotic_dwarf import ChaoticDwarf
         from undercroft.nethack.encoders.logbook.encoder import Logbook
-        from undercroft.nethack.encoders.notebook.encoder import Notebook
+        from undercroft.nethack.legacy.notebook import Notebook
 
         if name in ("logbook", "logbook_tty"):
             return Logbook(config.encoder_dim, config.encoder_dropout, config.mirror, name == "logbook")

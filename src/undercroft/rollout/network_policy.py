@@ -46,7 +46,7 @@ class NetworkPolicy:
         self._batch = {f.name: np.zeros((slots, *f.shape), f.dtype) for f in (*observed, *shown)}
         self._scores = np.zeros(slots)
         tallies = game.feasible_rare_actions(self._batch) is not None
-        self._frozen = None if tallies else FrozenPolicy.of(self._policy, slots, exact=exact)
+        self._frozen = None if tallies else FrozenPolicy.of(self._policy, slots)
 
     def begin(self, slot: int, rng: np.random.Generator, env: Any) -> None:
         if self._frozen:

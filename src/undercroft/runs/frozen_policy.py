@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from undercroft.data.schema import Arrays
-from undercroft.nn.frozen import ANY_ROUNDING, FrozenNetwork, freeze
+from undercroft.nn.frozen import FrozenNetwork, freeze
 from undercroft.nn.network import Outputs
 from undercroft.runs.choosing import Chooser
 from undercroft.runs.controls import Controls
@@ -29,14 +29,14 @@ class FrozenPolicy:
         self.previous_actions = np.full(slots, -1)
 
     @classmethod
-    def of(cls, policy: Policy, slots: int, *, exact: bool = True) -> "FrozenPolicy | None":
+    def of(cls, policy: Policy, slots: int) -> "FrozenPolicy | None":
         repeats = policy._agent.game.action_repeat > 1
-        network = None if repeats else freeze(policy.network, slots, exact=exact)
+        network = None if repeats else freeze(policy.network)
         return None if network is None else cls(policy, network, slots)
 
     def refresh(self) -> None:
-        """After the weights have changed. It is not `exact` from then on."""
-        self._network = FrozenNetwork(self._policy.network, ANY_ROUNDING)
+        """After the weights have changed."""
+        self._network = FrozenNetwork(self._policy.network)
 
     def begin(self, slot: int) -> None:
         self.notes[slot : slot + 1].view(np.uint8).fill(0)

@@ -14,8 +14,8 @@ from undercroft.data.distinct import distinct_rows
 from undercroft.data.schema import Arrays
 from undercroft.nethack.fields import COLUMNS
 from undercroft.nethack.pictures import CELL_PIXELS, COLORS, crop_glyphs, glyph_pictures
+from undercroft.nn.cpu_ops import sum_rows
 from undercroft.nn.encoder import Encoder
-from undercroft.nn.lookup import sum_rows
 
 _CONVOLUTIONS = ((3, 32, 8, 6), (32, 64, 4, 2), (64, 128, 3, 2), (128, 128, 3, 1))  # in, out, kernel, stride
 # The same, in units of the layer below. The first kernel's 8 pixels touch 2 cells, and its stride is 1 cell.

@@ -1,19 +1,13 @@
-"""Reading games step by step into the logbook encoder's inputs."""
+"""Reading games step by step into the logbook's features, and augmenting those for training."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
 
 import numpy as np
 
 from undercroft.data.schema import Arrays, Field
-from undercroft.nethack.encoders.logbook import book as log
-from undercroft.nethack.encoders.logbook import describing, keys
-from undercroft.nethack.encoders.logbook.items import note_inventory, note_picked_up
-from undercroft.nethack.encoders.logbook.monsters import take_census
-from undercroft.nethack.encoders.logbook.noting import note
-from undercroft.nethack.encoders.logbook.routes import find_routes
-from undercroft.nethack.encoders.notebook import book as b
-from undercroft.nethack.encoders.notebook.describing import SIDE, crop
-from undercroft.nethack.encoders.notebook.keys import DIRECTION_ACTIONS
-from undercroft.nethack.encoders.notebook.mirroring import mirrored
-from undercroft.nethack.encoders.notebook.reader import terminals
+from undercroft.nethack.encoders.logbook import book, features, items, noting, routes
+from undercroft.nethack.encoders.logbook.features import SIDE
 from undercroft.nethack.fields import COLUMNS, INVENTORY, ROWS
 from undercroft.nethack.keys import KEYS
 from undercroft.nn.encoder import Reader
@@ -21,19 +15,25 @@ from undercroft.system.compiling import njit
 
 NAMES = {True: "logbook-1", False: "logbook-tty-1"}
 """By whether it reads the inventory."""
-_WITHOUT_TRIES = (1 << keys.TRIES_SHIFT) - 1
+
+_WITHOUT_TRIES = (1 << features.TRIES_SHIFT) - 1
+_SYMMETRIES = 8
 
 
 class LogbookReader(Reader):
-    state_type = log.BOOK
+    """Keeps each game's notes, and gives the `Logbook` its features."""
+
+    state_type = book.NOTES
     fields = (
         Field("crop", "int16", (SIDE * SIDE,)),
-        Field("thread", "int16", (describing.THREAD,)),
-        Field("facts", "int16", (describing.FACTS,)),
-        Field("directions", "int16", (8, describing.DIRECTION_FACTS)),
+        Field("thread", "int16", (features.THREAD_PLACES,)),
+        Field("facts", "int16", (features.FACT_PLACES,)),
+        Field("directions", "int16", (8, features.DIRECTION_PLACES)),
         Field("keys", "int16", (len(KEYS),)),
-        Field("choices", "int16", (keys.CHOICES, keys.CHOICE_FACTS)),
+        Field("choices", "int16", (features.CHOICES, features.CHOICE_PLACES)),
     )
+    feature_names: Mapping[str, Mapping[str, str]] = MappingProxyType(features.FEATURES)
+    """For each field: the names of its features, in order, each with what it means."""
 
     def __init__(self, mirror: bool, inventory: bool) -> None:
         self.name = NAMES[inventory]
@@ -45,14 +45,18 @@ class LogbookReader(Reader):
     ) -> Arrays:
         steps = len(games)
         screens = terminals(observations, previous_actions, steps)
-        out = {field.name: np.full((steps, *field.shape), -1, field.dtype) for field in self.fields}
-        _read(states, games, *screens, *self._inventories(observations, steps), *out.values())
+        out = {field.name: np.empty((steps, *field.shape), np.int16) for field in self.fields}
+        for array in out.values():
+            array.fill(-1)  # quicker than np.full
+        values = np.zeros(1, features.VALUES)
+        _read(states, games, values, *screens, *self._inventories(observations, steps), *out.values())
         return out
 
     def _inventories(self, observations: Arrays, steps: int) -> list[np.ndarray]:
         if not self.extra_observations:
-            return [np.empty((steps, 0, 0), np.uint8), *np.empty((2, steps, 0), np.uint8)]
-        names, letters, classes = (np.ascontiguousarray(observations[name], np.uint8) for name in INVENTORY)
+            no_items = np.empty((steps, 0), np.uint8)
+            return [np.empty((steps, 0, 0), np.uint8), no_items, no_items]
+        names, letters, classes = [np.ascontiguousarray(observations[name], np.uint8) for name in INVENTORY]
         if not (
             names.ndim == 3 and names.shape[:2] == letters.shape == classes.shape and len(names) == steps
         ):
@@ -66,14 +70,24 @@ class LogbookReader(Reader):
         codes[rows, steps, actions[rows, steps]] &= _WITHOUT_TRIES
         if not self._mirror:
             return batch
-        codes[..., DIRECTION_ACTIONS] &= _WITHOUT_TRIES  # they would belong to other directions
+        codes[..., book.DIRECTION_ACTIONS] &= _WITHOUT_TRIES  # they would belong to other directions
         return mirrored(batch, variants)
+
+
+def terminals(observations: Arrays, previous_actions: np.ndarray, steps: int) -> tuple[np.ndarray, ...]:
+    """The characters, colours, cursors and previous actions. Compiled code checks no shapes, so this does."""
+    chars, colors = observations["tty_chars"], observations["tty_colors"]
+    if not chars.shape == colors.shape == (steps, ROWS, COLUMNS) or previous_actions.shape != (steps,):
+        raise ValueError(f"Terminals must be {steps} of {ROWS} x {COLUMNS}, not {chars.shape}.")
+    cursors = observations["tty_cursor"].reshape(steps, 2)
+    return chars, colors, cursors.astype(np.int64), previous_actions.astype(np.int64)
 
 
 @njit(cache=True, nogil=True)
 def _read(
-    books: np.ndarray,
+    states: np.ndarray,
     games: np.ndarray,
+    room_for_values: np.ndarray,
     chars: np.ndarray,
     colors: np.ndarray,
     cursors: np.ndarray,
@@ -82,33 +96,83 @@ def _read(
     item_letters: np.ndarray,
     item_classes: np.ndarray,
     crops: np.ndarray,
-    thread: np.ndarray,
+    threads: np.ndarray,
     facts: np.ndarray,
     directions: np.ndarray,
-    codes: np.ndarray,
+    keys: np.ndarray,
     choices: np.ndarray,
 ) -> None:
-    flags = np.empty((2, b.CELLS), np.uint8)
-    work = np.empty((3, b.CELLS), np.uint16)
-    item = np.empty(log.ITEM_FACTS, np.int16)
+    flags = np.empty((2, book.CELLS), np.uint8)
+    work = np.empty((3, book.CELLS), np.uint16)
+    values = room_for_values[0]
     has_inventory = item_letters.shape[1] > 0
     for step, game in enumerate(games):
         if game < 0:
             continue
-        book = books[game]
+        notes = states[game]
+        screen = chars[step]
         row = min(max(cursors[step, 0], 0), ROWS - 1)
         column = min(max(cursors[step, 1], 0), COLUMNS - 1)
-        note(book, chars[step], colors[step], row, column, actions[step])
+
+        noting.note(notes, screen, colors[step], row, column, actions[step])
         if has_inventory:
-            note_inventory(book, item_names[step], item_letters[step], item_classes[step])
-        elif book.mode in (b.COMMAND, b.MORE):
-            note_picked_up(book, chars[step, 0])
-        if not book.routed:
-            take_census(book, work[0])
-            find_routes(book, flags, work)
-        crop(book, crops[step])
-        describing.read_thread(book, chars[step, 0], thread[step])
-        describing.read_facts(book, has_inventory, facts[step])
+            items.note_inventory(notes, item_names[step], item_letters[step], item_classes[step])
+        elif notes.mode in (book.COMMAND, book.MORE):
+            items.note_picked_up(notes, screen[0])
+        if not notes.routes_are_current:
+            noting.list_monsters(notes, work[0])
+            routes.find_routes(notes, flags, work)
+
+        features.read_crop(notes, crops[step])
+        features.read_thread(notes, screen[0], values, threads[step])
+        features.read_facts(notes, has_inventory, values, facts[step])
         for direction in range(8):
-            describing.read_direction(book, direction, directions[step, direction])
-        keys.read_keys(book, chars[step], row, column, codes[step], choices[step], item)
+            features.read_direction(notes, direction, values, directions[step, direction])
+        features.read_roles(notes.mode, screen, row, column, keys[step])
+        features.read_choices(notes, screen, row, column, values, keys[step], choices[step])
+        features.read_vain_tries(notes, keys[step])
+
+
+def mirrored(batch: Arrays, variants: np.ndarray) -> Arrays:
+    """Turn or mirror each step's view of the map, and the movement keys with it."""
+    symmetries = variants % _SYMMETRIES
+    turned = {name: np.empty_like(batch[name]) for name in ("crop", "directions")}
+    _turn(batch["crop"], batch["directions"], symmetries, turned["crop"], turned["directions"])
+    actions = batch["actions"]
+    takes_a_direction = batch["keys"][..., book.DIRECTION_ACTIONS[0]] == features.FIRST_DIRECTION
+    steered = takes_a_direction & (actions >= 0) & (actions < len(KEYS))
+    return batch | turned | {"actions": np.where(steered, _ACTIONS[symmetries, actions * steered], actions)}
+
+
+def _symmetries() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each: where each cell of a crop comes from, where each direction does, and what each action becomes."""
+    places = np.arange(SIDE * SIDE).reshape(SIDE, SIDE)
+    cells = np.array([np.rot90(grid, turns) for grid in (places, places.T) for turns in range(4)])
+    neighbours = (SIDE // 2 + book.ROW_STEPS, SIDE // 2 + book.COLUMN_STEPS)
+    sources = np.array([[places[neighbours].tolist().index(n) for n in grid[neighbours]] for grid in cells])
+    actions = np.tile(np.arange(len(KEYS), dtype=np.int16), (_SYMMETRIES, 1))
+    for keys in (book.DIRECTION_KEYS, book.DIRECTION_KEYS.upper()):
+        numbers = np.array([KEYS.index(key) for key in keys])
+        actions[np.arange(_SYMMETRIES)[:, None], numbers[sources]] = numbers
+    return cells.reshape(_SYMMETRIES, -1), sources, actions
+
+
+_CELLS, _DIRECTIONS, _ACTIONS = _symmetries()
+
+
+@njit(cache=True, nogil=True)
+def _turn(
+    crop: np.ndarray,
+    directions: np.ndarray,
+    symmetries: np.ndarray,
+    new_crop: np.ndarray,
+    new_directions: np.ndarray,
+) -> None:
+    for row, step in np.ndindex(symmetries.shape):
+        symmetry = symmetries[row, step]
+        for place in range(SIDE * SIDE):
+            new_crop[row, step, place] = crop[row, step, _CELLS[symmetry, place]]
+        for direction, place in np.ndindex(directions.shape[2:]):
+            new_directions[row, step, direction, place] = directions[
+                row, step, _DIRECTIONS[symmetry, direction], place
+            ]

@@ -1,7 +1,6 @@
 import numpy as np
-
-from undercroft.nethack.encoders.cell_inputs import CELLS, GLYPHS, read_terminals
-from undercroft.nethack.encoders.tokens import TOKENS
+from undercroft.nethack.encoders.cells import CELLS, GLYPHS, read_terminals
+from undercroft.nethack.encoders.text import TOKENS
 
 STATUS = "Dlvl:1 $:2 HP:17(17) Pw:3(3) AC:9 Xp:3/55 T:1784"
 

@@ -1,4 +1,4 @@
-"""Sums of table rows. On the CPU torch's own backward pass for these is several times slower."""
+"""Embedding bags and dropout. On the CPU, training with torch's own is several times slower."""
 
 from typing import Any
 
@@ -8,6 +8,18 @@ from torch import Tensor
 from torch.nn import functional
 
 from undercroft.system.compiling import njit
+
+_DRAWS = 1 << 16
+
+
+def drop_out(values: Tensor, chance: float) -> Tensor:
+    """Dropout that makes four of its decisions from each random 64-bit number."""
+    if not 0 < chance < 1 or not values.is_cpu or torch.compiler.is_compiling():
+        return functional.dropout(values, chance)
+    bits = torch.empty(-(-values.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
+    draws = bits.view(torch.int16)[: values.numel()].view(values.shape)
+    kept = draws >= int(chance * _DRAWS) - _DRAWS // 2
+    return values * kept.to(values.dtype).div_(1 - chance)
 
 
 def sum_rows(table: Tensor, ids: Tensor) -> Tensor:

@@ -1,10 +1,18 @@
-"""Bags of tokens: words and numbers of the terminal, hashed to rows of a table. Each kind hashes apart."""
+"""Reading a line of the terminal: finding phrases and numbers, and hashing them into tokens.
+
+A token numbers a row of an embedding table. A bag is an array of tokens, padded with -1, whose rows are summed.
+"""
 
 import numpy as np
 
 from undercroft.system.compiling import njit
 
 TOKENS = 4096
+WORDS = 32_749
+
+compiled = njit(cache=True, nogil=True, _nrt=False, no_cfunc_wrapper=True)
+"""For a function that allocates nothing. It counts no references, which is faster to run and to compile."""
+inlined = njit(cache=True, nogil=True, _nrt=False, inline="always")
 
 _SPACE, _ZERO, _NINE, _COLON, _OPEN, _CLOSE, _ROUND = b" 09:[]("
 _HIT_POINTS, _POWER, _ARMOUR, _LEVEL, _DEPTH, _TURN = b"PwCplT"  # the letter before each field's colon
@@ -17,15 +25,71 @@ _EXPERIENCE, _DUNGEON_LEVEL, _ARMOUR_CLASS, _AGE, _CONDITION = range(12, 17)
 _PAIRED = 32  # added to the kind of a word
 
 
-@njit(cache=True, nogil=True)
+def phrase(text: str) -> np.ndarray:
+    return np.frombuffer(text.encode(), np.uint8)
+
+
+def word(text: str) -> int:
+    """What `word_before` gives for it."""
+    return sum(ord(letter) * 131**place for place, letter in enumerate(text)) % WORDS + 1
+
+
+@compiled
+def has_at(line: np.ndarray, place: int, wanted: np.ndarray) -> bool:
+    if place < 0 or place + len(wanted) > len(line):
+        return False
+    matched = 0
+    while matched < len(wanted) and line[place + matched] == wanted[matched]:
+        matched += 1
+    return matched == len(wanted)
+
+
+@compiled
+def find(line: np.ndarray, wanted: np.ndarray) -> int:
+    for place in range(len(line) - len(wanted) + 1):
+        if line[place] == wanted[0] and has_at(line, place, wanted):
+            return place
+    return -1
+
+
+@compiled
+def read_number(line: np.ndarray, start: int) -> tuple[int, int]:
+    """The number, and the place after it."""
+    value, end = 0, start
+    while end < min(len(line), start + 9) and _ZERO <= line[end] <= _NINE:
+        value = value * 10 + line[end] - _ZERO
+        end += 1
+    return value, end
+
+
+@compiled
+def number_after(line: np.ndarray, label: np.ndarray, otherwise: int) -> int:
+    place = find(line, label)
+    return otherwise if place < 0 else read_number(line, place + len(label))[0]
+
+
+@compiled
+def word_before(line: np.ndarray, end: int) -> int:
+    """A hash, from 1 to WORDS, of the last word before `end`."""
+    while end > 0 and not _A <= line[end - 1] | 32 <= _Z:
+        end -= 1
+    hashed = 0
+    while end > 0 and _A <= line[end - 1] | 32 <= _Z:
+        end -= 1
+        hashed = (hashed * 131 + (line[end] | 32)) % WORDS
+    return hashed + 1
+
+
+@compiled
 def add_token(bag: np.ndarray, count: int, kind: int, value: int) -> int:
+    """Each kind of token hashes apart. Returns the new count; a full bag takes no more."""
     if count == len(bag):
         return count
     bag[count] = ((value * 64 + kind) * 2654435761 >> 15) % TOKENS
     return count + 1
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def add_words(bag: np.ndarray, count: int, kind: int, line: np.ndarray) -> int:
     """Each word, and each pair of words. All digits count as one, and punctuation parts words."""
     word = previous = 0
@@ -41,7 +105,7 @@ def add_words(bag: np.ndarray, count: int, kind: int, line: np.ndarray) -> int:
     return count
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def add_choices(bag: np.ndarray, count: int, line: np.ndarray) -> int:
     """The letters that a prompt offers, as in "[fgh or ?*]"."""
     opened = -1
@@ -57,7 +121,7 @@ def add_choices(bag: np.ndarray, count: int, line: np.ndarray) -> int:
     return count
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def add_status(line: np.ndarray, bag: np.ndarray) -> None:
     """Dlvl:1 $:2 HP:17(17) Pw:33(33) AC:9 Xp:3/55 T:1784 Hungry"""
     count = 0
@@ -80,12 +144,3 @@ def add_status(line: np.ndarray, bag: np.ndarray) -> None:
             count = add_token(bag, count, _AGE, int(np.log2(value + 1)))
             add_words(bag, count, _CONDITION, line[end:])
             return
-
-
-@njit(cache=True, nogil=True)
-def read_number(line: np.ndarray, start: int) -> tuple[int, int]:
-    value, end = 0, start
-    while end < min(len(line), start + 9) and _ZERO <= line[end] <= _NINE:
-        value = value * 10 + line[end] - _ZERO
-        end += 1
-    return value, end

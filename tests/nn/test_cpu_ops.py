@@ -1,7 +1,6 @@
 import pytest
 import torch
-
-from undercroft.nn.dropout import drop_out
+from undercroft.nn.cpu_ops import drop_out
 
 
 @pytest.mark.parametrize("chance", [0, 0.1, 0.5, 1])
