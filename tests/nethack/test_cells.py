@@ -1,4 +1,5 @@
 import numpy as np
+
 from undercroft.nethack.encoders.cells import CELLS, GLYPHS, read_terminals
 from undercroft.nethack.encoders.text import TOKENS
 

@@ -34,7 +34,7 @@ def random_network(encoder=Logbook, width=44):
 
 
 def shipped_network():
-    return undercroft.load_policy("builtin:monk").network
+    return undercroft.load_policy("builtin:all").network
 
 
 def rows(features, chosen):

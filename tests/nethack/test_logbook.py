@@ -49,7 +49,10 @@ def roles(fields):
 
 @pytest.mark.parametrize(
     ("inventory", "name", "released"),
-    [(True, "logbook-1", DIGEST_A), (False, "logbook-tty-1", DIGEST_B)],
+    [
+        (True, "logbook-1", ["08888f31b980", "33deec32be21"]),
+        (False, "logbook-tty-1", ["e8a0134bd66c", "f4f9ea39328e"]),
+    ],
 )
 def test_a_taped_game_has_the_features_that_stored_networks_learned_from(inventory, name, released):
     reader = LogbookReader(mirror=True, inventory=inventory)

@@ -8,7 +8,7 @@ READER = NotebookReader(mirror=True)
 
 
 def test_a_taped_game_has_the_features_that_stored_networks_learned_from():
-    assert (READER.name, digests(READER)) == ("notebook-4", DIGEST_C)
+    assert (READER.name, digests(READER)) == ("notebook-4", ["96c263607a83", "ae1bbb9817a7"])
 
 
 def test_the_thread_is_withheld_only_after_a_long_time_in_one_turn():

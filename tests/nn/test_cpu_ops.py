@@ -1,5 +1,6 @@
 import pytest
 import torch
+
 from undercroft.nn.cpu_ops import drop_out
 
 
