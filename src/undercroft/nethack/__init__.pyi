@@ -1,9 +1,10 @@
 from .encoders.cells import CellEncoder as CellEncoder
 from .encoders.chaotic_dwarf import ChaoticDwarf as ChaoticDwarf
 from .encoders.logbook.encoder import Logbook as Logbook
-from .encoders.notebook.encoder import Notebook as Notebook
-from .encoders.notebook.reader import NotebookReader as NotebookReader
+from .encoders.logbook.reader import LogbookReader as LogbookReader
 from .env import NetHackChallenge as NetHackChallenge
+from .legacy.notebook import Notebook as Notebook
+from .legacy.notebook import NotebookReader as NotebookReader
 from .pictures import SCREEN_SHAPE as SCREEN_SHAPE
 from .pictures import render_screen_image as render_screen_image
 from .tasks import TASKS as TASKS
