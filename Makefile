@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Only what is imported gets compiled, which takes a fraction of the time of compiling all that is installed.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install quickstart test lint soak gpu-check release-check
+.PHONY: install quickstart docs test lint soak gpu-check release-check
 
 install: .venv/installed
 
@@ -23,6 +23,11 @@ lint: install
 
 test: lint
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
+
+docs: install
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[docs]'
+	$(BIN)/mkdocs build --quiet
+	@echo "Open site/index.html"
 
 soak: install
 	$(BIN)/python tests/faults/soak.py

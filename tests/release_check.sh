@@ -12,7 +12,7 @@ git clone --quiet "$repository" clone
 
 for python in "${@:-python3}"; do
     "$python" -m pip wheel --quiet --no-deps --wheel-dir wheels ./clone
-    for source in "$scratch"/wheels/undercroft-*.whl "git+file://$repository"; do
+    for source in "$scratch"/wheels/undercroft_rl-*.whl "git+file://$repository"; do
         rm -rf venv work
         "$python" -m venv venv
         venv/bin/pip install --quiet --constraint clone/constraints.txt "$source"
@@ -27,7 +27,7 @@ for python in "${@:-python3}"; do
                 ../venv/bin/undercroft eval "builtin:$agent" --episodes 1 --max-steps 200 >/dev/null
             done
             message="$(../venv/bin/undercroft watch nethack/run --out game.mp4 2>&1 || true)"
-            grep --quiet "venv/bin/python[0-9.]* -m pip install 'av>=" <<<"$message"
+            grep --quiet --fixed-strings "pip install 'undercroft-rl[video]'" <<<"$message"
         )
         echo "passed: $("$python" --version), ${source##*/}"
     done

@@ -142,7 +142,7 @@ def type_name(hint: Any) -> str:
 def field_docs(kind: type[Any]) -> dict[str, str]:
     """The string under each field, on one line."""
     docs = {}
-    for base in filter(dataclasses.is_dataclass, reversed(kind.__mro__)):
+    for base in reversed(kind.__mro__):
         with suppress(OSError, TypeError):  # it has no source
             (definition,) = ast.parse(textwrap.dedent(inspect.getsource(base))).body
             for above, below in itertools.pairwise(typing.cast(ast.ClassDef, definition).body):

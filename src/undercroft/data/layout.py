@@ -1,4 +1,4 @@
-"""The bytes of a store file: header, chunks, index, trailer. docs/formats.md describes them."""
+"""The bytes of a store file: header, chunks, index, trailer. docs/reference/formats.md describes them."""
 
 import hashlib
 import itertools

@@ -1,7 +1,7 @@
 """The `rows` codec, for arrays such as terminal screens whose rows repeat from step to step.
 
 A chunk holds each distinct row once. Decoding recovers only the row numbers; `blocks.gather` copies the rows
-themselves straight into the batch. docs/formats.md gives the layout.
+themselves straight into the batch. docs/reference/formats.md gives the layout.
 """
 
 import itertools

@@ -1,4 +1,4 @@
-"""The bytes of a tape: games kept as their seeds and actions. docs/formats.md describes them."""
+"""The bytes of a tape: games kept as their seeds and actions. docs/reference/formats.md describes them."""
 
 import bz2
 import hashlib

@@ -1,4 +1,4 @@
-"""The `video` codec, for a field of RGB pictures. docs/formats.md describes its bytes.
+"""The `video` codec, for a field of RGB pictures. docs/reference/formats.md describes its bytes.
 
 Imported video keeps its H.264 packets as they came, so nothing is lost and nothing grows. Pictures that never
 were video are kept as they are, for zstd to compress.

@@ -144,7 +144,7 @@ def _json(path: Path) -> Any:
         return None
 
 
-# The results that come with a game. docs/formats.md describes their file
+# The results that come with a game. docs/reference/formats.md describes their file
 
 
 def read_baselines(path: Path) -> list[EvaluationRecord]:
