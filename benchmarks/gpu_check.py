@@ -1,4 +1,4 @@
-"""Run the GPU's tests and benchmarks in under ten minutes, and print the table for docs/benchmarks.md.
+"""Run the GPU's tests and benchmarks in under ten minutes, and print the table for docs/reference/benchmarks.md.
 
 It fails if there is no GPU, or if anything fails or runs out of time.
 """

@@ -43,9 +43,9 @@ def split_of_time(options, episodes):
         return decision
 
     games = itertools.cycle(episodes)
-    with closing(Driver(RolloutSpec(player.game, lambda: policy, player.slots))) as envs:
+    with closing(Driver(RolloutSpec(player.game, lambda: policy, player.num_envs))) as envs:
         for step in range(options.timed_steps + 1):
-            while len(envs.playing) < player.slots:
+            while len(envs.playing) < player.num_envs:
                 game = next(games)
                 envs.start(Assignment(0, game["task"], game["seed"]))
             started = time.perf_counter()
@@ -55,7 +55,7 @@ def split_of_time(options, episodes):
             policy.step = timed_step  # the first step loads what is compiled
     seconds["environment"] = seconds.pop("both") - seconds["player"]
     return {
-        f"{part}_microseconds": 1e6 * s / options.timed_steps / player.slots for part, s in seconds.items()
+        f"{part}_microseconds": 1e6 * s / options.timed_steps / player.num_envs for part, s in seconds.items()
     }
 
 

@@ -17,8 +17,8 @@ from undercroft.training.sources import make_source
 
 
 def source_and_learner(algorithm, dataset, device, **settings):
-    recipe = resolve_config(algorithm, None, settings)
-    agent = build_agent(RunSpec("nethack", algorithm, recipe.preset, [], recipe.settings, {}), recipe.code)
+    config = resolve_config(algorithm, None, settings)
+    agent = build_agent(RunSpec("nethack", algorithm, config.preset, [], config.settings, {}), config.code)
     agent.network.encoder.initialize()
     return make_source(TrainingData(agent, as_read_by(agent, dataset)), seed=0), Learner(
         agent, ProcessGroup(torch.device(device))

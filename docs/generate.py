@@ -11,7 +11,14 @@ from typing import Any
 from undercroft.algorithms.loading import BUILT_IN, built_in_algorithm
 from undercroft.cli.parsing import shown
 from undercroft.config import settings
-from undercroft.config.fields import adjustable_names, defaults_of, field_docs, field_names, options_of, type_hints
+from undercroft.config.fields import (
+    adjustable_names,
+    defaults_of,
+    field_docs,
+    field_names,
+    options_of,
+    type_hints,
+)
 from undercroft.game import Environments, Training
 from undercroft.game.registry import load_game
 from undercroft.training.configure import resolve_config
@@ -45,7 +52,9 @@ def settings_page() -> Iterator[str]:
         yield f"## {algorithm}\n\n{_objective(inspect.getdoc(inspect.getmodule(kind)) or '')}"
         columns = {name: _resolved(algorithm, game) for game, name in GAMES.items()}
         yield _table(kind.Config, columns)
-        yield _changes(f"`{algorithm}`", {name: (columns[name], _resolved("bc", g)) for g, name in GAMES.items()})
+        yield _changes(
+            f"`{algorithm}`", {name: (columns[name], _resolved("bc", g)) for g, name in GAMES.items()}
+        )
     for game, name in GAMES.items():
         training = Training.of(load_game(game))
         yield f"## {name}"
@@ -54,7 +63,9 @@ def settings_page() -> Iterator[str]:
                 yield inspect.getdoc(kind) or ""
                 yield _table(kind, {"Default": defaults_of(kind) | _resolved("bc", game)})
         for preset in [preset for preset in load_game(game).presets if preset != "small"]:
-            yield _changes(f"The preset `{preset}`", {name: (_resolved("bc", game, preset), _resolved("bc", game))})
+            yield _changes(
+                f"The preset `{preset}`", {name: (_resolved("bc", game, preset), _resolved("bc", game))}
+            )
 
 
 def _resolved(algorithm: str, game: str, preset: str = "small") -> dict[str, Any]:
@@ -68,14 +79,18 @@ def _table(kind: type[Any], columns: Mapping[str, Mapping[str, Any]]) -> str:
     for name, hint in type_hints(kind).items():
         star = "\\*" if name in adjustable_names(kind) else ""
         options = f" One of: {', '.join(options_of(hint))}." if options_of(hint) else ""
-        rows.append([f"`{name}`{star}", *(shown(values[name]) for values in columns.values()), docs[name] + options])
+        rows.append(
+            [f"`{name}`{star}", *(shown(values[name]) for values in columns.values()), docs[name] + options]
+        )
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
 def _changes(who: str, pairs: Mapping[str, tuple[Mapping[str, Any], Mapping[str, Any]]]) -> str:
     sentences = []
     for game, (values, usual) in pairs.items():
-        if changed := [f"`{name}` {shown(value)}" for name, value in values.items() if usual.get(name, value) != value]:
+        if changed := [
+            f"`{name}` {shown(value)}" for name, value in values.items() if usual.get(name, value) != value
+        ]:
             sentences.append(f"{who} also sets, in {game}: {', '.join(changed)}.")
     return "\n\n".join(sentences)
 
@@ -83,7 +98,9 @@ def _changes(who: str, pairs: Mapping[str, tuple[Mapping[str, Any], Mapping[str,
 def _objective(text: str) -> str:
     """A paragraph with a formula is shown as it was laid out."""
     paragraphs = text.split("\n\n")
-    return "\n\n".join(f"```text\n{part}\n```" if " = " in part or "   " in part else part for part in paragraphs)
+    return "\n\n".join(
+        f"```text\n{part}\n```" if " = " in part or "   " in part else part for part in paragraphs
+    )
 
 
 def api_page() -> Iterator[str]:
@@ -101,7 +118,9 @@ def api_page() -> Iterator[str]:
 def _members(kind: type[Any]) -> Iterator[str]:
     docs = field_docs(kind)
     names = field_names(kind) if dataclasses.is_dataclass(kind) else vars(kind).get("__annotations__", ())
-    yield "\n".join(f"- `{name}`{': ' + docs[name] if name in docs else ''}" for name in names if name[0] != "_")
+    yield "\n".join(
+        f"- `{name}`{': ' + docs[name] if name in docs else ''}" for name in names if name[0] != "_"
+    )
     for name, member in vars(kind).items():
         if inspect.isfunction(member) and name[0] != "_":
             yield _function(f"{kind.__name__}.{name}", member)

@@ -1,4 +1,6 @@
+import functools
 import re
+import runpy
 import shlex
 import shutil
 import subprocess
@@ -8,15 +10,31 @@ import pytest
 
 import undercroft
 from undercroft import cli
+from undercroft.algorithms.loading import BUILT_IN
 from undercroft.cli import parsing
+from undercroft.runs.saved import saved_spec
+from undercroft.training import configure
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/**/*.md"))]
-EXAMPLES = {
-    page.name: found
-    for page in PAGES
-    if (found := re.findall(r"```python\n(.*?)```", page.read_text(), re.S))
-}
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md"))]
+
+
+def by_page(pattern, flags):
+    found = {str(page.relative_to(ROOT)): re.findall(pattern, page.read_text(), flags) for page in PAGES}
+    return {page: texts for page, texts in found.items() if texts}
+
+
+EXAMPLES = by_page(r"```python\n(.*?)```", re.S)
+COMMANDS = by_page(r"^    (?:\S+=\S+ )?undercroft (.*)", re.M)
+
+
+@functools.cache
+def generated(page):
+    return runpy.run_path(ROOT / "docs/generate.py")["on_page_markdown"](page.read_text())
+
+
+def test_the_patterns_find_the_examples():
+    assert (len(EXAMPLES) >= 5, len(COMMANDS) >= 10) == (True, True)
 
 
 @pytest.mark.parametrize("page", EXAMPLES)
@@ -39,7 +57,7 @@ def test_the_tutorial_runs(tmp_path, monkeypatch):
 
 
 def test_the_specs_in_the_docs_are_what_they_say(tmp_path):
-    spec, staged = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/sweeps.md").read_text(), re.S)
+    spec, staged = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/how-to/sweeps.md").read_text(), re.S)
     (tmp_path / "spec.yaml").write_text(spec)
     runs = undercroft.run_sweep(tmp_path / "spec.yaml", tmp_path / "out", dry_run=True)["runs"]
     assert sum(run["name"].startswith("val-dwa-law/") for run in runs) == 3 * (1 + 2)
@@ -53,7 +71,7 @@ class Parsed(Exception):
     pass
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", COMMANDS)
 def test_the_other_commands_parse(page, monkeypatch):
     def parse_only(*arguments, parse=parsing.tyro.cli, **keywords):
         parse(*arguments, **keywords)
@@ -61,18 +79,27 @@ def test_the_other_commands_parse(page, monkeypatch):
 
     monkeypatch.chdir(ROOT)
     monkeypatch.setattr(parsing.tyro, "cli", parse_only)
-    monkeypatch.setattr(
-        "undercroft.training.configure.game_of", lambda p: "minecraft" if "sandbox" in p.name else "nethack"
-    )
-    for line in re.findall(
-        r"^    (?:\S+=\S+ )?undercroft (.*)", page.read_text().replace("mine.py", "bc"), re.M
-    ):
+    # The flags depend on files that the examples only name.
+    game = "minecraft" if "minecraft" in page else "nethack"
+    monkeypatch.setattr(configure, "game_of", lambda data: "minecraft" if "sandbox" in data.name else game)
+    monkeypatch.setattr(configure, "fields_offered", lambda data, game: set())
+    monkeypatch.setattr(configure, "saved_spec", lambda init: saved_spec(Path("builtin:monk")))
+    for line in COMMANDS[page]:
         with pytest.raises(Parsed):
-            cli.main(shlex.split(line, comments=True))
+            cli.main(shlex.split(line.replace("mine.py", "bc"), comments=True))
+
+
+def test_the_generated_reference_has_every_function_and_setting():
+    functions, settings = (generated(ROOT / f"docs/reference/{name}.md") for name in ("api", "settings"))
+    assert {"train", "evaluate", "Policy", "Algorithm"} <= set(re.findall(r"^### (\w+)", functions, re.M))
+    listed = set(re.findall(r"^\| `(\w+)`", settings, re.M))
+    for algorithm in BUILT_IN:
+        for game in ("nethack", "minecraft"):
+            assert configure.resolve_config(algorithm, None, {"game": game}).settings.keys() <= listed
 
 
 def anchors(page):
-    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    headings = re.findall(r"^#+ (.*)", generated(page), re.M)
     return {"", *(re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings)}
 
 

@@ -172,8 +172,8 @@ def strays(folder, patience=10):
     ]
 
 
-def soak(name, trials, shared):
-    """Yield, for each trial, whether the kill came before the command's end."""
+def soak(name, trials, shared, latest=1):
+    """Yield, for each trial, whether the kill came before the command's end. `latest` is a share of its time."""
     words, environment, made = SCENARIOS[name](shared)
     start, started = partial(launch, words, environment, shared), time.monotonic()
     with start(shared / "unbroken") as process:
@@ -185,7 +185,7 @@ def soak(name, trials, shared):
         folder = shared / f"trial-{trial}"
         with start(folder) as process:
             with suppress(subprocess.TimeoutExpired):
-                process.wait(random.Random(f"{name} {trial}").uniform(0.15, 1) * seconds)
+                process.wait(random.Random(f"{name} {trial}").uniform(0.15, latest) * seconds)
             process.kill()
         killed = process.returncode != 0
         assert (left := strays(folder)) == [], left

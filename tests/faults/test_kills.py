@@ -12,7 +12,7 @@ import undercroft
 
 @pytest.mark.parametrize("scenario", ["import", "download"])
 def test_a_killed_command_leaves_nothing_and_can_be_given_again(tmp_path, scenario):
-    assert len(list(soak(scenario, 1, tmp_path))) == 1
+    assert any(soak(scenario, 3, tmp_path, latest=0.8)), "no kill landed"
 
 
 def test_a_killed_evaluation_keeps_the_games_that_it_finished(tmp_path, recall_store, monkeypatch, capfd):

@@ -16,6 +16,8 @@ from undercroft.cli import main
 from undercroft.runs.checkpoints import checkpoint_steps
 from undercroft.runs.folder import RunFolder
 
+pytestmark = pytest.mark.usefixtures("fresh_workers")  # they inherit the limits that a test sets
+
 
 @contextmanager
 def full_disk(folder):

@@ -236,8 +236,8 @@ def test_a_pickle_in_place_of_a_checkpoint_is_not_run(tmp_path, recall_run):
 def test_a_run_of_a_newer_format_is_refused_by_name(tmp_path, recall_run):
     run = shutil.copytree(recall_run, tmp_path / "run")
     (run / "config.json").write_text(
-        json.dumps(json.loads((run / "config.json").read_text()) | {"version": 2})
+        json.dumps(json.loads((run / "config.json").read_text()) | {"version": 3})
     )
     for use in (undercroft.load_policy, undercroft.evaluate, undercroft.read_results):
-        with pytest.raises(UndercroftError, match="run format version 2"):
+        with pytest.raises(UndercroftError, match="run format version 3"):
             use(run)

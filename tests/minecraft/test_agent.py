@@ -92,7 +92,7 @@ def test_an_action_is_feasible_when_its_materials_are_there():
     inventory = np.zeros((2, 18), int)
     inventory[:, [10, 11, 17]] = [(3, 2, 1), (1, 2, 1)]  # planks, stick, wooden_pickaxe
     found = [
-        [GAME.action_names[n] for n in np.flatnonzero(row)]
+        [action_names(GAME)[n] for n in np.flatnonzero(row)]
         for row in feasible(inventory, np.array([[3], [0]]))
     ]
     assert found == [["craft=stick", "nearbyCraft=wooden_pickaxe"], ["equip=wooden_pickaxe"]]
@@ -149,8 +149,8 @@ def test_play_samples_each_head_repeats_for_four_ticks_and_masks(paper_run, sand
     [
         ({"sampler": "uniform"}, "--data-mode memmap"),
         ({"core": "lstm"}, "sampler sequential"),
-        ({"buffer_size": 5}, "cannot fill a batch"),
-        ({"undersample": 2}, "between 0 and 1"),
+        ({"sampler": "replay", "buffer_size": 5}, "cannot fill a batch"),
+        ({"undersample": 2}, "at most 1"),
     ],
 )
 def test_settings_that_cannot_work_are_refused(sandbox_store, tmp_path, settings, message):

@@ -135,7 +135,7 @@ def test_their_turns_are_too_large_for_the_demonstrator(sandbox_store, tmp_path)
 
 @pytest.mark.parametrize("algorithm", ["cql", "iql", "awac", "rem"])
 def test_the_value_learners_take_the_joint_head_by_themselves(sandbox_store, tmp_path, algorithm):
-    result = undercroft.train(algorithm, data=sandbox_store, out=tmp_path, holdout=0.5, **TINY)
+    result = undercroft.train(algorithm, data=sandbox_store, out=tmp_path, holdout=0.99, **TINY)
     assert saved_spec(tmp_path).settings["action_set"] == "joint"
     assert np.isfinite([result.metrics["train/td_error"], result.metrics["held_out/td_error"]]).all()
     observation = undercroft.open_dataset(sandbox_store).read(0, 0, 1)

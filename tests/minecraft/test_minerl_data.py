@@ -206,7 +206,7 @@ def test_a_download_resumes_and_is_checked(tmp_path, monkeypatch):
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         with monkeypatch.context() as without_video:
             without_video.setitem(sys.modules, "av", None)
-            with pytest.raises(UndercroftError, match=r"install .*'av>="):
+            with pytest.raises(UndercroftError, match=r"install 'undercroft-rl\[video\]'"):
                 undercroft.download_data("Treechop")
         with pytest.raises(UndercroftError, match="fails the zip's checksums"):
             undercroft.download_data("Treechop")

@@ -8,6 +8,7 @@ import pytest
 from makers import assert_same_arrays, ttyrec_bytes
 
 import undercroft
+from undercroft.game.registry import load_game
 from undercroft.nethack import NetHackChallenge
 from undercroft.nethack.fields import OBSERVATIONS
 from undercroft.nethack.importers.ttyrec import Glimpse, Ttyrec, game_extents, match_lines
@@ -160,7 +161,7 @@ def test_a_zip_that_is_replaced_or_grows_is_read_afresh(tmp_path):
 
     path = tmp_path / "games.zip"
     write(path, "w", "a", 1)
-    undercroft.game.load_game("nethack").plan_import(path, ())
+    load_game("nethack").plan_import(path, ())
     write(tmp_path / "new.zip", "w", "a", 2)
     os.replace(tmp_path / "new.zip", path)
     assert points() == [2]

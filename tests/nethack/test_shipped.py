@@ -24,10 +24,10 @@ def test_they_are_small_and_know_their_tasks():
 
 @pytest.mark.parametrize("name", ["builtin:monk", "builtin:all"])
 def test_they_play_well_by_the_protocol_of_their_baselines(name):
-    """So a change to the logbook that their weights do not expect shows here. Random play has about 1 by then."""
-    played = undercroft.evaluate(name, character="mon-hum-neu", episodes=4, max_steps=1500, workers=1)
+    """So a change to the logbook that their weights do not expect shows here. Their teacher has about 450 by then."""
+    played = undercroft.evaluate(name, character="mon-hum-neu", episodes=6, max_steps=4000, workers=1)
     assert (played.policy, played.step) == (name, None)
-    assert played.mean_score > 60
+    assert played.mean_score > 300
     (baseline,) = (result for result in BASELINES if result["name"] == name)
     assert played.protocol | {"max_steps": 1_000_000} == baseline["protocol"]
 

@@ -91,7 +91,7 @@ def test_a_file_of_ones_own_is_given_fresh_steps_with_the_fields_that_it_needs_a
     tmp_path, nethack_run
 ):
     tape = tmp_path / "games.tape"
-    undercroft.record("random", tape, episodes=1, max_steps=60, workers=1)
+    undercroft.record("random", tape, episodes=1, seed=9, max_steps=60, workers=1)
     settings = {"data": tape, "init": nethack_run, "batch_size": 4, "online_share": 0.25, "env_steps": 64}
     settings |= {"rollout_steps": 16, "checkpoint_every": 4, "eval_every": 0, "out": tmp_path / "run"}
     first = undercroft.train(own_file(tmp_path), **settings)
@@ -108,7 +108,7 @@ def test_what_only_a_finished_game_has_is_refused(tmp_path, recall_store):
         undercroft.train(file, data=recall_store, out=tmp_path / "run", online_share=0.5)
 
 
-def test_a_file_keeps_its_own_setting_of_one_of_those_names(tmp_path, recall_store):
+def test_a_file_may_not_take_the_name_of_one_of_our_settings(tmp_path, recall_store):
     file = own_file(tmp_path, setting="online_share", field="sign")
-    result = undercroft.train(file, data=recall_store, out=tmp_path / "run", online_share=7, update_steps=2)
-    assert (result.metrics["train/fresh"], "online/env_steps" in result.metrics) == (0, False)
+    with pytest.raises(UndercroftError, match="online_share are taken already"):
+        undercroft.train(file, data=recall_store, out=tmp_path / "run")

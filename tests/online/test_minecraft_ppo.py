@@ -3,7 +3,7 @@ import undercroft
 
 def test_ppo_goes_on_from_a_clone_with_several_heads_and_repeated_actions(tmp_path, sandbox_store):
     tiny = {"batch_size": 4, "update_steps": 2}
-    clone = undercroft.train("bc", data=sandbox_store, out=tmp_path / "bc", buffer_size=64, **tiny).run
+    clone = undercroft.train("bc", data=sandbox_store, out=tmp_path / "bc", **tiny).run
     playing = {
         "seq_len": 8,
         "online_max_steps": 21,
@@ -18,6 +18,8 @@ def test_ppo_goes_on_from_a_clone_with_several_heads_and_repeated_actions(tmp_pa
     assert (metrics["online/mean_steps"], metrics["online/lost_games"]) == (21, 0)
     # The weights have all but stood still, so the learner must find the probabilities that played.
     assert (metrics["train/clipped"], abs(metrics["train/kl_from_start"]) < 1e-4) == (0, True)
+    assert "eval/mean_score" not in metrics  # scoring would take far longer than so brief a run
+    assert undercroft.load_policy(tmp_path / "ppo", checkpoint="best").step == 3
     assert min(metrics[f"train/{name}"] for name in ("entropy", "cloning_loss", "grad_norm")) > 0
 
 

@@ -115,7 +115,7 @@ def test_training_plays_no_seed_of_an_evaluation_or_a_recording(train_seed):
         ("ppo", {"minibatches": 10**12}, "minibatches"),
         ("ppo", {"death_penalty": float("nan")}, "death_penalty"),
         ("iql", {"env_steps": 100, "data": True, "online_workers": None}, "Add --online-share"),
-        ("iql", {"online_share": 0.5, "data": True, "buffer_size": 10**13}, "memory"),
+        ("iql", {"online_share": 0.5, "data": True, "buffer_size": 10**13}, "buffer_size must be at most"),
     ],
 )
 def test_settings_that_cannot_work_are_refused_before_anything_is_written(
@@ -127,30 +127,28 @@ def test_settings_that_cannot_work_are_refused_before_anything_is_written(
     assert not (tmp_path / "run").exists()
 
 
-def test_a_setting_of_play_is_part_of_the_method_only_of_a_run_that_plays(tmp_path, toy_run, recall_run):
+def test_a_setting_of_play_is_part_of_the_method_only_of_a_run_that_plays(tmp_path, sandbox_store):
+    tiny = {"batch_size": 2, "update_steps": 1}
+    clone = undercroft.train("bc", data=sandbox_store, out=tmp_path / "bc", **tiny).run
+    tiny |= {"init": clone, "out": tmp_path / "ppo", "seq_len": 2, "minibatches": 1, "online_workers": 1}
+    player = undercroft.train("ppo", random_moves=0, **tiny).run
     with pytest.raises(UndercroftError, match=r"random_moves was 0.0 and is now 0.3"):
-        undercroft.train("ppo", out=earlier_copy(toy_run, tmp_path), random_moves=0.3, **TOY)
+        undercroft.train("ppo", random_moves=0.3, **tiny)
 
     def methods(path):
         run = RunFolder(path)
         spec, noise = run.read_spec(), {"random_moves": 0.3}
-        noisy = replace(spec, settings=spec.settings | noise, playing=noise)
+        noisy = replace(spec, settings=spec.settings | noise, playing=spec.playing | noise)
         return len({experiment_name(run, each) for each in (spec, noisy)})
 
-    assert (methods(toy_run), methods(recall_run)) == (2, 1)
+    assert (methods(player), methods(clone)) == (2, 1)
 
 
 def test_nor_may_an_algorithms_own_change_if_it_plays(tmp_path):
-    settings = TOY | {
-        "online_share": 1,
-        "update_steps": 1,
-        "rollout_steps": 8,
-        "num_heads": 2,
-        "out": tmp_path,
-    }
-    undercroft.train("rem", random_moves=0.3, **settings)
-    with pytest.raises(UndercroftError, match=r"epsilon was 0.01 and is now 0.5; random_moves was 0.3 and"):
-        undercroft.train("rem", epsilon=0.5, random_moves=0, **settings)
+    settings = TOY | {"online_share": 1, "update_steps": 1, "rollout_steps": 8, "num_heads": 2}
+    undercroft.train("rem", out=tmp_path, **settings)
+    with pytest.raises(UndercroftError, match=r"epsilon was 0.01 and is now 0.5"):
+        undercroft.train("rem", out=tmp_path, epsilon=0.5, **settings)
 
 
 def test_a_run_does_not_resume_on_another_task(tmp_path, toy_run):

@@ -60,7 +60,7 @@ def test_an_agent_plays_the_very_game_of_its_evaluation(tmp_path, nethack_run):
     )
     stored = undercroft.open_dataset(tmp_path / "a.store")[1]
     game = load_game("nethack")
-    spec = RolloutSpec(game, partial(NetworkPlayer.load, game, run=nethack_run), slots=1)
+    spec = RolloutSpec(game, partial(NetworkPlayer.load, game, run=nethack_run), num_envs=1)
     with closing(LiveGame(spec, "mon-hum-neu", played.episodes[1]["seed"])) as replay:
         for step in (39, 3):
             frame = replay.frame(step)

@@ -208,6 +208,6 @@ import contextlib, io, sys
 from undercroft.cli import main
 with contextlib.suppress(SystemExit), contextlib.redirect_stdout(io.StringIO()):
     main(["report", "--help"])
-print(sorted({"numpy", "matplotlib", "rich"} & sys.modules.keys()))
+print(sorted({"torch", "numba", "matplotlib"} & sys.modules.keys()))
 """
     assert run_python(script) == "[]\n"

@@ -47,7 +47,7 @@ def rewritten(path, change):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "version 2.*Upgrade"),
+        ({"version": 3}, "version 3.*Upgrade"),
         ({"format": "other"}, "not an exported policy"),
         ({"code": {"../../outside.py": ""}}, "has a file named"),
     ],

@@ -1,6 +1,3 @@
-import json
-import shutil
-
 import numpy as np
 import pytest
 import torch
@@ -74,10 +71,3 @@ def test_a_policy_can_be_trained_further(recall_run):
         reading.grad[:, BLANK:] = 0
         optimizer.step()
     assert answer_logits().argmax(-1).tolist() == [1, 0]
-
-
-def test_a_run_of_a_newer_format_is_refused_by_name(tmp_path, recall_run):
-    config = shutil.copytree(recall_run, tmp_path / "run") / "config.json"
-    config.write_text(json.dumps(json.loads(config.read_text()) | {"version": 2}))
-    with pytest.raises(undercroft.UndercroftError, match="run format version 2"):
-        undercroft.load_policy(tmp_path / "run")

@@ -29,7 +29,7 @@ def write_spec(folder, store, **entries):
 
 
 def test_a_stopped_sweep_goes_on_reports_its_failure_and_then_has_nothing_to_do(tmp_path, recall_store):
-    variants = [{"update_steps": 300}, {"init_from": "."}]
+    variants = [{"update_steps": 300}, {"init": "."}]
     spec, out = (
         write_spec(
             tmp_path / "my spécs", recall_store, variants=variants, retries=0, settings={"log_every": 1}

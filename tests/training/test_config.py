@@ -67,13 +67,13 @@ def test_a_dry_run_prints_what_a_run_saves_and_writes_nothing(
 def flags_in_help(capsys, *words):
     with pytest.raises(SystemExit):
         main([*words, "--help"])
-    return re.findall(r"^[│|] (--[\w-]+)", capsys.readouterr().out, re.M)
+    return re.findall(r"^[│| ] (--[\w-]+)", capsys.readouterr().out, re.M)
 
 
 def test_help_has_the_flags_that_apply_with_the_common_ones_first(capsys, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     cloning = flags_in_help(capsys, "train", "bc")
-    assert len(cloning) < 55
+    assert len(cloning) < 60
     assert cloning.index("--data") < cloning.index("--max-minutes") < cloning.index("--device")
     others = {
         ("train", "ppo"): {"--update-epochs", "--env-steps"},

@@ -21,11 +21,7 @@ def test_a_failed_evaluation_does_not_stop_training(tmp_path, recall_store, monk
     assert [document["step"] for document in RunFolder(result.run).read_evaluations()] == [4]
 
 
-@pytest.mark.parametrize(
-    ("device", "asked", "workers"),
-    [("cuda:1", None, 1), ("cuda:1", 14, 1), ("cpu", 14, 14), ("cpu", None, None)],
-)
-def test_a_gpu_has_one_worker_however_many_are_asked_for(device, asked, workers, monkeypatch):
+@pytest.mark.parametrize(("asked", "workers"), [(None, None), (14, 14), (99, 16)])
+def test_it_has_the_workers_that_are_asked_for_up_to_the_cores(asked, workers, monkeypatch):
     monkeypatch.setattr(loop, "usable_cores", lambda: 16)
-    options = loop.play_options(TrainConfig(eval_processes=asked), 1, 1, torch.device(device))
-    assert (options.workers, options.device) == (workers, device)
+    assert loop.play_options(TrainConfig(eval_processes=asked), 1, 1, torch.device("cpu")).workers == workers

@@ -124,5 +124,5 @@ def test_a_logger_that_hangs_does_not_stop_training(tmp_path, recall_store, monk
 
 def test_a_missing_client_is_named_with_its_install_command(tmp_path, recall_store, monkeypatch):
     monkeypatch.setattr(loggers, "find_spec", lambda name: None)
-    with pytest.raises(undercroft.UndercroftError, match=r"install .*'wandb>="):
+    with pytest.raises(undercroft.UndercroftError, match=r"install 'undercroft-rl\[wandb\]'"):
         undercroft.train("bc", data=recall_store, out=tmp_path, log="wandb")

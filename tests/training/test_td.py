@@ -6,7 +6,7 @@ from makers import make_agent, make_agent_source, make_store
 import undercroft
 from undercroft.algorithms import TDConfig
 from undercroft.algorithms.loading import OFFLINE
-from undercroft.config.settings import DataConfig
+from undercroft.config.settings import OptimizerConfig
 from undercroft.data.trajectory import Trajectory
 from undercroft.training.learner import Learner
 from undercroft.training.process_group import ProcessGroup
@@ -18,7 +18,7 @@ def scaled(config, *batches):
     rows = (
         Trajectory({}, None, None, np.array([r]), np.array([first]), None, None, None) for r, first in batches
     )
-    source = ScaledRewards(rows, config, DataConfig(batch_size=1, seq_len=len(batches[0][0])))
+    source = ScaledRewards(rows, config, OptimizerConfig(batch_size=1, seq_len=len(batches[0][0])))
     return [trajectory.rewards[0] for trajectory in source]
 
 

@@ -17,7 +17,7 @@ subprocess.run([sys.executable, "-c", sys.argv[1]], check=True)
 ON_EIGHT_CORES = """
 import torch
 from undercroft.training import process_group
-process_group.usable_cores = process_group.psutil.cpu_count = lambda logical=True: 8
+process_group.usable_cores = lambda **kind: 8
 with process_group.process_group("cpu"):
     print(torch.get_num_threads())
 """

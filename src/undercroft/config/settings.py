@@ -106,7 +106,7 @@ class DataConfig(Settings):
     """Whether a sampler of single steps gives each task an equal share, or the share of its steps."""
     open_clips: Annotated[int, Field(gt=0, le=2**20)] = 192
     """How many clips, of up to 256 steps each, the sampler `clips` draws a batch from."""
-    buffer_size: PositiveInt = 500_000
+    buffer_size: Annotated[int, Field(gt=0, le=10**9)] = 500_000
     """The steps that a replay buffer holds, of the sampler `replay` or of the agent's own play."""
     buffer_readers: Annotated[int, Field(gt=0, le=2**16)] = 8
     """How many games of each task the sampler `replay` reads at a time."""

@@ -21,6 +21,10 @@ class Identity(NamedTuple):
     actions: str
     """A hash."""
 
+    @property
+    def has_seed(self) -> bool:
+        return "/" in self.world
+
 
 def world_of(task: str | None, seed: int) -> str:
     return f"{task or ''}/{seed}"

@@ -117,7 +117,7 @@ def plan_source(
     for name in game_names():
         if (plan := Formats.of(load_game(name)).plan_import(source, named)) is not None:
             advice = "left out: its folder is read for its recordings. Name this tape as a source too"
-            strays = [Notice(str(path), advice) for path in tapes_under(source)]
+            strays = [Notice(str(path), advice) for path in tapes_under(source)] if source.is_dir() else []
             return name, replace(plan, notices=[*plan.notices, *strays])
     raise UndercroftError(
         f"{source} is not a store, and holds no recordings in a known format "

@@ -45,6 +45,9 @@ class MinecraftPolicy(Policy):
                 outputs, _ = self._outputs(self._read(observations, state, scores), state)
             # It draws nothing, so a game's random numbers follow from its length alone.
             chosen, probabilities = self._choose(self._numpy_logits(outputs)[reacting], (), greedy=True)
+            if step.state.probabilities is None:  # the games were restored, and none has chosen since
+                zeros = np.zeros((len(reacting), probabilities.shape[1]), np.float32)
+                step = step._replace(state=replace(step.state, probabilities=zeros))
             assert step.state.probabilities is not None
             step.actions[reacting] = chosen
             step.state.probabilities[reacting] = probabilities

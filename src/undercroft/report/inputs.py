@@ -245,7 +245,8 @@ def read_results(
     """A record of each game in anything that `report` reads, for `undercroft.stats` or a data frame.
 
     Its `algorithm` is the name that `report` gives it, so records of one name are of one method and one protocol.
-    docs/reports.md lists the other keys.
+    The other keys include `task`, `episode`, `raw_score`, `normalized_score`, `depth`, `end`, `cause`, `seen`,
+    `updates`, `step_limit`, `settings`, `protocol` and `source`.
 
     Args:
         metric: What to put under `score`, which is what `undercroft.stats` reads; by default the raw score.

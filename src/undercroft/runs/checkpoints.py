@@ -153,6 +153,9 @@ def _lowest(losses: Mapping[int, float], steps: Iterable[int]) -> int | None:
 
 def _best_step(run: RunFolder) -> int:
     badness = _badness(run)
+    if not badness and run.read_spec().plays_online:
+        say("The run has no scores of whole games to choose a checkpoint by, so the newest is used.")
+        return _require_steps(run)[-1]
     if (best := _lowest(badness, _require_steps(run))) is None:
         raise UndercroftError(
             f"{run.path} has no held-out loss, and no scores of whole games, to tell its best checkpoint by. "

@@ -22,7 +22,8 @@ def split_games(stored: Dataset, game: Game, share: float, ancestors: Lineage) -
         unused != worlds,
         "The starting policy held out every one of these games, and they stay held out. Add other games.",
     )
-    distinct = first_copies(games)
+    # Short games without seeds repeat by chance, and how often they do is part of what is learned.
+    distinct = sorted({*first_copies(games), *(n for n, game in enumerate(games) if not game.has_seed)})
     if doubles := sorted(set(range(len(games))) - set(distinct)):
         say(f"In the data, {doubles_note(len(doubles))}.")
     if share and not unused and worlds <= ancestors.learned:

@@ -29,6 +29,7 @@ from undercroft.training.preparing import Prepared, prepare
 from undercroft.training.process_group import ProcessGroup, process_group
 from undercroft.training.sources import make_source
 
+_BRIEF_MINUTES = 10
 _FAILED_ALLOCATION = re.compile("can't allocate memory|out of memory|size calculation overflowed")
 
 
@@ -171,6 +172,8 @@ def _claim(run: RunFolder, spec: RunSpec, config: RunConfig, stack: ExitStack) -
 
 def _can_evaluate(config: RunConfig) -> bool:
     """Better now than at the first evaluation. Games that the user did not ask for can be done without."""
+    if config.on_policy and _is_brief(config) and not {"eval_every", "eval_episodes"} & set(config.given):
+        return False  # scoring its first and last weights would take longer than the run
     try:
         if config.groups.common.evaluates:
             config.game.env_protocol()
@@ -180,6 +183,17 @@ def _can_evaluate(config: RunConfig) -> bool:
         say(f"No games will be played during training. {error}")
         return False
     return True
+
+
+def _is_brief(config: RunConfig) -> bool:
+    """Whether the run will end before its first periodic evaluation."""
+    common = config.groups.common
+    limits = [
+        (common.update_steps, common.eval_every),
+        (config.groups.online.env_steps, common.eval_every * common.batch_steps),
+        (common.max_minutes, _BRIEF_MINUTES),
+    ]
+    return any(limit is not None and limit < period for limit, period in limits)
 
 
 def _mention_idle_settings(config: RunConfig) -> None:
