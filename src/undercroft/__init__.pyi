@@ -3,6 +3,7 @@ from .data.exporting import export_data as export_data
 from .data.importing import import_data as import_data
 from .data.inspection import store_info as store_info
 from .data.inspection import verify_store as verify_store
+from .data.moments import restore as restore
 from .data.opening import open_dataset as open_dataset
 from .data.published import download_data as download_data
 from .data.published import list_data as list_data
@@ -17,6 +18,7 @@ from .play.policy import Policy as Policy
 from .play.policy import PolicyState as PolicyState
 from .play.policy import load_policy as load_policy
 from .quickstart import run_quickstart as run_quickstart
+from .replay.tracing import trace as trace
 from .replay.watch import watch as watch
 from .report.build import make_report as make_report
 from .report.inputs import read_results as read_results

@@ -60,7 +60,7 @@ def test_a_game_that_is_restored_reacts_to_no_change_that_it_has_met_already(run
     one, two = ({name: array[0] for name, array in seeing([logs]).items()} for logs in (1, 2))
     jump = choose(jump="yes")
     player.begin(0, np.random.default_rng(0), None)
-    player.catch_up(0, [one], np.full((1, 10), -1))
+    player.follow(0, [one], jump[None], np.zeros(1))
     player.restore(0, jump[None], player.memory(0))
     sights = [SimpleNamespace(observation=seen, info={"score": 0}) for seen in (one, two)]
     actions = [player.step({0: sight}).actions[0] for sight in sights]

@@ -19,7 +19,7 @@ from undercroft.cli import main
 from undercroft.data.writer import write_store
 from undercroft.game import Drawing
 from undercroft.game.registry import load_game
-from undercroft.play.driver import RolloutSpec
+from undercroft.play.driver import Assignment, RolloutSpec
 from undercroft.play.players import NetworkPlayer
 from undercroft.replay import watch as watching
 from undercroft.replay.replays import LiveGame, StoredGame, captions
@@ -61,7 +61,7 @@ def test_an_agent_plays_the_very_game_of_its_evaluation(tmp_path, nethack_run):
     stored = undercroft.open_dataset(tmp_path / "a.store")[1]
     game = load_game("nethack")
     spec = RolloutSpec(game, partial(NetworkPlayer.load, game, run=nethack_run), num_envs=1)
-    with closing(LiveGame(spec, "mon-hum-neu", played.episodes[1]["seed"])) as replay:
+    with closing(LiveGame(spec, Assignment(0, "mon-hum-neu", played.episodes[1]["seed"]))) as replay:
         for step in (39, 3):
             frame = replay.frame(step)
             np.testing.assert_array_equal(frame.observation["tty_chars"], stored["tty_chars"][step])
@@ -78,7 +78,9 @@ def test_an_episode_is_that_of_eval_even_where_eval_passes_over_a_seen_world(tmp
     played = undercroft.evaluate(run, episodes=2, workers=1).episodes[1]["seed"]
     assert played not in [game["seed"] for game in seen.episodes]
     watched = []
-    monkeypatch.setattr(watching, "LiveGame", lambda *given: watched.append(given[2]) or LiveGame(*given))
+    monkeypatch.setattr(
+        watching, "LiveGame", lambda *given: watched.append(given[1].seed) or LiveGame(*given)
+    )
     monkeypatch.setattr(watching, "write_film", lambda *given: 0)
     undercroft.watch(run, tmp_path / "a.gif", episode=1)
     assert watched == [played]

@@ -142,7 +142,7 @@ class Watch(Printing):
     source: Annotated[Positional[Path], arg(metavar="RUN_OR_STORE")]
     """Any policy that `eval` takes; or a store, a tape, or other data."""
     out: Path | None = None
-    """Write a .gif or .mp4 instead of using the terminal."""
+    """Write a .gif or .mp4, or the first step as a .png, instead of using the terminal."""
     episode: int = 0
     """Which game, from 0: of the store, or of those that `eval` plays with this --seed."""
     cause: str | None = None
@@ -152,6 +152,10 @@ class Watch(Printing):
     """Count the games from the highest score down."""
     worst: Switch = False
     """Count the games from the lowest score up."""
+    policy: str | None = None
+    """For a recorded game: an agent whose likeliest actions and value are shown at each step."""
+    disagreement: int | None = None
+    """Begin at the step whose recorded action that agent finds least likely, if 0; at the second such, if 1."""
     start: int = 0
     """The step to begin at."""
     last: int | None = None
@@ -170,6 +174,14 @@ class Watch(Printing):
     """Further observations to show to a script of your own."""
     seed: int = 0
     """As for `eval`."""
+    start_from: Path | None = None
+    """The policy takes over game --episode of this tape, or of this store with seeds."""
+    start_step: int = 0
+    """The step at which it takes over. A negative number counts from the game's end."""
+    repeats: int | None = None
+    """As for `eval`, where the repeats of a game have consecutive numbers."""
+    max_steps: int | None = None
+    """Truncate the policy's game this many steps after its start."""
     checkpoint: int | Literal["best"] | None = None
     """The update whose weights play, or `best`; by default, the newest."""
     greedy: Switch = False
@@ -183,7 +195,8 @@ class Watch(Printing):
 def watch_main(arguments: Sequence[str]) -> None:
     command, settings = parse_playing(Watch, "watch", arguments)
     options = dict(vars(command))
-    settings |= {name: value for name in ("game", "observations") if (value := options.pop(name))}
+    of_play = ("game", "observations", "start_from", "start_step", "repeats", "max_steps")
+    settings |= {name: value for name in of_play if (value := options.pop(name))}
     as_json = options.pop("json")
     require(not as_json or options["out"] is not None, "--json goes with --out.")
     options["greedy"] = greedy_or_sampled(options["greedy"], options.pop("sample"))
@@ -191,7 +204,7 @@ def watch_main(arguments: Sequence[str]) -> None:
     if as_json:
         print_json({"out": options["out"], "frames": frames})
     elif frames is not None:
-        print(printable(f"Wrote {options['out']}: {frames} frames."))
+        print(printable(f"Wrote {options['out']}: {frames} frame{'s' * (frames != 1)}."))
 
 
 @dataclass(frozen=True)

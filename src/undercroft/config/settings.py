@@ -102,6 +102,9 @@ class DataConfig(Settings):
     """The chance, for each sequential row and batch, of moving to a new random start."""
     start_within: PositiveInt | None = None
     """Draw random starts from only this many opening steps of each game."""
+    clone_before_start: bool = False
+    """In games recorded with --start-from, also clone the actions before the start. Otherwise they are only context,
+    except to an algorithm that learns by TD."""
     task_mix: Literal["equal", "by_steps"] = "equal"
     """Whether a sampler of single steps gives each task an equal share, or the share of its steps."""
     open_clips: Annotated[int, Field(gt=0, le=2**20)] = 192
@@ -229,7 +232,11 @@ class OnlineConfig(Settings):
     """The share of a batch's rows that are of the agent's own play. If unset, an offline algorithm has none, and
     ppo has all of them, or three quarters beside --data."""
     online_max_steps: Annotated[int, Field(gt=0, le=_MOST_TAPED_STEPS)] | None = None
-    """Truncate each of those games after this many steps."""
+    """Truncate each of those games this many steps after its start."""
+    start_from: str | None = None
+    """A tape, or a store with seeds. The agent takes over its games in turn, in place of playing new ones."""
+    start_step: int = 0
+    """The step at which it takes them over. A negative number counts from each game's end."""
     online_workers: PositiveInt | None = adjustable(None)
     """Worker processes that play them; by default, up to one for each core."""
 

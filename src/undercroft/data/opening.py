@@ -11,10 +11,12 @@ from undercroft.data import layout
 from undercroft.data.conversion import run_import
 from undercroft.data.dataset import Dataset, Mode
 from undercroft.data.importing import Characters, extras_of, import_once_each, plan_source, say_notices
+from undercroft.data.replayer import environment_of
 from undercroft.data.schema import Episode
 from undercroft.data.store import Store, opens
-from undercroft.data.tape import TapedEpisode, pack_tape
-from undercroft.data.tapes import find_tapes, plan_replays
+from undercroft.data.tape import Tape, TapedEpisode, pack_tape
+from undercroft.data.tapes import Tapes, find_tapes, plan_replays
+from undercroft.data.taping import tape_episode
 from undercroft.errors import UndercroftError, require
 from undercroft.game import Environments, Game
 from undercroft.game.base import task_names
@@ -57,22 +59,39 @@ def _of_tasks(store: Store, path: StrPath, mode: Mode, character: Characters) ->
 
 
 @contextmanager
-def open_episode(source: Path, number: int, character: Characters = None) -> Iterator[Dataset]:
-    """A dataset of just that game. Of a tape, no other is replayed."""
+def open_episode(
+    source: Path, number: int, character: Characters = None, extras: Sequence[str] = ()
+) -> Iterator[Dataset]:
+    """A dataset of just that game, with those further fields. Of a tape, no other game is replayed."""
     with ExitStack() as stack:
         if tapes := find_tapes(source):
             episodes = tapes.of_tasks(character).tape.episodes
-            _require_episode(source, number, len(episodes))
-            store = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "episode.store"
-            run_import(plan_replays(tapes.keeping([episodes[number]])), tapes.tape.game, store)
-            yield stack.enter_context(open_dataset(store))
+            require_episode(source, number, len(episodes))
+            tapes = tapes.keeping([episodes[number]])
         else:
             dataset = stack.enter_context(open_dataset(source, character=character))
-            _require_episode(source, number, len(dataset))
-            yield dataset.select([number])
+            require_episode(source, number, len(dataset))
+            dataset = dataset.select([number])
+            if not (lacking := [name for name in extras if name not in dataset.fields]):
+                yield dataset
+                return
+            tapes = _as_tapes(source, dataset, lacking)
+        store = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "episode.store"
+        run_import(plan_replays(tapes, extras), tapes.tape.game, store)
+        yield stack.enter_context(open_dataset(store))
 
 
-def _require_episode(source: Path, number: int, count: int) -> None:
+def _as_tapes(source: Path, dataset: Dataset, lacking: Sequence[str]) -> Tapes:
+    game = load_game(dataset.game)
+    taped = tape_episode(game, dataset.path, dataset._numbers[0], game.fields)
+    if isinstance(taped, str):
+        raise UndercroftError(
+            f"{source} has no {', '.join(lacking)}, and the game cannot be replayed: {taped}."
+        )
+    return Tapes(source, [], Tape(game.name, environment_of(game), (), [taped]))
+
+
+def require_episode(source: Path, number: int, count: int) -> None:
     require(0 <= number < count, f"{source} has the episodes 0 to {count - 1}, not {number}.")
 
 

@@ -42,6 +42,16 @@ class Replayer:
         """Those that a stored game may have had, likeliest first."""
         return [self.setup(task, seed, None), self.setup(task, seed, episode.steps)]
 
+    def live_setup(self, setup: Setup) -> Setup:
+        """What a game must keep of a taped one's setup, to be played on from one of its steps."""
+        return {}
+
+    def make_env(self, task: str, setup: Setup, max_steps: int | None) -> Any:
+        return self._make_env(task, max_steps)
+
+    def reset_options(self, setup: Setup) -> dict[str, Any] | None:
+        return None
+
     def replay(
         self, task: str, seed: int, setup: Setup, actions: np.ndarray, fields: Sequence[Field]
     ) -> Iterator[Span]:

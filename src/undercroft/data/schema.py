@@ -16,6 +16,14 @@ SCORES = "scores"
 EPISODE, STEP = "/episode", "/step"
 """The keys under which a sampler says where each step lies in its dataset."""
 
+START_STEP = "start_step"
+"""In the metadata of a game that its `player` took over. The actions before it are those of `earlier_players`."""
+
+
+def start_step_of(metadata: Mapping[str, Any]) -> int:
+    step = metadata.get(START_STEP)
+    return step if type(step) is int and step > 0 else 0
+
 
 def sections(fields: Iterable[Field]) -> dict[str, list[Field]]:
     grouped: dict[str, list[Field]] = {}

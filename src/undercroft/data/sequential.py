@@ -3,7 +3,7 @@
 import random
 import weakref
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -28,6 +28,7 @@ class SequentialBuffer:
             repeat each other when there are fewer games than rows.
         jump_chance: The chance that a row moves to a new random start before each batch.
         start_within: Draw random starts from only this many opening steps of each game.
+        first_steps: For each game, how many opening steps to pass over.
         fields: Read only these fields.
     """
 
@@ -42,6 +43,7 @@ class SequentialBuffer:
         start: Literal["beginning", "random"] = "beginning",
         jump_chance: float = 0.0,
         start_within: int | None = None,
+        first_steps: Sequence[int] | None = None,
         fields: Iterable[str] | None = None,
     ) -> None:
         require(len(dataset) > 0, "The dataset has no episodes.")
@@ -55,14 +57,18 @@ class SequentialBuffer:
         self._overlap, self._jump_chance = int(add_next_step), jump_chance
         self._lengths = [episode.steps for episode in dataset.episodes]
         self._terminal = [episode.terminal for episode in dataset.episodes]
-        self._start_bounds = np.cumsum([0, *(min(n, start_within or n) for n in self._lengths)])
+        self._firsts = [0] * len(dataset) if first_steps is None else list(first_steps)
+        require(len(self._firsts) == len(dataset), "first_steps must have a number for each game.")
+        self._firsts = np.clip(self._firsts, 0, np.subtract(self._lengths, 1)).tolist()
+        spans = np.subtract(self._lengths, self._firsts).clip(max=start_within and min(start_within, 2**62))
+        self._start_bounds = np.cumsum([0, *spans])
         self._cycle = list(range(len(dataset)))
         random.Random(seed).shuffle(self._cycle)
         self._rng = np.random.default_rng(seed)
         self._recycler = Recycler()
         self._taken = 0
         self._episode = [self._next_episode() for _ in range(batch_size)]
-        self._step = [0] * batch_size
+        self._step = [self._firsts[episode] for episode in self._episode]
         self._fresh = [True] * batch_size
         self._blocks: list[Block | None] = [None] * batch_size
         for row in range(batch_size if start == "random" else 0):
@@ -79,8 +85,13 @@ class SequentialBuffer:
         is_first[:, 0] = self._fresh
         pieces: list[Piece] = []
         length = self._shape[1]
+        firsts, episodes = self._firsts, self._episode
         for row, (block, step) in enumerate(zip(self._blocks, self._step, strict=True)):
-            if block is not None and block.start < step < block.stop - length:  # the usual case
+            if (
+                block is not None
+                and block.start < step < block.stop - length
+                and step != firsts[episodes[row]]
+            ):
                 pieces.append((block, step - block.start, step - block.start + length))
                 owners.append(self._episode[row])
                 self._step[row] = step + length - self._overlap
@@ -128,13 +139,14 @@ class SequentialBuffer:
         filled = 0
         while filled < len(is_first):
             if step == self._lengths[episode]:
-                episode, step, block = self._next_episode(), 0, None
+                episode = self._next_episode()
+                step, block = self._firsts[episode], None
             if block is None or not block.start <= step < block.stop:
                 block = self._dataset._block(episode, step, self._names)
             count = min(len(is_first) - filled, block.stop - step)
             pieces.append((block, step - block.start, step - block.start + count))
             owners.append(episode)
-            is_first[filled] |= step == 0
+            is_first[filled] |= step == self._firsts[episode]
             step += count
             filled += count
             is_terminal[filled - 1] = step == self._lengths[episode] and self._terminal[episode]
@@ -147,7 +159,8 @@ class SequentialBuffer:
     def _jump(self, row: int) -> None:
         position = self._rng.integers(self._start_bounds[-1])
         episode = int(np.searchsorted(self._start_bounds, position, side="right")) - 1
-        self._episode[row], self._step[row] = episode, int(position - self._start_bounds[episode])
+        self._episode[row] = episode
+        self._step[row] = self._firsts[episode] + int(position - self._start_bounds[episode])
         self._fresh[row], self._blocks[row] = True, None
 
 

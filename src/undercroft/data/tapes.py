@@ -138,14 +138,14 @@ def plan_replays(tapes: Tapes, observations: Sequence[str] = ()) -> ImportPlan:
     fields = recorded_fields(game, [*tapes.tape.extras, *observations])
     recordings = [
         Recording(replay.name, replay.episode.steps, partial(replay.encode, fields), fatal=True)
-        for replay in _replays(tapes)
+        for replay in replays_of(tapes)
     ]
     return ImportPlan(fields, recordings, tapes.files, tapes.notices)
 
 
 def verify_replays(tapes: Tapes) -> int:
     """Replay every game, keeping nothing. Returns the number of checksums that were met."""
-    replays = _replays(tapes)
+    replays = replays_of(tapes)
     checks = 0
     with ProgressBar("Replaying", sum(check_count(replay.episode.steps) for replay in replays)) as bar:
         for number, outcome in run_jobs([replay.verify for replay in replays], usable_cores()):
@@ -156,7 +156,7 @@ def verify_replays(tapes: Tapes) -> int:
     return checks
 
 
-def _replays(tapes: Tapes) -> list[Replay]:
+def replays_of(tapes: Tapes) -> list[Replay]:
     game = load_game(tapes.tape.game)
     here = environment_of(game)
     versions = f"It was made with {tapes.tape.environment}, and this is {here}"

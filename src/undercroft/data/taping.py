@@ -30,7 +30,7 @@ def export_tape(dataset: Dataset, game: Game, out: Path, workers: int) -> list[N
         for name in dataset.fields
         if name not in {field.name for field in fields}
     ]
-    jobs = [partial(_tape, game, dataset.path, number, fields) for number in range(len(dataset))]
+    jobs = [partial(tape_episode, game, dataset.path, number, fields) for number in range(len(dataset))]
     outcomes: dict[int, TapedEpisode | str] = {}
     with ProgressBar("Replaying", dataset.steps) as bar:
         done = 0
@@ -53,7 +53,7 @@ def export_tape(dataset: Dataset, game: Game, out: Path, workers: int) -> list[N
     return notices
 
 
-def _tape(game: Game, path: Path, number: int, fields: Sequence[Field]) -> TapedEpisode | str:
+def tape_episode(game: Game, path: Path, number: int, fields: Sequence[Field]) -> TapedEpisode | str:
     """The game as a tape has it, or why there is none."""
     game = showing(game, (field.name for field in fields))
     with closing(Dataset(Store(path)).select([number])) as dataset:

@@ -1,5 +1,6 @@
 """Scoring and recording a policy."""
 
+import itertools
 import os
 import time
 from collections.abc import Mapping, Sequence
@@ -9,7 +10,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from undercroft.data.moments import Moment, Starts
 from undercroft.data.replayer import can_be_taped, environment_of
+from undercroft.data.schema import START_STEP
 from undercroft.data.tape import MAX_STEPS, Tape
 from undercroft.errors import require
 from undercroft.evaluation.options import PlayOptions, check_options, split_options
@@ -68,7 +71,9 @@ def play(
         game = _game_to_play(player, options, recorded=out is not None)
         games, protocol = _choose_games(player, lineage, game, purpose, options)
         num_envs = min(player.num_envs, Environments.of(game).play_limits().num_envs)
-        spec = RolloutSpec(game, partial(player.make_player, game), num_envs, options.max_steps)
+        spec = RolloutSpec(
+            game, partial(player.make_player, game), num_envs, options.max_steps, player_name=player.name
+        )
 
         run = saved.run if saved and purpose != "record" else None
         if run and can_be_taped(game) and (options.max_steps or 0) <= MAX_STEPS:
@@ -130,7 +135,7 @@ def _game_to_play(player: PolicySpec, options: PlayOptions, *, recorded: bool) -
         recorded or Environments.of(game).shown == Environments.of(player.game).shown,
         f"{player.name} would not look at those observations. To record them, give an out.",
     )
-    return varied(game, observe_every=1 if recorded else player.observe_every)
+    return varied(game, observe_every=1 if recorded or options.start_from else player.observe_every)
 
 
 def _choose_games(
@@ -139,7 +144,14 @@ def _choose_games(
     """The games, and the protocol."""
     tasks = Environments.of(game).tasks_to_play(task_names(game, options.character), player.tasks)
     protocol = game.env_protocol(options.max_steps, tasks) | player.protocol
-    if options.seeds_from is not None:
+    starts: Sequence[Moment | None] = ()
+    if options.start_from is not None:
+        offered = starts_for(player, game, options)
+        starts = moments = offered.moments(slice(options.episodes))
+        worlds = [(moment.task, moment.seed) for moment in moments]
+        protocol |= {"seeds": f"of {Path(options.start_from).name}", "seed_set": offered.identity}
+        protocol[START_STEP] = options.start_step
+    elif options.seeds_from is not None:
         worlds, seeds = stored_worlds(Path(options.seeds_from), game, tasks, options.episodes, lineage)
         protocol |= seeds
     else:
@@ -152,7 +164,20 @@ def _choose_games(
         say(
             "Some of the data behind this policy cannot be found, so it is not known which worlds it has seen."
         )
-    return [Assignment(number, *world) for number, world in enumerate(worlds)], protocol
+    if options.repeats > 1:
+        protocol["repeats"] = options.repeats
+    plays = itertools.product(itertools.zip_longest(worlds, starts), range(options.repeats))
+    games = [
+        Assignment(n, task, seed, start, repeat) for n, (((task, seed), start), repeat) in enumerate(plays)
+    ]
+    return games, protocol
+
+
+def starts_for(player: PolicySpec, game: Game, options: PlayOptions) -> Starts:
+    """A script takes over a game of any task, and an agent only those that it was trained on, unless told to."""
+    assert options.start_from is not None
+    tasks = task_names(game, options.character) or (player.tasks if player.saved else ())
+    return Starts(Path(options.start_from), options.start_step, game, tasks)
 
 
 def _whole_games(

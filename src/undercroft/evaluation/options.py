@@ -9,7 +9,7 @@ from undercroft.config.fields import field_names
 from undercroft.config.settings import check_device_name
 from undercroft.data.tapes import is_builtin
 from undercroft.errors import UndercroftError, require, unknown
-from undercroft.evaluation.worlds import game_seeds
+from undercroft.evaluation.worlds import MAX_GAMES, game_seeds
 from undercroft.game import Environments, Game
 from undercroft.game.registry import game_names, load_game
 from undercroft.runs.documents import RunSpec
@@ -23,6 +23,12 @@ class PlayOptions:
     """Chooses the games, whatever the number of workers. `eval` passes over worlds that the policy knows."""
     seeds_from: Path | None = None
     """Play the seeds of this store's games, up to `episodes` of them, without those that the run held out."""
+    start_from: Path | None = None
+    """Take over the games of this tape, or of this store with seeds, up to `episodes` of them."""
+    start_step: int = 0
+    """The step at which to take them over. A negative number counts from each game's end."""
+    repeats: int = 1
+    """Play each game this many times, each with its own samples."""
     character: Sequence[str] = ()
     """The tasks to play; by default, those that the run was trained on."""
     game: str | None = None
@@ -34,7 +40,7 @@ class PlayOptions:
     sample_temperature: float | None = None
     """Sample, with the logits divided by this."""
     max_steps: int | None = None
-    """Truncate games after this many steps. The result is then a score within so many steps."""
+    """Truncate games this many steps after their start. The result is then a score within so many steps."""
     workers: int | None = None
     """Worker processes; by default, one for each core, and for a network up to 8."""
     ray: str | None = None
@@ -60,10 +66,12 @@ def check_options(options: PlayOptions) -> None:
     require(options.workers is None or options.workers > 0, "workers must be at least 1.")
     require(None in (options.workers, options.ray), "A cluster has its own workers. Leave out workers.")
     require(options.max_steps is None or options.max_steps > 0, "max_steps must be at least 1.")
-    require(
-        options.seeds_from is None or is_builtin(options.seeds_from) or Path(options.seeds_from).exists(),
-        f"{options.seeds_from} does not exist.",
-    )
+    for data in (options.seeds_from, options.start_from):
+        require(data is None or is_builtin(data) or Path(data).exists(), f"{data} does not exist.")
+    require(None in (options.seeds_from, options.start_from), "Choose one of seeds_from and start_from.")
+    require(options.start_from is not None or not options.start_step, "start_step needs start_from.")
+    most = MAX_GAMES // options.episodes
+    require(0 < options.repeats <= most, f"repeats must be from 1 to {most:,}, for so many episodes.")
     check_device_name(options.device)
     require(
         options.ray is None or ":" not in options.device, "Ray chooses each task's GPU. Use --device cuda."

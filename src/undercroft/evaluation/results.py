@@ -3,12 +3,13 @@
 import math
 import statistics
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from undercroft.data.counts import count_causes
+from undercroft.data.schema import START_STEP
 from undercroft.errors import UndercroftError, require
 from undercroft.game import Outcomes
 from undercroft.game.parts import lowered_limit
@@ -52,6 +53,8 @@ class Evaluation:
     protocol: dict[str, Any]
     episodes: list[dict[str, Any]]
     """For each game: `task`, `seed`, `score`, `normalized_score`, `steps`, `end`, `cause`, and the game's own.
+    With `start_from`, it also has `start_episode`, `start_step`, `start_score` and `repeat`; `score` and `steps` are
+    still those of the whole game.
     `seen` is whether the policy or an ancestor learned from its world, or None if that cannot be told."""
     worker_failures: int
     seconds: float
@@ -73,7 +76,8 @@ class Evaluation:
 
     @property
     def score_name(self) -> str:
-        return "score" if self.step_limit is None else f"score within {self.step_limit:,} steps"
+        start = " of the start" if START_STEP in self.protocol else ""
+        return "score" if self.step_limit is None else f"score within {self.step_limit:,} steps{start}"
 
     @property
     def mean_score(self) -> float:
@@ -81,7 +85,11 @@ class Evaluation:
 
     @property
     def standard_error(self) -> float | None:
-        return standard_error([episode["score"] for episode in self.episodes])
+        """Over worlds, since the repeats of one are not independent."""
+        worlds = defaultdict(list)
+        for episode in self.episodes:
+            worlds[episode["task"], episode["seed"]].append(episode["score"])
+        return standard_error([statistics.fmean(scores) for scores in worlds.values()])
 
     def score_text(self) -> str:
         """The mean score and its standard error, with the decimals that two figures of the error need."""
@@ -98,6 +106,7 @@ class Evaluation:
             *Outcomes.of(game).metrics,
             *Outcomes.of(game).final_metrics,
             "steps",
+            *(["start_score"] if START_STEP in self.protocol else []),
         )
         columns: dict[str, list[Any]] = {
             name: [episode.get(name) for episode in self.episodes] for name in names

@@ -62,7 +62,10 @@ class PlayerFailedError(Exception):
 
 
 class ScriptedPlayer(Protocol):
-    """Plays one game. If it has a `close` method, that is called at the end."""
+    """Plays one game. If it has a `close` method, that is called at the end.
+
+    If it has `follow(observation, action)`, that is shown each step that came before it took a game over.
+    """
 
     def act(self, observation: Mapping[str, np.ndarray]) -> Any: ...
 

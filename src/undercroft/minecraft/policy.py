@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from undercroft.data.schema import Arrays
 from undercroft.game import Environments
 from undercroft.game.base import action_names
 from undercroft.minecraft import actions, joint_actions
@@ -42,7 +43,7 @@ class MinecraftPolicy(Policy):
             if step.outputs:
                 outputs = {name: output[:, None] for name, output in step.outputs.items()}
             else:  # the network has no memory, and has not run
-                outputs, _ = self._outputs(self._read(observations, state, scores), state)
+                outputs, _ = self._outputs(self._read_step(observations, state, scores), state)
             # It draws nothing, so a game's random numbers follow from its length alone.
             chosen, probabilities = self._choose(self._numpy_logits(outputs)[reacting], (), greedy=True)
             if step.state.probabilities is None:  # the games were restored, and none has chosen since
@@ -62,11 +63,16 @@ class MinecraftPolicy(Policy):
         bins = np.minimum(state.probabilities[feasible] * RARE_ACTION_BINS, RARE_ACTION_BINS - 1).astype(int)
         state.extras["histograms"][*np.nonzero(feasible), bins] += 1
 
-    def _catch_up(
-        self, state: PolicyState, game: int, observations: Observations, previous_actions: np.ndarray
-    ) -> None:
-        super()._catch_up(state, game, observations, previous_actions)
+    def _read_along(
+        self,
+        state: PolicyState,
+        game: int,
+        observations: Observations,
+        previous: np.ndarray,
+        scores: np.ndarray,
+    ) -> Arrays:
         state.extras["inventory"][game] = observations["inventory"][-1]
+        return super()._read_along(state, game, observations, previous, scores)
 
     def _summary(self, state: PolicyState, game: int) -> dict[str, Any]:
         rows = zip(action_names(self._agent.game), state.extras["histograms"][game], strict=True)

@@ -61,7 +61,8 @@ class NetHackChallenge(NLE):  # type: ignore[misc]
     `GameInterruptedError`, and has no score. The next `reset` begins in a new folder.
 
     The seed fixes the whole game, the time at which it starts included. To play a game that began at another
-    time, give `reset` `options={"start_time": SECONDS}`.
+    time, give `reset` `options={"start_time": SECONDS}`. With `{"opening": True}` a game begins at the screens
+    before play, as a ttyrec does.
 
     A pickle or a copy has the same settings and the same games to come, but not the game in progress.
 
@@ -133,6 +134,7 @@ class NetHackChallenge(NLE):  # type: ignore[misc]
         self._standing = (0, 0, 0, 0)  # score, depth, experience level and turns
         self._idle_steps = 0
         self._playing = False
+        self._opening_time: int | None = None  # the start time, while the screens before play are being shown
 
     def seed(
         self, core: int | None = None, disp: int | None = None, reseed: bool = False, lgen: int | None = None
@@ -165,6 +167,8 @@ class NetHackChallenge(NLE):  # type: ignore[misc]
         options = options or {}
         # The start time shapes levels, so it follows their seed.
         start_time = options.get("start_time", start_time_of(seeds[0] if level_seed is None else level_seed))
+        self._opening_time = start_time if options.get("opening") else None
+        self._standing = (0, 0, 0, 0)
         self._folder.clear_logs()
         # NLE needs this key among any options, and other tools pass options of their own.
         super().reset(seed=seed, options={"wizkit_items": options.get("wizkit_items")})
@@ -234,12 +238,19 @@ class NetHackChallenge(NLE):  # type: ignore[misc]
     def depth(self) -> int:
         return self._standing[1]
 
+    def _press_once(self, key: int) -> tuple[Sequence[np.ndarray], bool]:
+        arrays, terminated = self.nethack.step(key)
+        if self._opening_time is not None:  # NetHack reads the clock at one of these keys
+            set_start_time(self.nethack.dlpath, self._opening_time)
+            if super()._in_moveloop(arrays):
+                self._opening_time = None
+        return arrays, terminated
+
     def _press(self, key: int) -> tuple[Sequence[np.ndarray], bool]:
         """One key, and those that pass over the screens after death. Also says whether the game has ended."""
-        arrays, terminated = self.nethack.step(key)
-        if (
-            _FILE_ERROR in arrays[self._message_index].tobytes()
-        ):  # the game would go on, with stairs that fail
+        arrays, terminated = self._press_once(key)
+        # The game would go on, with stairs that fail.
+        if _FILE_ERROR in arrays[self._message_index].tobytes():
             raise self._lose(_text(arrays[self._message_index]))
         if arrays[self._program_state_index].item(_GAME_OVER) or not self._allow_all_modes:
             arrays, terminated = self._perform_known_steps(arrays, terminated)
@@ -286,6 +297,8 @@ class NetHackChallenge(NLE):  # type: ignore[misc]
 
         Space does not answer the question of a hero who starts on a scroll that turns to dust: what to call it.
         """
+        if self._opening_time is not None:
+            return True
         for _ in range(3):  # one for a --More--, one to clear the line, and one to leave it
             if arrays[self._internal_index][_READING_A_LINE]:
                 arrays, _ = self.nethack.step(ASCII_ESC)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
-from functools import partial
+from typing import Any
 
 import numpy as np
 from nle import nethack
@@ -15,7 +15,7 @@ from undercroft.game import Field, GameInterruptedError
 from undercroft.nethack.env import NetHackChallenge
 from undercroft.nethack.fields import BLSTATS
 from undercroft.nethack.keys import KEYS
-from undercroft.nethack.library import set_start_time, share_pages, start_time_of
+from undercroft.nethack.library import start_time_of
 
 Press = Callable[[int], tuple[object, bool]]
 """It takes a key, and says whether the game has ended."""
@@ -28,7 +28,8 @@ class NetHackReplayer(Replayer):
     """A setup has the `start_time`, and a `gender` if one was asked for.
 
     With `ttyrec_steps`, the steps are those of such a file: they take in the screens before play and after
-    death, which the environment passes over. One is a tombstone, with the `year`.
+    death, which the environment passes over. One is a tombstone, with the `year`. A game that was played on from
+    such a file has `opening`, and only the screens before play.
     """
 
     def setup(self, task: str, seed: int, max_steps: int | None) -> Setup:
@@ -48,6 +49,16 @@ class NetHackReplayer(Replayer):
             for asked in genders
         ]
 
+    def live_setup(self, setup: Setup) -> Setup:
+        kept = {name: setup[name] for name in ("start_time", "gender", "opening") if name in setup}
+        return kept | ({"opening": True} if "ttyrec_steps" in setup else {})
+
+    def make_env(self, task: str, setup: Setup, max_steps: int | None) -> Any:
+        return self._make_env(_character(task, setup), max_steps)
+
+    def reset_options(self, setup: Setup) -> dict[str, Any]:
+        return {"start_time": setup["start_time"], "opening": "opening" in self.live_setup(setup)}
+
     def replay(
         self, task: str, seed: int, setup: Setup, actions: np.ndarray, fields: Sequence[Field]
     ) -> Iterator[Span]:
@@ -62,25 +73,15 @@ class NetHackReplayer(Replayer):
     ) -> Iterator[Span]:
         observed = [field for field in fields if field.name in nethack.OBSERVATION_DESC]
         names = [field.name for field in observed]
-        character = f"{task}-{setup['gender']}" if setup.get("gender") else task
         ttyrec = "ttyrec_steps" in setup
-        with closing(NetHackChallenge(character=character, observation_keys=names)) as env:
-            if ttyrec:
-                env.nethack.set_initial_seeds(seed, seed, False)
-                env.last_observation = env.nethack.reset()
-                share_pages(env.nethack.dlpath, nethack.nethack.DLPATH)
-            else:
-                env.reset(seed=seed, options={"start_time": setup["start_time"]})
+        with closing(NetHackChallenge(character=_character(task, setup), observation_keys=names)) as env:
+            env.reset(seed=seed, options=self.reset_options(setup))
             # Rewards come from the statistics, so those are kept whether or not they were asked for.
             arrays = {field.name: field.empty(SPAN_STEPS) for field in (*observed, BLSTATS)}
             last_gain = 0
             for start in range(0, len(actions), SPAN_STEPS):
                 taken = actions[start : start + SPAN_STEPS]
-                press: Press = env._press
-                if ttyrec:
-                    press = (
-                        env.nethack.step if start else partial(_press_opening_key, env, setup["start_time"])
-                    )
+                press: Press = env._press_once if ttyrec else env._press
                 steps, over = _press_keys(press, taken.tolist(), env._buffers(), arrays)
                 env._check_folder()  # a ttyrec's keys go past the environment's own checks
                 if over:
@@ -116,11 +117,8 @@ def _check(setup: Setup) -> None:
         raise DamagedError("its gender is not one of NetHack's")
 
 
-def _press_opening_key(env: NetHackChallenge, start_time: int, key: int) -> tuple[object, bool]:
-    """NetHack reads the clock at one of the first keys, once the character is agreed."""
-    pressed = env.nethack.step(key)
-    set_start_time(env.nethack.dlpath, start_time)
-    return pressed
+def _character(task: str, setup: Setup) -> str:
+    return f"{task}-{setup['gender']}" if setup.get("gender") else task
 
 
 def _press_keys(press: Press, actions: list[int], buffers: Arrays, arrays: Arrays) -> tuple[int, bool]:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from undercroft.data.moments import Moment
 from undercroft.data.replayer import Setup
 from undercroft.data.schema import SCORES, Arrays
 from undercroft.data.tape import Tape, TapedEpisode, pack_tape, unpack_tape
@@ -19,10 +20,10 @@ from undercroft.data.trajectory import Trajectory
 from undercroft.errors import DamagedError, UndercroftError
 from undercroft.game import Environments, Game, GameInterruptedError, OnlineTraining, Outcomes
 from undercroft.play.actions import Controls
-from undercroft.play.driver import Assignment, Driver, Finished, Interrupted, LiveEpisode, RolloutSpec
+from undercroft.play.driver import Assignment, Driver, Finished, Interrupted, RolloutSpec
 from undercroft.play.players import Decision, NetworkPlayer
 from undercroft.play.policy import Policy, make_policy
-from undercroft.play.pool import NO_GAME, Heartbeat
+from undercroft.play.pool import Heartbeat
 from undercroft.runs.agent import FEATURES, Code, build_agent
 from undercroft.runs.documents import RunSpec
 
@@ -37,7 +38,6 @@ RASHNESS = "rashness"
 CRITIC_INPUTS = "critic_inputs"
 _GAMES_IN_CACHE = 8
 """More games than this, stepped in turn, push each other out of the processor's cache."""
-_CATCH_UP_STEPS = 256
 _SPARE_LOSSES = 3
 
 
@@ -59,7 +59,7 @@ class GameInPlay:
     """None if it has not begun."""
 
     def to_json(self) -> dict[str, Any]:
-        number, task, seed = self.assignment
+        number, task, seed, *_ = self.assignment
         if (progress := self.progress) is None:
             return {"number": number}
         facts = {"task": task, "seed": seed, "setup": progress.setup, "metadata": {}}
@@ -105,8 +105,13 @@ class ActorSpec:
     fields: tuple[str, ...]
     """Further observations, or `scores`, for the extras."""
     on_policy: bool
+    starts: Sequence[Moment] = ()
+    """If there are any, the games take them in turn."""
 
     def assignment(self, number: int) -> Assignment:
+        if self.starts:
+            start = self.starts[number % len(self.starts)]
+            return Assignment(number, start.task, start.seed, start, repeat=self.first_seed + number)
         return Assignment(number, self.tasks[number % len(self.tasks)], self.first_seed + number)
 
     def after(self, assignment: Assignment) -> Assignment:
@@ -155,7 +160,6 @@ class Actor:
         heartbeat: Heartbeat,
     ) -> None:
         self._spec = spec
-        self._heartbeat = heartbeat
         self._controls = Controls(spec.game)
         self._online = OnlineTraining.of(spec.game)
         self._clock = Outcomes.of(spec.game).clock
@@ -207,7 +211,7 @@ class Actor:
         spec = self._spec
         clock = self._clock
         episodes = [self._driver.playing[slot] for slot in range(len(self._assignments))]
-        steps_before = [episode.steps for episode in episodes]
+        steps_before = [episode.steps - episode.start_step for episode in episodes]
         times_before = [episode.info[clock] for episode in episodes] if clock else []
         returns_before = [episode.reward_sum for episode in episodes]
         for name in dict.fromkeys((*spec.fields, *self._online.critic_observations * spec.on_policy)):
@@ -232,7 +236,7 @@ class Actor:
         losing = [episode.info.get("end") in self._online.losing_ends for episode in episodes]
         columns["is_terminal"].append(np.logical_or([episode.terminated for episode in episodes], losing))
         columns[IS_LOST].append(losing)
-        return sum(episode.steps for episode in episodes) - sum(steps_before)
+        return sum(episode.steps - episode.start_step for episode in episodes) - sum(steps_before)
 
     def _tick(self) -> tuple[Decision, set[int]]:
         """Also gives the slots whose games have ended."""
@@ -304,26 +308,13 @@ class Actor:
         if not self._start(slot):
             return
         episode = self._driver.playing[slot]
-        goes_on = self._replay(slot, episode, progress.actions)
+        own_actions = progress.actions[episode.start_step :]
+        goes_on = self._driver.follow(slot, own_actions)
         if goes_on and episode.tape and episode.tape.so_far()[1] == progress.checksums:
-            self._player.restore(slot, progress.actions, progress.memory)
+            self._player.restore(slot, own_actions, progress.memory)
         else:
             self._driver.abandon(slot)
             self._give_up(slot, "its replay departs from its tape")
-
-    def _replay(self, slot: int, episode: LiveEpisode, actions: np.ndarray) -> bool:
-        """Returns whether the game is still going."""
-        previous = np.concatenate((np.full_like(actions[:1], -1), actions[:-1]))
-        for start in range(0, len(actions), _CATCH_UP_STEPS):
-            self._heartbeat.beat(episode.assignment.number)
-            span, observations = actions[start : start + _CATCH_UP_STEPS], []
-            for action in span.tolist() if span.ndim == 1 else span:
-                observations.append(episode.observation)
-                if episode.step(action):
-                    return False
-            self._player.catch_up(slot, observations, previous[start : start + _CATCH_UP_STEPS])
-        self._heartbeat.beat(NO_GAME)
-        return True
 
     def _give_up(self, slot: int, reason: str) -> None:
         if not os.path.isdir(tempfile.gettempdir()):  # then every later game would be lost too

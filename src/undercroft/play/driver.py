@@ -9,13 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from undercroft.data.counts import cause_of
+from undercroft.data.moments import Moment, as_played
 from undercroft.data.replayer import Setup, checked_fields, replayer_of
-from undercroft.data.schema import SCORES
+from undercroft.data.schema import SCORES, START_STEP
 from undercroft.data.tape import ACTION_SET, OBSERVE_EVERY, Checksums, TapedEpisode
 from undercroft.data.writer import EpisodeEncoder, write_draft_store
 from undercroft.game import Environments, Field, Game, GameInterruptedError, Outcomes
 from undercroft.play.players import Decision, Player
 from undercroft.play.pool import NO_GAME, Heartbeat
+
+_FOLLOWED_STEPS = 256
 
 
 @dataclass(frozen=True)
@@ -30,12 +33,25 @@ class RolloutSpec:
     store_folder: Path | None = None
     """Where each game is written as a store of its own, with `store_fields`."""
     store_fields: tuple[Field, ...] = ()
+    player_name: str = ""
+
+    def step_limit(self, start: Moment | None) -> int | None:
+        """`max_steps` counts from the start."""
+        return self.max_steps and self.max_steps + (start.step if start else 0)
 
 
 class Assignment(NamedTuple):
     number: int
     task: str
     seed: int
+    start: Moment | None = None
+    """Where the player takes over, if not at the beginning."""
+    repeat: int = 0
+    """Games that differ only in this have other samples."""
+
+    def player_rng(self) -> np.random.Generator:
+        own = [self.repeat, self.start.step if self.start else 0]
+        return np.random.default_rng([self.seed, 1, *(own if any(own) else ())])
 
     def store_in(self, folder: Path) -> Path:
         return folder / f"{self.number}.store"
@@ -54,8 +70,12 @@ class LiveEpisode:
         self._outcomes = Outcomes.of(spec.game)
         self._action_set = Environments.of(spec.game).action_set
         self._env = env
-        _, task, seed = assignment
-        self.observation, self.info = env.reset(seed=seed)
+        self._player_name = spec.player_name
+        task, seed, start = assignment.task, assignment.seed, assignment.start
+        options = {"options": replayer_of(spec.game).reset_options(start.setup)} if start else {}
+        self.observation, self.info = env.reset(seed=seed, **options)
+        self.start_step = start.step if start else 0
+        self.start_score = 0
         self._actions: list[Any] = []
         self.steps = 0
         self.reward_sum = 0.0
@@ -63,7 +83,8 @@ class LiveEpisode:
         self.terminated = False
         self.tape = self._store = None
         if spec.taped:
-            setup = replayer_of(spec.game).setup(task, seed, spec.max_steps)
+            setup = replayer_of(spec.game).setup(task, seed, spec.step_limit(start))
+            setup |= start.setup if start else {}
             if (every := Environments.of(spec.game).observe_every) > 1:
                 setup |= {OBSERVE_EVERY: every}
             if self._action_set:
@@ -96,17 +117,31 @@ class LiveEpisode:
     def standing(self) -> dict[str, Any]:
         measures = {name: self.info[name] for name in ("score", *self._outcomes.metrics)}
         measures |= {"milestones": self.info["milestones"]} if self._outcomes.milestones else {}
-        _, task, seed = self.assignment
+        _, task, seed, start, repeat = self.assignment
+        if start:
+            measures |= {
+                "start_episode": start.episode,
+                START_STEP: start.step,
+                "start_score": self.start_score,
+            }
+        if start or repeat:
+            measures["repeat"] = repeat
         return {"task": task, "seed": seed, **measures, "steps": self.steps}
 
     def finish(self, truncation_reason: str | None = None) -> Finished:
-        number, task, seed = self.assignment
+        number, task, seed, start, _ = self.assignment
         reason = {} if truncation_reason is None else {"reason": truncation_reason}
         result = self.standing() | {"end": "cut" if reason else self.info["end"]} | reason
         result |= self._final_results(result)
         if not (self._is_recorded and self._actions):
             return Finished(number, result)
         metadata = {"gameid": number + 1, "seed": seed} | self._game.episode_metadata(task, result) | reason
+        if start:
+            metadata |= {
+                "player": self._player_name,
+                START_STEP: start.step,
+                "earlier_players": start.players,
+            }
         ending = Ending(metadata, result["end"], bool(self.terminated), self.observation)
         if self._store:
             self._store.finish(ending)
@@ -187,10 +222,6 @@ class Interrupted(NamedTuple):
     reason: str
 
 
-def player_rng(game_seed: int) -> np.random.Generator:
-    return np.random.default_rng([game_seed, 1])
-
-
 class Driver:
     """A player, and a slot for each game in play."""
 
@@ -198,21 +229,46 @@ class Driver:
         self._spec = spec
         self._beat = heartbeat.beat if heartbeat else lambda game: None
         self._player = spec.make_player()
-        self._envs: dict[int, tuple[str, Any]] = {}
+        self._envs: dict[int, tuple[object, Any]] = {}
         self.playing: dict[int, LiveEpisode] = {}
 
     def start(self, assignment: Assignment, slot: int | None = None) -> Interrupted | None:
         """Begin that game; by default, in the first free slot."""
         slot = min(set(range(self._spec.num_envs)) - self.playing.keys()) if slot is None else slot
-        env = self._env_for(slot, assignment.task)
+        env = self._env_for(slot, assignment)
         self._beat(assignment.number)
         try:
-            self.playing[slot] = LiveEpisode(self._spec, env, assignment)
+            episode = self.playing[slot] = LiveEpisode(self._spec, env, assignment)
         except GameInterruptedError as error:
             return self._give_up(slot, assignment, error)
         self._beat(NO_GAME)
-        self._player.begin(slot, player_rng(assignment.seed), env)
+        self._player.begin(slot, assignment.player_rng(), env)
+        if assignment.start:
+            try:
+                if not self.follow(slot, assignment.start.actions):
+                    raise assignment.start.too_late()
+            except GameInterruptedError as error:
+                self._player.end(slot)
+                return self._give_up(slot, assignment, error)
+            episode.start_score = episode.info["score"]
         return None
+
+    def follow(self, slot: int, actions: np.ndarray) -> bool:
+        """Take recorded actions in that game, while its player watches. Returns whether the game is still going."""
+        episode = self.playing[slot]
+        for first in range(0, len(actions), _FOLLOWED_STEPS):
+            self._beat(episode.assignment.number)
+            span = actions[first : first + _FOLLOWED_STEPS].astype(np.int64)
+            observations = []
+            scores = []
+            for action in as_played(span):
+                observations.append(episode.observation)
+                scores.append(episode.info["score"])
+                if episode.step(action):
+                    return False
+            self._player.follow(slot, observations, span, np.array(scores))
+        self._beat(NO_GAME)
+        return True
 
     def step(self) -> tuple[Decision, list[Finished | Interrupted]]:
         """One step of every game. Also gives those that have ended."""
@@ -242,11 +298,17 @@ class Driver:
         while self._envs:
             self._envs.popitem()[1][1].close()
 
-    def _env_for(self, slot: int, task: str) -> Any:
-        if slot in self._envs and self._envs[slot][0] != task:
+    def _env_for(self, slot: int, assignment: Assignment) -> Any:
+        task, start = assignment.task, assignment.start
+        kind = (task, start)
+        if slot in self._envs and self._envs[slot][0] != kind:
             self._envs.pop(slot)[1].close()
         if slot not in self._envs:
-            self._envs[slot] = task, self._spec.game.make_env(task, self._spec.max_steps)
+            game, limit = self._spec.game, self._spec.step_limit(start)
+            env = (
+                replayer_of(game).make_env(task, start.setup, limit) if start else game.make_env(task, limit)
+            )
+            self._envs[slot] = kind, env
         return self._envs[slot][1]
 
     def _give_up(self, slot: int, assignment: Assignment, error: GameInterruptedError) -> Interrupted:

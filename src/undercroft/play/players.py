@@ -53,6 +53,11 @@ class Player(Protocol):
 
     def begin(self, slot: int, rng: np.random.Generator, env: Any) -> None: ...
 
+    def follow(
+        self, slot: int, observations: Sequence[Observation], actions: np.ndarray, scores: np.ndarray
+    ) -> None:
+        """Watch some steps of that game, whose actions were chosen earlier."""
+
     def step(self, sights: Mapping[int, Sight]) -> Decision: ...
 
     def end(self, slot: int) -> dict[str, Any]:
@@ -66,7 +71,7 @@ class NetworkPlayer:
         self._policy = policy
         self._num_envs = num_envs
         self._repeat = Environments.of(game).action_repeat
-        self._observed = (*policy._types, *policy._shown)
+        self._observed = policy.observation_names
         self._generators: dict[int, np.random.Generator] = {}
         """By slot. The state has a row for each, in this order."""
         self._state = policy.initial_state(0)
@@ -87,6 +92,16 @@ class NetworkPlayer:
             self._state = self._state.select(rows).reset([self._row(slot)])
         else:
             self._state = self._policy.initial_state()
+
+    def follow(
+        self, slot: int, observations: Sequence[Observation], actions: np.ndarray, scores: np.ndarray
+    ) -> None:
+        policy, state, row = self._policy, self._state, self._row(slot)
+        previous = np.concatenate((state.previous_actions[[row]], actions[:-1]))
+        inputs = policy._read_along(state, row, self._stacked(observations), previous, scores)
+        if policy.network.core.state_size:
+            policy._run_along(state, row, inputs, previous)
+        state.previous_actions[row] = actions[-1]
 
     def step(self, sights: Mapping[int, Sight]) -> Decision:
         ordered = [sights[slot] for slot in self._generators]
@@ -119,16 +134,12 @@ class NetworkPlayer:
     def memory(self, slot: int) -> np.ndarray:
         return self._state.memory[self._row(slot)].numpy().copy()
 
-    def catch_up(self, slot: int, observations: Sequence[Observation], previous_actions: np.ndarray) -> None:
-        self._policy._catch_up(self._state, self._row(slot), self._stacked(observations), previous_actions)
-
     def restore(self, slot: int, actions: np.ndarray, memory: np.ndarray) -> None:
-        """Go on as the player that took these actions would."""
+        """Go on as the player that took these actions would. It has followed them."""
         row = self._row(slot)
         choices = -(-len(actions) // self._repeat)
         self._generators[slot].random(choices * len(self._policy.network.action_sizes))
         self._state.waits[row] = -len(actions) % self._repeat
-        self._state.previous_actions[row] = actions[-1]
         self._state.memory[row].numpy()[...] = memory
 
     def _row(self, slot: int) -> int:
@@ -148,6 +159,13 @@ class ScriptPlayer:
 
     def begin(self, slot: int, rng: np.random.Generator, env: Any) -> None:
         self._scripts[slot] = self._make_script(self._game, rng, env)
+
+    def follow(
+        self, slot: int, observations: Sequence[Observation], actions: np.ndarray, scores: np.ndarray
+    ) -> None:
+        if follow := getattr(self._scripts[slot], "follow", None):
+            for observation, action in zip(observations, actions, strict=True):
+                follow(observation, action)
 
     def step(self, sights: Mapping[int, Sight]) -> Decision:
         actions = {}
@@ -213,6 +231,7 @@ class OwnPlayer:
         with exits_refused("The policy"):
             player: Any = given() if inspect.isclass(given) else given
         self._act = getattr(player, "act", player)
+        self.follow = getattr(player, "follow", None)
 
     def close(self) -> None:
         self._forget_modules()

@@ -107,11 +107,13 @@ class Policy:
         game = agent.game
         further = Environments.of(game).extra_fields
         read = self._reader.extra_observations if self._reader else ()
-        extra_inputs = self.network.encoder.extra_inputs
+        extra_inputs = self._extra_names = self.network.encoder.extra_inputs
         self._types = {field.name: field.dtype for field in game.fields if field.name in game.observations}
         self._types |= {field.name: field.dtype for field in further if field.name in read}
         self._shown = [field.name for field in further if field.name in extra_inputs and field.name != SCORES]
         self._from_scores = [name for name in extra_inputs if name not in (*self._shown, *self._types)]
+        self.observation_names = (*self._types, *self._shown)
+        """The observations that it reads."""
 
     def initial_state(self, games: int = 1) -> PolicyState:
         """The state of so many games, each at its beginning."""
@@ -131,7 +133,7 @@ class Policy:
         Call it at every step. In a game that repeats actions, it does the repeating. `score` is the game's so far,
         which only a policy that aims at a return needs.
         """
-        names = [name for name in (*self._types, *self._shown) if name in observation]
+        names = [name for name in self.observation_names if name in observation]
         batch = {name: np.asarray(observation[name])[None] for name in names}
         scores = None if score is None else np.array([score])
         actions, _, state = self.decide(batch, state or self.initial_state(), scores=scores)
@@ -162,7 +164,7 @@ class Policy:
             if not (self._remembers or choosing.any()):
                 return PolicyStep(held, {}, replace(state, previous_actions=held, waits=waits, inputs=None))
 
-        inputs = self._read(observations, state, scores)
+        inputs = self._read_step(observations, state, scores)
         outputs, memory = self._outputs(inputs, state)
         logits = self._numpy_logits(outputs)
         if self._repeat == 1:
@@ -187,7 +189,9 @@ class Policy:
         Give that state the actions taken, by its `after`.
         """
         state = state.select(np.arange(len(state.waits)))
-        outputs, memory = self._forward(self._read(observations, state, scores), state)
+        outputs, memory = self._forward(
+            self._read_step(observations, state, scores), state.previous_actions[:, None], state.memory
+        )
         return self._agent.logits(outputs)[:, 0], replace(state, memory=memory)
 
     def save(self, path: StrPath) -> None:
@@ -211,13 +215,26 @@ class Policy:
         else:
             self._frozen = FrozenNetwork(self.network)
 
-    def _catch_up(
-        self, state: PolicyState, game: int, observations: Observations, previous_actions: np.ndarray
-    ) -> None:
-        """Bring what needs no weights through `[steps, ...]` of a game that were played earlier."""
-        if self._reader is not None and state.notes is not None:
-            arrays = self._typed(observations)
-            self._reader.read(arrays, previous_actions, state.notes, np.full(len(previous_actions), game))
+    def _read_along(
+        self,
+        state: PolicyState,
+        game: int,
+        observations: Observations,
+        previous: np.ndarray,
+        scores: np.ndarray,
+    ) -> Arrays:
+        """The encoder's inputs for `[steps, ...]` of one game, with the `previous` actions. It writes in the notes."""
+        return self._read(observations, previous, state.notes, np.full(len(previous), game), scores)
+
+    @torch.no_grad()
+    def _run_along(
+        self, state: PolicyState, game: int, inputs: Arrays, previous: np.ndarray
+    ) -> tuple[np.ndarray, Arrays]:
+        """The probabilities and the heads' outputs at those steps. It writes in the memory."""
+        outputs, state.memory[[game]] = self._forward(inputs, previous[None], state.memory[[game]])
+        logits = self._agent.logits(outputs).numpy(force=True)[0].copy()
+        arrays = {name: output[0].numpy(force=True) for name, output in outputs.items()}
+        return self._chooser.probabilities(logits, self.temperature), arrays
 
     def _summary(self, state: PolicyState, game: int) -> dict[str, Any]:
         """What to add to the record of a game that has ended."""
@@ -234,16 +251,25 @@ class Policy:
             lacking = ", ".join(name for name in self._types if name not in observations)
             raise UndercroftError(f"The observation lacks {lacking}, which the encoder reads.") from None
 
-    def _read(self, observations: Observations, state: PolicyState, scores: np.ndarray | None) -> Arrays:
-        """What the encoder is given. It writes in the state's notes."""
+    def _read_step(self, observations: Observations, state: PolicyState, scores: np.ndarray | None) -> Arrays:
+        games = np.arange(len(state.waits))
+        return self._read(observations, state.previous_actions, state.notes, games, scores)
+
+    def _read(
+        self,
+        observations: Observations,
+        previous_actions: np.ndarray,
+        notes: np.ndarray | None,
+        games: np.ndarray,
+        scores: np.ndarray | None,
+    ) -> Arrays:
+        """What the encoder is given. It writes in the notes."""
         arrays = self._typed(observations)
         extras = {}
-        if self.network.encoder.extra_inputs:
+        if self._extra_names:
             extras = self._extra_inputs({**observations, **arrays}, scores)
-        if self._reader is not None and state.notes is not None:
-            arrays = self._reader.read(
-                arrays, state.previous_actions, state.notes, np.arange(len(state.notes))
-            )
+        if self._reader is not None and notes is not None:
+            arrays = self._reader.read(arrays, previous_actions, notes, games)
         return arrays | extras
 
     def _extra_inputs(self, observations: Observations, scores: np.ndarray | None) -> Arrays:
@@ -272,19 +298,20 @@ class Policy:
             inputs = {name: array[rows] for name, array in inputs.items()}
             state = replace(state, memory=state.memory[rows], previous_actions=state.previous_actions[rows])
         with torch.no_grad():
-            padded, memory = self._forward(inputs, state)
+            padded, memory = self._forward(inputs, state.previous_actions[:, None], state.memory)
         return {name: output[:games] for name, output in padded.items()}, memory[:games]
 
-    def _forward(self, inputs: Arrays, state: PolicyState) -> tuple[Outputs, Tensor]:
-        """The outputs, `[games, 1, ...]`, and the next memory."""
-        device = state.memory.device
+    def _forward(
+        self, inputs: Arrays, previous_actions: np.ndarray, memory: Tensor
+    ) -> tuple[Outputs, Tensor]:
+        """The outputs, and the next memory. They are `[games, steps, ...]`, as `previous_actions` are."""
         features = self.network.encoder.prepare(dict(inputs))
         tensors = Inputs(
-            {name: torch.from_numpy(array).to(device) for name, array in features.items()},
-            torch.from_numpy(state.previous_actions[:, None]).to(device),
-            torch.zeros(len(state.memory), 1, dtype=torch.bool),
+            {name: torch.from_numpy(array).to(memory.device) for name, array in features.items()},
+            torch.from_numpy(previous_actions).to(memory.device),
+            torch.zeros(previous_actions.shape[:2], dtype=torch.bool),
         )
-        return self.network(tensors, state.memory)
+        return self.network(tensors, memory)
 
     def _numpy_logits(self, outputs: Outputs) -> np.ndarray:
         return self._agent.logits(outputs).numpy(force=True)[:, 0].copy()

@@ -1,4 +1,4 @@
-"""Writing a replay as a GIF or an MP4."""
+"""Writing a replay as a GIF or an MP4, or one step as a PNG."""
 
 import itertools
 from collections.abc import Iterable, Iterator
@@ -20,7 +20,7 @@ _LINE_PIXELS = 18
 
 
 def require_film_path(path: Path) -> None:
-    require(path.suffix.lower() in (".gif", ".mp4"), f"{path} must end in .gif or .mp4.")
+    require(path.suffix.lower() in _WRITERS, f"{path} must end in .gif, .mp4 or .png.")
     if path.suffix.lower() == ".mp4":
         import_optional("av", "Writing an MP4", "video")
 
@@ -30,7 +30,7 @@ def write_film(replay: Replay, steps: Iterable[int], path: Path, frames_a_second
     counter = itertools.count()
     images = (image for image, _ in zip(_images(replay, steps), counter, strict=False))
     with publishing(path) as draft:
-        (_write_gif if path.suffix.lower() == ".gif" else _write_mp4)(images, draft, frames_a_second)
+        _WRITERS[path.suffix.lower()](images, draft, frames_a_second)
     return next(counter)
 
 
@@ -71,3 +71,10 @@ def _write_mp4(images: Iterator[Image.Image], path: Path, frames_a_second: float
         for image in itertools.chain([first], images):
             container.mux(stream.encode(av.VideoFrame.from_image(image)))
         container.mux(stream.encode())
+
+
+def _write_png(images: Iterator[Image.Image], path: Path, frames_a_second: float) -> None:
+    next(images).save(path)
+
+
+_WRITERS = {".gif": _write_gif, ".mp4": _write_mp4, ".png": _write_png}

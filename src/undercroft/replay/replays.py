@@ -1,7 +1,7 @@
 """Games that can be looked at step by step, in any order."""
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
@@ -14,6 +14,7 @@ from undercroft.errors import UndercroftError
 from undercroft.game import Game
 from undercroft.game.base import action_names
 from undercroft.play.driver import Assignment, Driver, Finished, RolloutSpec
+from undercroft.replay.tracing import estimates
 from undercroft.system.progress import printable
 
 _PAGE_STEPS = 256
@@ -29,19 +30,31 @@ class Frame:
     """The rewards before this step."""
     end: str | None = None
     probabilities: np.ndarray | None = None
+    value: float | None = None
+    chance: float | None = None
+    """For a recorded game, the policy's probability of the recorded action."""
 
 
 class Replay(Protocol):
     game: Game
     steps: int | None
     """None while the game is still being played."""
+    first_step: int
+    disagreements: Sequence[int]
+    """The steps of a recording, from that whose action a policy found least likely."""
 
     def frame(self, step: int) -> Frame:
         """That step's frame, or the last one if the game is shorter."""
 
 
 class StoredGame:
-    def __init__(self, dataset: Dataset, index: int) -> None:
+    first_step = 0
+
+    def __init__(self, dataset: Dataset, index: int, traced: Arrays | None = None) -> None:
+        self._traced = traced
+        self.disagreements: Sequence[int] = ()
+        if traced is not None:
+            self.disagreements = np.argsort(traced["action_probabilities"], kind="stable").tolist()
         self.game, self._dataset, self._index = checked_game(dataset), dataset, index
         require_actions(dataset[index]["actions"], self.game, dataset.path)
         self._episode = dataset.episodes[index]
@@ -59,25 +72,34 @@ class StoredGame:
             self._page_start = start
         observation = {name: self._page[name][place] for name in self.game.observations}
         end = self._cause if step == self._episode.steps - 1 else None
-        return Frame(step, observation, self._page["actions"][place], float(self._scores[step]), end)
+        frame = Frame(step, observation, self._page["actions"][place], float(self._scores[step]), end)
+        if self._traced is None:
+            return frame
+        at_step = {name: array[step] for name, array in self._traced.items()}
+        chance = float(at_step["action_probabilities"])
+        return replace(frame, probabilities=at_step["probabilities"], value=_value(at_step), chance=chance)
 
 
 class LiveGame:
     """A policy plays as far as it is watched, exactly as it would in an evaluation with the same game seed."""
 
-    def __init__(self, spec: RolloutSpec, task: str, seed: int) -> None:
+    disagreements: Sequence[int] = ()
+
+    def __init__(self, spec: RolloutSpec, assignment: Assignment) -> None:
+        self.first_step = assignment.start.step if assignment.start else 0
         self.game = spec.game
         self.steps: int | None = None
         self._fields = [field for field in self.game.fields if field.name in self.game.observations]
         self._envs = Driver(spec)
-        if lost := self._envs.start(Assignment(0, task, seed)):
+        if lost := self._envs.start(assignment):
             raise UndercroftError(f"The game was lost: {lost.reason}")
         self._played: list[tuple[dict[str, bytes], Frame]] = []
 
     def frame(self, step: int) -> Frame:
-        while self.steps is None and len(self._played) <= step:
+        place = max(0, step - self.first_step)
+        while self.steps is None and len(self._played) <= place:
             self._play()
-        packed, frame = self._played[min(step, len(self._played) - 1)]
+        packed, frame = self._played[min(place, len(self._played) - 1)]
         observation = {
             field.name: np.frombuffer(zlib.decompress(packed[field.name]), field.dtype).reshape(field.shape)
             for field in self._fields
@@ -89,7 +111,7 @@ class LiveGame:
 
     def _play(self) -> None:
         episode = self._envs.playing[0]
-        score = episode.info["score"]
+        step, score = episode.steps, episode.info["score"]
         packed = {
             field.name: zlib.compress(np.asarray(episode.observation[field.name], field.dtype).tobytes(), 1)
             for field in self._fields
@@ -100,10 +122,18 @@ class LiveGame:
             if not isinstance(game, Finished):
                 raise UndercroftError(f"The game was lost: {game.reason}")
             end = _ending(game.result)
-            self.steps = len(self._played) + 1
+            self.steps = step + 1
         action = np.full(len(self.game.action_heads), -1) if decision.failures else decision.actions[0]
         probabilities = None if decision.probabilities is None else decision.probabilities[0].copy()
-        self._played.append((packed, Frame(len(self._played), {}, action, score, end, probabilities)))
+        outputs = {name: np.asarray(output) for name, output in (decision.outputs or {}).items()}
+        value = _value({name: array[0] for name, array in estimates(outputs).items()})
+        self._played.append((packed, Frame(step, {}, action, score, end, probabilities, value)))
+
+
+def _value(at_step: Mapping[str, np.ndarray]) -> float | None:
+    """The network's own, or else its highest Q-value."""
+    known = at_step.get("values", at_step.get("q_values"))
+    return None if known is None else float(known.max())
 
 
 def _ending(result: Mapping[str, Any]) -> str:
@@ -113,7 +143,7 @@ def _ending(result: Mapping[str, Any]) -> str:
 
 
 def captions(replay: Replay, frame: Frame) -> list[str]:
-    """A line on where the game stands and, for an agent, one on what it thought of doing."""
+    """A line on where the game stands and, for an agent, others on what it thought."""
     heads, names = replay.game.action_heads, action_names(replay.game)
     firsts = head_starts(replay.game.action_sizes)
     chosen = zip(firsts, np.atleast_1d(frame.action).tolist(), strict=True)
@@ -132,4 +162,8 @@ def captions(replay: Replay, frame: Frame) -> list[str]:
         lines.append(
             "likeliest: " + "   ".join(f"{names[n]} {frame.probabilities[n]:.0%}" for n in likeliest)
         )
+    judged = [] if frame.chance is None else [f"probability of the recorded action: {frame.chance:.2%}"]
+    judged += [] if frame.value is None else [f"value: {frame.value:.3g}"]
+    if judged:
+        lines.append("   ".join(judged))
     return lines

@@ -39,12 +39,14 @@ _CATCH_UP_STEPS = 50
 class Playback:
     """Where the replay is and how it moves, apart from any terminal."""
 
-    def __init__(self, replay: Replay, start: int, speed: float) -> None:
+    def __init__(self, replay: Replay, start: int, speed: float, disagreement: int = -1) -> None:
         self._replay, self.speed = replay, speed
         self.frame = replay.frame(0)
-        self._wanted = float(start)
+        self._wanted = float(max(start, replay.first_step))
+        self._disagreement = disagreement
         self._typed = ""
-        self.paused = self.closed = False
+        self.paused = disagreement >= 0
+        self.closed = False
 
     @property
     def seeking(self) -> bool:
@@ -66,9 +68,12 @@ class Playback:
             self._wanted = 0 if key == "home" else 10**9
         elif key in ("+", "=", "-"):
             self.speed = min(max(self.speed * (0.5 if key == "-" else 2), MIN_SPEED), MAX_SPEED)
+        elif key in ("d", "D") and (steps := self._replay.disagreements):
+            self._disagreement = min(max(self._disagreement + (1 if key == "d" else -1), 0), len(steps) - 1)
+            self.paused, self._wanted = True, steps[self._disagreement]
         elif key in ("q", "\x04"):
             self.closed = True
-        self._wanted = max(self._wanted, 0)
+        self._wanted = max(self._wanted, self._replay.first_step)
 
     def advance(self, seconds: float) -> None:
         if not (self.paused or self.seeking):
@@ -85,6 +90,8 @@ class Playback:
             f"go to {self._typed}" if self._typed else "paused" if self.paused else f"{self.speed:g} steps/s"
         )
         footer = [*captions(self._replay, self.frame), f"{state}  |  {_HELP}"]
+        if self._replay.disagreements:
+            footer[-2] += "   |  d next disagreement"
         scene = Drawing.of(self._replay.game).draw_text(self.frame.observation)
         for place in range(len(scene) - 1, 0, -1):  # a short terminal loses the scene's empty lines first
             if len(scene) + len(footer) > rows and not scene[place]:
@@ -93,8 +100,7 @@ class Playback:
         return scene[: max(0, rows - len(footer))] + footer
 
 
-def view(replay: Replay, start: int, speed: float) -> None:
-    playback = Playback(replay, start, speed)
+def view(playback: Playback) -> None:
     shown, before = "", time.monotonic()
     with _full_screen():
         while not playback.closed:

@@ -7,24 +7,29 @@ from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
-from undercroft.data.opening import open_episode
+from undercroft.data.opening import open_episode, require_episode
 from undercroft.errors import require
+from undercroft.evaluation.evaluate import starts_for
 from undercroft.evaluation.options import check_options, split_options
 from undercroft.evaluation.policy_spec import AnyPolicy, find_policy, is_player
 from undercroft.evaluation.worlds import MAX_GAMES, drawn_worlds
 from undercroft.game import Environments
 from undercroft.game.base import task_names
-from undercroft.play.driver import RolloutSpec
+from undercroft.play.driver import Assignment, RolloutSpec
 from undercroft.replay.films import MAX_GIF_FRAMES, require_film_path, write_film
 from undercroft.replay.picking import Pick, evaluated_games, pick_episode
 from undercroft.replay.replays import LiveGame, Replay, StoredGame
-from undercroft.replay.viewer import MAX_SPEED, MIN_SPEED, view
+from undercroft.replay.tracing import as_policy, extras_seen_by, trace_episode
+from undercroft.replay.viewer import MAX_SPEED, MIN_SPEED, Playback, view
 from undercroft.runs.checkpoints import Which, held_checkpoint
 from undercroft.runs.folder import RunFolder
 from undercroft.runs.lineage import Lineage, lineage_of
 from undercroft.system.files import StrPath, refuse_existing
+
+if TYPE_CHECKING:
+    from undercroft.play.policy import Policy
 
 
 def watch(
@@ -35,6 +40,8 @@ def watch(
     cause: str | None = None,
     best: bool = False,
     worst: bool = False,
+    policy: "StrPath | Policy | None" = None,
+    disagreement: int | None = None,
     start: int = 0,
     last: int | None = None,
     frames: int = 300,
@@ -51,18 +58,21 @@ def watch(
 
     Args:
         source: Any policy that `evaluate` takes; or a store, a tape, or other data.
-        out: A .gif or .mp4 file.
+        out: A .gif or .mp4 file, or a .png of the first step.
         episode: Which game, from 0: of the store, or of those that `evaluate` plays with this `seed`.
         cause: Count only the games with this in the cause of their end. With this, `best` or `worst`, a run's
             games are those that its newest evaluation kept.
         best: Count the games from the highest score down.
         worst: Count them from the lowest score up.
+        policy: For a recorded game: an agent whose likeliest actions and value are shown at each step.
+        disagreement: Begin at the step whose action that agent finds least likely, if 0; at the second such, if 1.
         start: The step to begin at.
         last: Begin this many steps from the end. A film skips steps if it must, to reach the end.
         frames: The most frames that a film has.
         every: Film one step in this many.
         speed: Frames a second.
-        options: For a policy, as for `evaluate`: `game`, `observations`, the game's own, and its settings of play.
+        options: For a policy, as for `evaluate`: `start_from`, `start_step`, `max_steps`, `game`, `observations`,
+            the game's own, and its settings of play.
     """
     require(min(episode, start) >= 0, "episode and start must be 0 or more.")
     require(min(frames, every) >= 1, "frames and every must be at least 1.")
@@ -70,6 +80,10 @@ def watch(
     require(not (best and worst), "Choose one of best and worst.")
     require(last is None or last > 0, "last must be at least 1.")
     require(last is None or not start, "Choose one of start and last.")
+    if disagreement is not None:
+        require(policy is not None, "A disagreement is between a recording and a policy. Add --policy.")
+        require(disagreement >= 0, "disagreement must be 0 or more.")
+        require(last is None and not start, "Choose one of start, last and disagreement.")
     if out is None:
         require(
             sys.stdin.isatty() and sys.stdout.isatty(),
@@ -84,47 +98,64 @@ def watch(
     with ExitStack() as stack:
         replay: Replay
         pick = Pick(episode, cause, best, worst)
-        if pick.by_result and is_player(source):
-            games = _evaluated_games(source, checkpoint, greedy, seed, options)
-            replay = StoredGame(
-                stack.enter_context(open_episode(games, pick_episode(games, pick, character))), 0
-            )
-        elif is_player(source):
-            chosen = {
-                "character": [character] if character else (),
-                "checkpoint": checkpoint,
-                "greedy": greedy,
-            }
-            playing, own = split_options({"device": "cpu", "trust_code": trust_code} | chosen | options)
-            check_options(playing)
-            require(episode < MAX_GAMES, f"episode must be below {MAX_GAMES:,}.")
-            is_name = isinstance(source, os.PathLike) and not Path(source).exists()
-            player = find_policy(str(source) if is_name else source, playing, own, stack)
-            tasks = Environments.of(player.game).tasks_to_play(
-                task_names(player.game, character), player.tasks
-            )
-            spec = RolloutSpec(player.game, partial(player.make_player, player.game), 1, playing.max_steps)
-            lineage = lineage_of(player.saved) if player.saved else Lineage()
-            live = LiveGame(spec, *drawn_worlds("eval", seed, episode + 1, tasks, lineage)[-1])
-            replay = stack.enter_context(closing(live))
-        else:
+        loading = {"checkpoint": checkpoint, "greedy": greedy}
+        if is_player(source) and not pick.by_result:
             require(
-                (checkpoint, greedy, seed, options) == (None, None, 0, {}),
-                f"{', '.join(('checkpoint', 'greedy', *options))} and seed apply only to a run.",
+                policy is None, "policy goes with a recorded game. An agent that plays shows its own view."
             )
-            games = Path(cast(StrPath, source))
+            chosen = {"character": [character] if character else (), "seed": seed, "trust_code": trust_code}
+            replay = _live_game(source, episode, chosen | loading | options, stack)
+        else:
+            if is_player(source):
+                games = _evaluated_games(source, checkpoint, greedy, seed, options)
+            else:
+                games = Path(cast(StrPath, source))
+                given = [name for name, value in ({} if policy else loading).items() if value is not None]
+                given += [*options, *["seed"] * bool(seed)]
+                require(not given, f"{', '.join(given)} can apply only to a run.")
             if pick.by_result:
                 episode, character = pick_episode(games, pick, character), None
-            replay = StoredGame(stack.enter_context(open_episode(games, episode, character)), 0)
+            loading = {name: value for name, value in (loading | {"trust_code": trust_code}).items() if value}
+            agent = None if policy is None else as_policy(policy, loading)
+            extras = extras_seen_by(agent) if agent else ()
+            dataset = stack.enter_context(open_episode(games, episode, character, extras))
+            replay = StoredGame(dataset, 0, trace_episode(agent, dataset) if agent else None)
+        if disagreement is not None:
+            require(disagreement < len(replay.disagreements), f"The game has only {replay.steps:,} steps.")
+            start = replay.disagreements[disagreement]
+        start = max(start, replay.first_step)
         filmed = range(start, start + frames * every, every)
         if last is not None:
             end = replay.frame(sys.maxsize).step  # a live game is played to its end
-            start = max(0, end + 1 - last)
+            start = max(replay.first_step, end + 1 - last)
             filmed = range(end, start - 1, -max(every, math.ceil((end + 1 - start) / frames)))[::-1]
         if out is not None:
             return write_film(replay, filmed, Path(out), speed)
-        view(replay, min(start, sys.maxsize), speed)
+        view(Playback(replay, min(start, sys.maxsize), speed, -1 if disagreement is None else disagreement))
         return None
+
+
+def _live_game(source: AnyPolicy, episode: int, options: Mapping[str, Any], stack: ExitStack) -> LiveGame:
+    """The game that has that place among those of `evaluate`."""
+    playing, own = split_options({"device": "cpu", **options})
+    check_options(playing)
+    require(episode < MAX_GAMES, f"episode must be below {MAX_GAMES:,}.")
+    is_name = isinstance(source, os.PathLike) and not Path(source).exists()
+    player = find_policy(str(source) if is_name else source, playing, own, stack)
+    game = player.game
+    place, repeat = divmod(episode, playing.repeats)
+    if playing.start_from is None:
+        tasks = Environments.of(game).tasks_to_play(task_names(game, playing.character), player.tasks)
+        lineage = lineage_of(player.saved) if player.saved else Lineage()
+        task, seed = drawn_worlds("eval", playing.seed, place + 1, tasks, lineage)[-1]
+        assignment = Assignment(0, task, seed, None, repeat)
+    else:
+        starts = starts_for(player, game, playing)
+        require_episode(Path(playing.start_from), episode, len(starts.numbers) * playing.repeats)
+        (moment,) = starts.moments(slice(place, place + 1))
+        assignment = Assignment(0, moment.task, moment.seed, moment, repeat)
+    spec = RolloutSpec(game, partial(player.make_player, game), 1, playing.max_steps)
+    return stack.enter_context(closing(LiveGame(spec, assignment)))
 
 
 def _evaluated_games(

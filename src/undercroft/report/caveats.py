@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 
+from undercroft.data.schema import START_STEP
 from undercroft.game import Benchmark
 from undercroft.game.registry import game_of_task
 from undercroft.report.formats import counted, listed
@@ -58,6 +59,15 @@ def _protocol_caveats(groups: Groups) -> list[str]:
         notes.append(
             f"A score {within(limits)} is of games that were truncated there, and whole games may score far more. "
             "`undercroft eval` plays whole games."
+        )
+    if taken_over := [name for name, result in results.items() if START_STEP in result.protocol]:
+        notes.append(
+            f"The games of {listed(taken_over)} were taken over from recordings, "
+            "and their scores include what was earned before."
+        )
+    if repeated := [name for name, result in results.items() if "repeats" in result.protocol]:
+        notes.append(
+            f"The repeats of each game of {listed(repeated)} count as one game, with their mean score."
         )
     if seen := [name for name, result in results.items() if result.protocol.get("seen")]:
         notes.append(

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from undercroft.data.layout import is_store
+from undercroft.data.schema import START_STEP
 from undercroft.data.tape import is_tape
 from undercroft.data.tapes import is_builtin
 from undercroft.errors import UndercroftError, require
@@ -222,6 +223,9 @@ def _obstacle(baseline: EvaluationRecord, tasks: set[str], protocols: Sequence[M
     """Why it is not comparable with any of the results, if it is not."""
     if not tasks <= tasks_of([baseline]):
         return "They did not play all of these tasks."
+    protocols = [protocol for protocol in protocols if START_STEP not in protocol]
+    if not protocols:
+        return "They played from the beginning, and these results took over recorded games."
     differences = [
         [rule for rule in _RULES if protocol.get(rule, baseline.protocol[rule]) != baseline.protocol[rule]]
         for protocol in protocols

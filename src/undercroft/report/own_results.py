@@ -64,9 +64,13 @@ def protocol_of(document: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def scored_games(documents: Iterable[Mapping[str, Any]], source: Path) -> tuple[Games, int]:
-    """Each game of one protocol once, and the number that have no score because their worker crashed."""
+    """Each world of one protocol once, and the number that have no score because their worker crashed.
+
+    A world that was played several times has their mean score, as those are not independent games.
+    """
     base = source if source.is_dir() else Path()
     games: dict[tuple[str, int], dict[str, Any]] = {}
+    scores: dict[tuple[str, int], dict[str, float]] = defaultdict(dict)
     crashed = set()
     for document in documents:
         kept = {
@@ -79,7 +83,9 @@ def scored_games(documents: Iterable[Mapping[str, Any]], source: Path) -> tuple[
             if game["end"] == "crashed":
                 crashed.add(key)
             else:
-                games[key] = games.get(key, {}) | seen | game | {"score": float(game["score"])} | kept
+                scores[key][f"{game.get('start_episode')} {game.get('repeat')}"] = float(game["score"])
+                mean = {"score": statistics.fmean(scores[key].values())}
+                games[key] = games.get(key, {}) | seen | game | mean | kept
     return list(games.values()), len(crashed - games.keys())
 
 

@@ -376,6 +376,8 @@ def _check_online(config: RunConfig) -> None:
             "The run has no limit. Give it epochs, update_steps or max_minutes.",
         )
         return
+    online = config.groups.online
+    require(online.start_from is not None or not online.start_step, "start_step needs start_from.")
     rows = common.batch_size
     require(
         config.games_in_play > 0,

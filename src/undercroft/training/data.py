@@ -12,7 +12,7 @@ from torch import Tensor
 
 from undercroft.data.counts import count_actions
 from undercroft.data.dataset import Dataset
-from undercroft.data.schema import DERIVED, Derive
+from undercroft.data.schema import DERIVED, Derive, start_step_of
 from undercroft.errors import require, unknown
 from undercroft.game import Training
 from undercroft.game.parts import extra_names
@@ -80,8 +80,15 @@ class TrainingData:
     def epoch_steps(self) -> int:
         """Single steps mix the tasks equally, so their epoch ends when the smallest has had one pass."""
         if self.agent.config.sampler == "sequential":
-            return self.dataset.steps
+            return self.dataset.steps - int(self.first_steps.sum())
         return len(self.by_task) * min(self._task_steps)
+
+    @cached_property
+    def first_steps(self) -> np.ndarray:
+        """For each game, the first step that is learned from. Cloning leaves out another player's actions."""
+        if self.agent.algorithm.td_config or self.agent.config.clone_before_start:
+            return np.zeros(len(self._stored), np.int64)
+        return np.array([min(start_step_of(e.metadata), e.steps) for e in self._stored.episodes], np.int64)
 
     @cached_property
     def as_learned(self) -> dict[str, np.ndarray]:
@@ -90,7 +97,10 @@ class TrainingData:
 
     @cached_property
     def action_counts(self) -> np.ndarray:
-        return count_actions(self._actions, self.agent.game.action_sizes)
+        return count_actions(
+            [a[n:] for a, n in zip(self._actions, self.first_steps, strict=True)],
+            self.agent.game.action_sizes,
+        )
 
     def action_shares(self) -> Tensor:
         return self._shares
@@ -126,6 +136,9 @@ class TrainingData:
         """For each step of each game, the chance that training uses it."""
         game, config = self.agent.game, self.agent.groups.game
         chances = [Training.of(game).step_chances(actions, config) for actions in self._actions]
+        chances = [
+            c * (np.arange(len(c)) >= n) if n else c for c, n in zip(chances, self.first_steps, strict=True)
+        ]
         require(any(map(np.any, chances)), f"No step of {self.dataset.path} is left to learn from.")
         return chances
 
@@ -148,6 +161,10 @@ class TrainingData:
         return [chance * weight for chance, weight in zip(chances, self.weights, strict=True)]
 
     def fit_agent(self) -> None:
+        require(
+            self.dataset.steps > self.first_steps.sum(),
+            f"Every game of {self._stored.path} ends at its start step, so there is nothing to clone.",
+        )
         if self.weights is not None:
             by_sequence = self.agent.config.sampler == "sequential"
             chances = self.chances if by_sequence else self.chances_equal_by_task()

@@ -11,6 +11,7 @@ import torch
 
 from undercroft.algorithms import TDConfig
 from undercroft.config.settings import OffPolicyConfig
+from undercroft.data.moments import Starts
 from undercroft.data.replayer import can_be_taped
 from undercroft.data.schema import SCORES
 from undercroft.data.trajectory import Mixture, Source, SourceWrapper, Trajectory
@@ -40,7 +41,7 @@ _BUFFER_STREAM = 4
 class OnlinePlan:
     """Making one refuses what cannot be played. Nothing starts until its source is first asked."""
 
-    def __init__(self, agent: Agent, games: int, group: ProcessGroup) -> None:
+    def __init__(self, agent: Agent, games: int, group: ProcessGroup, starts: Starts | None) -> None:
         config, online = agent.config, agent.online
         self._agent = agent
         self._group = group
@@ -53,10 +54,11 @@ class OnlinePlan:
         remembers = bool(agent.network.encoder.reader or agent.network.core.state_size)
         whole_steps = Environments.of(agent.game).action_repeat if agent.on_policy else ticks_a_step(agent)
         self._ticks = 1 if remembers else whole_steps
-        self._game = _game_to_play(agent, self._ticks)
+        self._game = _game_to_play(agent, 1 if starts else self._ticks)
         self._tasks = tuple(Environments.of(self._game).tasks_to_play((), agent.spec.tasks))
         self._game.env_protocol(online.online_max_steps, self._tasks)  # it raises if it is not installed
         self._workers = self._count_workers()
+        self._starts = starts.moments() if starts else []
         if isinstance(online, OffPolicyConfig):
             self._capacity = max(config.buffer_size // self.games, online.rollout_steps + config.seq_len + 1)
 
@@ -75,6 +77,7 @@ class OnlinePlan:
             taped=can_be_taped(self._game),
             fields=tuple(agent.algorithm.needs.fields),
             on_policy=agent.on_policy,
+            starts=self._starts,
         )
         return LiveGames(spec, weights, self._workers, self._group.rows(self.games), self._group.gathered)
 

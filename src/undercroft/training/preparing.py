@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from undercroft.data.dataset import Dataset, require_fields
+from undercroft.data.identity import world_of
+from undercroft.data.moments import Starts
 from undercroft.data.opening import open_with_extras
 from undercroft.data.published import published_store
 from undercroft.evaluation.worlds import first_online_seed
@@ -54,7 +56,9 @@ def prepare(config: RunConfig, group: ProcessGroup, stack: ExitStack) -> Prepare
             agent.network.encoder.initialize_heads(agent.network.heads, agent.network.action_sizes)
         agent.spec = _new_spec(agent, config, source, stored, start.lineage if start else Lineage())
 
-    plan = OnlinePlan(agent, config.games_in_play, group) if config.games_in_play else None
+    ancestors = start.lineage if start else Lineage.before(agent.spec.init_from)
+    starts = _starts(agent, config, ancestors) if agent.online.start_from else None
+    plan = OnlinePlan(agent, config.games_in_play, group, starts) if config.games_in_play else None
     training, held_out = (None, None) if stored is None else _training_data(agent, stored, stack)
     if start:  # last, as the agent has now been fitted to its data
         agent.spec = replace(agent.spec, init_from=start.keep_its_play())
@@ -105,6 +109,20 @@ def _resumed_spec(agent: Agent, config: RunConfig, source: Path | None, stored: 
             config.out, f"it played {', '.join(spec.tasks)} and would now play {', '.join(tasks)}"
         )
     return replace(spec, dataset=record | {"path": str(source or "")})
+
+
+def _starts(agent: Agent, config: RunConfig, ancestors: Lineage) -> Starts:
+    """The run learns from their worlds, so none may be held out, and its spec lists them."""
+    assert agent.online.start_from is not None
+    record = agent.spec.dataset
+    held_out = {*ancestors.held_out, *record.get("held_out_worlds", ())}
+    source = Path(agent.online.start_from).expanduser()
+    starts = Starts(source, agent.online.start_step, agent.game, agent.spec.tasks, held_out)
+    if record.setdefault("starts", starts.identity) != starts.identity:
+        raise cannot_resume(config.out, f"{source} now has other games")
+    worlds = {world_of(*starts.world(number)) for number in starts.numbers}
+    record["learned_worlds"] = sorted({*record["learned_worlds"], *worlds})
+    return starts
 
 
 def _tasks_to_play(agent: Agent, config: RunConfig, learned: list[str]) -> list[str]:

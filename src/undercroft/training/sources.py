@@ -26,6 +26,8 @@ from undercroft.training.data import TrainingData, fields_asked_for
 Sampler = LocatingBuffer | ClipSampler | UniformSampler | ReplayBuffer
 
 _HELD_OUT_JUMP_CHANCE = 1 / 64
+_CONTEXT_STEPS = 128
+"""A recurrent network begins so long before the first step that it learns from."""
 
 _OWN_STREAM = 2
 """Keeps these random numbers apart from the sampler's."""
@@ -62,6 +64,7 @@ class StoreSource(Source):
         places = self._starts[episodes] + batch[STEP]
         batch |= {name: array[places] for name, array in (self._data.derived | self._replaced).items()}
         batch |= {name: array[episodes] for name, array in self._data.metadata.items()}
+        weights = (batch[STEP] >= self._data.first_steps[episodes]).astype(np.float32)
         return Trajectory(
             observations={name: batch[name] for name in self._observations},
             actions=batch["actions"],
@@ -70,7 +73,7 @@ class StoreSource(Source):
             is_first=batch["is_first"],
             is_last=batch["dones"],
             is_terminal=self._terminal[episodes] & (places + self._ticks >= self._starts[episodes + 1]),
-            weights=np.ones(places.shape, np.float32) if self._weights is None else self._weights[places],
+            weights=weights if self._weights is None else weights * self._weights[places],
             extras={name: batch[name] for name in self._extras},
         )
 
@@ -108,6 +111,7 @@ def _make_sampler(data: TrainingData, seed: int, fields: Sequence[str], measurin
         f"The sampler {config.sampler} gives no next step. Use sequential or clips.",
     )
     if by_sequence or measuring:
+        context = _CONTEXT_STEPS if data.agent.network.core.state_size else int(config.use_prev_action)
         return LocatingBuffer(
             data.dataset,
             config.batch_size,
@@ -117,6 +121,7 @@ def _make_sampler(data: TrainingData, seed: int, fields: Sequence[str], measurin
             start=config.start if by_sequence else "random",
             jump_chance=config.jump_chance if by_sequence else _HELD_OUT_JUMP_CHANCE,
             start_within=config.start_within,
+            first_steps=(data.first_steps - context).clip(0).tolist(),
             fields=fields,
         )
     if config.sampler == "uniform":
