@@ -7,7 +7,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,41 +21,40 @@ from undercroft.nethack.keys import KEYS
 
 EVALUATE = """
 import json, sys, undercroft
-run, episodes, workers, seed, max_steps = sys.argv[1], *map(int, sys.argv[2:])
-result = undercroft.evaluate(run, episodes=episodes, workers=workers, seed=seed, max_steps=max_steps or None)
-print(json.dumps([(game["steps"], game["score"]) for game in result.episodes]))
+policy, options = sys.argv[1], json.loads(sys.argv[2])
+result = undercroft.evaluate(policy, workers=1, trust_code=True, **options)
+print(json.dumps(sum(game["steps"] for game in result.episodes)))
 """
+REPLAYED_GAMES = 3
 
 
 @dataclass(frozen=True)
 class EvaluationSpeed(Options):
-    run: Path
-    """A run folder that both checkouts can load. It is copied, and left as it is."""
     peer: Path
     """Another checkout of this project."""
+    policy: str = "builtin:monk"
+    """Anything that both checkouts can play. A run folder is copied, and left as it is."""
     episodes: int = 50
-    workers: int = 2
     seed: int = 11
-    max_steps: int = 0
-    """Cut games here. 0 plays each to its end."""
-    replayed_steps: int = 100_000
-    """About so many steps are played again, for NLE's own rate."""
+    max_steps: int | None = None
 
 
-def evaluate(checkout, run, options):
-    """Each game's steps and score, and the seconds of a whole new process."""
+def evaluate(checkout, tape, options):
+    """With one worker. The time is that of a whole new process."""
     variables = os.environ | {"PYTHONPATH": str(checkout.absolute() / "src")}
+    policy = options.policy
+    if Path(policy).is_dir():
+        policy = shutil.copytree(policy, tape.with_suffix(""), ignore=shutil.ignore_patterns("evaluations"))
 
-    def play(run, episodes, max_steps):
-        arguments = map(str, (run, episodes, options.workers, options.seed, max_steps))
-        command = [sys.executable, "-P", "-c", EVALUATE, *arguments]
+    def play(**arguments):
+        command = [sys.executable, "-P", "-c", EVALUATE, policy, json.dumps(arguments)]
         return json.loads(subprocess.run(command, env=variables, stdout=subprocess.PIPE, check=True).stdout)
 
-    with tempfile.TemporaryDirectory() as folder:  # so that nothing is compiled while it is timed
-        play(shutil.copytree(run, Path(folder, "run")), episodes=1, max_steps=2)
+    play(episodes=1, max_steps=2)  # so that nothing is compiled while it is timed
     started = time.perf_counter()
-    games = play(run, options.episodes, options.max_steps)
-    return games, time.perf_counter() - started
+    steps = play(episodes=options.episodes, seed=options.seed, max_steps=options.max_steps, out=str(tape))
+    seconds = time.perf_counter() - started
+    return {"steps": steps, "seconds": seconds, "steps_per_second": steps / seconds}
 
 
 def nle_rate(episodes):
@@ -73,40 +71,14 @@ def nle_rate(episodes):
     return steps / seconds
 
 
-def nle_rate_of_workers(tape, options):
-    episodes = read_tape(tape).episodes
-    share = options.replayed_steps / sum(episode.steps for episode in episodes)
-    chosen = episodes[: max(options.workers, round(share * len(episodes)))]
-    parts = [part for worker in range(options.workers) if (part := chosen[worker :: options.workers])]
-    with ProcessPoolExecutor(options.workers) as pool:
-        return sum(pool.map(nle_rate, parts))
-
-
 def main(options: EvaluationSpeed) -> None:
-    results, games = {}, {}
     with tempfile.TemporaryDirectory() as folder:
-        for name, checkout in (("peer", options.peer), ("ours", Path(__file__).parents[1])):
-            run = shutil.copytree(
-                options.run, Path(folder, name), ignore=shutil.ignore_patterns("evaluations")
-            )
-            games[name], seconds = evaluate(checkout, run, options)
-            steps = sum(steps for steps, _ in games[name])
-            longest = max(steps for steps, _ in games[name])
-            rate = steps / seconds
-            results[name] = {
-                "steps": steps,
-                "longest_game": longest,
-                "seconds": seconds,
-                "steps_per_second": rate,
-            }
-        nle = nle_rate_of_workers(next(run.rglob("*.tape")), options)
-    results["NLE"] = {"steps_per_second": nle}
-    results["ours"] |= {
-        "times_the_peer": results["ours"]["steps_per_second"] / results["peer"]["steps_per_second"],
-        "share_of_NLE": results["ours"]["steps_per_second"] / nle,
-        "games_as_the_peers": sum(a == b for a, b in zip(games["ours"], games["peer"], strict=True)),
-    }
-    show(results, options)
+        peer = evaluate(options.peer, Path(folder, "peer.tape"), options)
+        ours = evaluate(Path(__file__).parents[1], Path(folder, "ours.tape"), options)
+        nle = nle_rate(read_tape(Path(folder, "ours.tape")).episodes[:REPLAYED_GAMES])
+    ours["times_the_peer"] = ours["steps_per_second"] / peer["steps_per_second"]
+    ours["share_of_NLE"] = ours["steps_per_second"] / nle
+    show({"peer": peer, "ours": ours, "NLE": {"steps_per_second": nle}}, options)
 
 
 if __name__ == "__main__":

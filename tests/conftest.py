@@ -24,6 +24,7 @@ os.environ |= {
     "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1",
     "UNDERCROFT_MINERL_URL": "http://127.0.0.1:0",
     "NO_PROXY": "127.0.0.1",
+    "ORT_DISABLE_TELEMETRY": "1",
     "WANDB_MODE": "offline",
     "WANDB_ERROR_REPORTING": "false",
 }

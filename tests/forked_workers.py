@@ -18,6 +18,8 @@ _SERVER.set_forkserver_preload(
         "__main__",
         __name__,
         "nle.nethack",
+        "onnx",
+        "torch.onnx._internal.torchscript_exporter.utils",
         "undercroft.training.train",
         "undercroft.minecraft.game",
         "toy_game",

@@ -14,6 +14,7 @@ from .errors import UndercroftError as UndercroftError
 from .evaluation.evaluate import evaluate as evaluate
 from .evaluation.evaluate import record as record
 from .evaluation.results import Evaluation as Evaluation
+from .play.exporting import export_policy as export_policy
 from .play.policy import Policy as Policy
 from .play.policy import PolicyState as PolicyState
 from .play.policy import load_policy as load_policy
@@ -22,7 +23,6 @@ from .replay.tracing import trace as trace
 from .replay.watch import watch as watch
 from .report.build import make_report as make_report
 from .report.inputs import read_results as read_results
-from .runs.lineage import export_policy as export_policy
 from .sweep.sweep import run_sweep as run_sweep
 from .training.train import train as train
 from .version import __version__ as __version__

@@ -214,9 +214,8 @@ def test_a_zips_names_never_become_paths(tmp_path):
         for prefix in ("../../escaped", f"{tmp_path}/absolute"):
             for file in folder.iterdir():
                 archive.writestr(f"{prefix}/{file.name}", file.read_bytes())
-    assert (
-        undercroft.import_data(tmp_path / "a/b/games.zip", tmp_path / "a/b/a.store", workers=1).episodes == 2
-    )
+    summary = undercroft.import_data(tmp_path / "a/b/games.zip", tmp_path / "a/b/a.store", workers=1)
+    assert (summary.episodes, "1 game is a double" in summary.notices[-1].message) == (1, True)
     undercroft.export_data(tmp_path / "a/b/a.store", tmp_path / "a/b/again", format="minerl")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a", "made"]
 

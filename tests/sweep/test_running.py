@@ -28,8 +28,13 @@ def write_spec(folder, store, **entries):
     return folder / "spec.yaml"
 
 
-def test_a_stopped_sweep_goes_on_reports_its_failure_and_then_has_nothing_to_do(tmp_path, recall_store):
-    variants = [{"update_steps": 300}, {"init": "."}]
+def test_a_stopped_sweep_goes_on_reports_its_failure_and_then_has_nothing_to_do(
+    tmp_path, recall_store, recall_run
+):
+    damaged = shutil.copytree(
+        recall_run, tmp_path / "damaged", ignore=shutil.ignore_patterns("*.safetensors")
+    )
+    variants = [{"update_steps": 300}, {"init": str(damaged)}]
     spec, out = (
         write_spec(
             tmp_path / "my spécs", recall_store, variants=variants, retries=0, settings={"log_every": 1}
@@ -47,12 +52,12 @@ def test_a_stopped_sweep_goes_on_reports_its_failure_and_then_has_nothing_to_do(
     (stopped_at,) = checkpoint_steps(run)
     result = undercroft.run_sweep(spec, out)
     good, bad = result["runs"]
-    assert (good["state"], bad["state"], "not a run folder" in bad["error"]) == (
+    assert (good["state"], bad["state"], "is damaged" in bad["error"]) == (
         "finished",
         "failed",
         True,
     )
-    assert "not a run folder" in Path(bad["log"]).read_text()
+    assert "is damaged" in Path(bad["log"]).read_text()
     starts = [entry["from_step"] for entry in json.loads((run.path / "system.json").read_text())]
     assert starts == [0, stopped_at]
     assert (len(run.read_evaluations()[0]["episodes"]), Path(result["report"]).is_file()) == (4, True)

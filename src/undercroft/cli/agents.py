@@ -27,9 +27,9 @@ from undercroft.evaluation.evaluate import evaluate, record
 from undercroft.evaluation.options import PlayOptions
 from undercroft.game import Environments, Training
 from undercroft.game.registry import game_names, game_of_tasks, load_game
+from undercroft.play.exporting import export_policy
 from undercroft.replay.watch import watch
 from undercroft.runs.documents import RunSpec
-from undercroft.runs.lineage import export_policy
 from undercroft.runs.saved import is_saved_policy, saved_spec
 from undercroft.system.progress import format_bytes, printable
 
@@ -214,11 +214,21 @@ class Export(Printing):
     """The file to write, such as agent.safetensors."""
     checkpoint: int | Literal["best"] | None = None
     """An update, or `best` by held-out loss or else by score in training; by default, the newest."""
+    format: Literal["safetensors", "onnx"] | None = None
+    """safetensors for Undercroft, or onnx for other programs. By default, as --out ends."""
+    trust_code: Switch = False
+    """Allow running the custom algorithm or encoder kept in the run folder, which onnx needs."""
 
 
 def export_main(arguments: Sequence[str]) -> None:
     command = parse(Export, "export", arguments)
-    export_policy(command.run, command.out, checkpoint=command.checkpoint)
+    export_policy(
+        command.run,
+        command.out,
+        checkpoint=command.checkpoint,
+        format=command.format,
+        trust_code=command.trust_code,
+    )
     size = command.out.stat().st_size
     if command.json:
         print_json({"out": command.out, "bytes": size})

@@ -80,7 +80,10 @@ def run_import(plan: ImportPlan, game: str, out: Path, workers: int | None = Non
         jobs = [partial(_convert, recording, plan.fields, store.scratch) for recording in plan.recordings]
         finished: dict[int, list[tuple[str, Converted]]] = {}
         written = done = 0
-        for index, result in run_jobs(jobs, workers or usable_cores()):
+        # The longest go first, so that no core is left waiting for one at the end.
+        order = sorted(range(len(jobs)), key=lambda index: -plan.recordings[index].size)
+        for place, result in run_jobs([jobs[index] for index in order], workers or usable_cores()):
+            index = order[place]
             recording = plan.recordings[index]
             crashed = isinstance(result, WorkerDiedError)
             finished[index] = [(recording.name, _after_crash(recording, result))] if crashed else result

@@ -188,7 +188,7 @@ def _whole_games(
     if options.ray is not None:
         return WholeGamesOnRay(spec, games, options.ray, hang_seconds, on_gpu=player.on_gpu)
     # The limit on workers is for the memory of networks. A script can have every core.
-    most = limits.workers if spec.num_envs > 1 or limits.num_envs == 1 else usable_cores()
+    most = limits.workers if player.saved or limits.num_envs == 1 else usable_cores()
     if player.on_gpu:
         most = min(most, WORKERS_ON_A_GPU)
     return WholeGames(spec, games, options.workers or min(usable_cores(), most), hang_seconds)

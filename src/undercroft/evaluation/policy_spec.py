@@ -22,7 +22,6 @@ from undercroft.game import Environments, Game, Scripts, Training
 from undercroft.game.parts import extra_names, recorded_fields, showing, varied, with_actions
 from undercroft.game.registry import game_names, game_of_tasks, load_game
 from undercroft.play.players import (
-    NETWORK_ENVS,
     MakeScript,
     NetworkPlayer,
     OwnPlayer,
@@ -191,8 +190,10 @@ def _agent(saved: SavedPolicy, options: PlayOptions, settings: Mapping[str, Any]
 
         spec = with_play_settings(spec, code, settings)
     device = play_device(options.device, saved, on_ray=options.ray is not None)
+    num_envs = _num_envs(saved, device)
     make_player = partial(
         NetworkPlayer.load,
+        num_envs=num_envs,
         run=saved.source,
         checkpoint=saved.step if saved.run else None,
         greedy=greedy,
@@ -211,13 +212,23 @@ def _agent(saved: SavedPolicy, options: PlayOptions, settings: Mapping[str, Any]
         make_player,
         spec.tasks,
         protocol,
-        num_envs=NETWORK_ENVS,
+        num_envs=num_envs,
         observe_every=Environments.of(game).action_repeat if spec.settings["core"] == "none" else 1,
         saved=saved,
         identity=saved.digest,
         on_gpu=device != "cpu",
     )
     return _seeing(agent, saved.model.extra_inputs if saved.model else ())
+
+
+def _num_envs(saved: SavedPolicy, device: str) -> int:
+    """How many games a worker plays at once. More share the cost of a call, and crowd the processor's cache."""
+    if is_large(saved) or device != "cpu":
+        return 32
+    is_compiled = (
+        saved.model and saved.model.reader and saved.spec.settings["core"] == "none" and not saved.spec.code
+    )
+    return 1 if is_compiled else 8
 
 
 def is_large(saved: SavedPolicy) -> bool:

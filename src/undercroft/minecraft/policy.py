@@ -10,7 +10,7 @@ from undercroft.game import Environments
 from undercroft.game.base import action_names
 from undercroft.minecraft import actions, joint_actions
 from undercroft.minecraft.rules import ITEMS
-from undercroft.play.policy import Generators, Observations, Policy, PolicyState, PolicyStep
+from undercroft.play.policy import Generators, Observations, Policy, PolicyState
 from undercroft.runs.documents import RARE_ACTION_BINS
 
 
@@ -23,36 +23,29 @@ class MinecraftPolicy(Policy):
         }
         return replace(super().initial_state(games), extras=extras)
 
-    def decide(
+    def _step(
         self,
         observations: Observations,
         state: PolicyState,
-        generators: Generators | None = None,
-        *,
-        in_place: bool = False,
-        scores: np.ndarray | None = None,
-    ) -> PolicyStep:
+        generators: Generators | None,
+        scores: np.ndarray | None,
+    ) -> tuple[np.ndarray, Arrays, PolicyState]:
         seen = self._typed(observations)
         choosing = state.waits == 0
         reacting = ~choosing & (seen["inventory"] != state.extras["inventory"]).any(-1)
-        step = super().decide(observations, state, generators, in_place=in_place, scores=scores)
-        step.state.extras["inventory"][:] = seen["inventory"]
+        chosen, outputs, after = super()._step(observations, state, generators, scores)
+        after.extras["inventory"][:] = seen["inventory"]
         if choosing.any():
-            self._tally(step.state, seen, choosing)
+            self._tally(after, seen, choosing)
         if self._agent.groups.agent.react and reacting.any():
-            if step.outputs:
-                outputs = {name: output[:, None] for name, output in step.outputs.items()}
-            else:  # the network has no memory, and has not run
-                outputs, _ = self._outputs(self._read_step(observations, state, scores), state)
+            # A network with no memory has not run if no game was choosing.
+            fresh = outputs or self._outputs(self._read_step(observations, state, scores), state)[0]
+            logits = self._numpy_logits(fresh)
+            probabilities = np.zeros_like(logits) if after.probabilities is None else after.probabilities
             # It draws nothing, so a game's random numbers follow from its length alone.
-            chosen, probabilities = self._choose(self._numpy_logits(outputs)[reacting], (), greedy=True)
-            if step.state.probabilities is None:  # the games were restored, and none has chosen since
-                zeros = np.zeros((len(reacting), probabilities.shape[1]), np.float32)
-                step = step._replace(state=replace(step.state, probabilities=zeros))
-            assert step.state.probabilities is not None
-            step.actions[reacting] = chosen
-            step.state.probabilities[reacting] = probabilities
-        return step
+            chosen[reacting], probabilities[reacting] = self._choose(logits[reacting], (), greedy=True)
+            after = replace(after, probabilities=probabilities)
+        return chosen, outputs, after
 
     def _tally(self, state: PolicyState, seen: Observations, choosing: np.ndarray) -> None:
         """The probability of each command, whenever the materials for it were there."""

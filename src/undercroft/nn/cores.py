@@ -42,14 +42,16 @@ class LSTMCore(Core):
         if torch.compiler.is_compiling():  # it would be compiled again for each pattern of first steps
             return torch.compiler.disable(self.forward)(inputs, state, is_first)
         memory = state.unflatten(1, (2, -1, self.width)).permute(1, 2, 0, 3)  # [2, layers, batch, width]
-        begins = [False] if torch.jit.is_tracing() else is_first.any(0).tolist()  # a trace is of one step of play
+        begins = (
+            [False] if torch.onnx.is_in_onnx_export() else is_first.any(0).tolist()
+        )  # a trace is of one step of play
         # One fused call runs up to each step at which some row begins a game.
         cuts = [0, *(step for step in range(1, len(begins)) if begins[step]), len(begins)]
         outputs = []
         for start, stop in itertools.pairwise(cuts):
             if begins[start]:
                 memory = memory.masked_fill(is_first[:, start, None].to(memory.device, non_blocking=True), 0)
-            run = self._one_step if stop - start == 1 and not torch.jit.is_tracing() else self._fused
+            run = self._one_step if stop - start == 1 and not torch.onnx.is_in_onnx_export() else self._fused
             output, memory = run(inputs[:, start:stop], memory)
             outputs.append(output)
         joined = outputs[0] if len(outputs) == 1 else torch.cat(outputs, 1)
@@ -95,7 +97,7 @@ def scan(
     carried = ~is_first[..., None]
     sums = torch.cat((inputs[:, :1] + times(decays, state[:, None]) * carried[:, :1], inputs[:, 1:]), 1)
     span = 1
-    while not torch.jit.is_tracing() and span < inputs.shape[1]:
+    while not torch.onnx.is_in_onnx_export() and span < inputs.shape[1]:
         reached = sums[:, span:] + times(decays, sums[:, :-span]) * carried[:, span:]
         sums = torch.cat((sums[:, :span], reached), 1)
         carried = torch.cat((carried[:, :span], carried[:, span:] & carried[:, :-span]), 1)
@@ -127,7 +129,7 @@ class _LRULayer(nn.Module):
         radii = (-self.log_damping.exp()).exp()
         phases = self.log_phase.exp()
         gamma = self.log_gamma.exp()
-        if torch.compiler.is_compiling() or torch.jit.is_tracing():  # neither has complex numbers
+        if torch.compiler.is_compiling() or torch.onnx.is_in_onnx_export():  # neither has complex numbers
             decays = _paired(radii * phases.cos(), radii * phases.sin())
             return scan(
                 decays, inputs.float() * _paired(gamma, gamma), is_first, state.float(), _times_paired

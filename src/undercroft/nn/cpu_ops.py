@@ -24,7 +24,7 @@ def drop_out(values: Tensor, chance: float) -> Tensor:
 
 def sum_rows(table: Tensor, ids: Tensor) -> Tensor:
     """`table[ids].sum(-2)`, leaving out negative ids. [rows, width], [..., ids a bag] -> [..., width]"""
-    if torch.jit.is_tracing():  # for ONNX, whose bags are slow
+    if torch.onnx.is_in_onnx_export():  # for ONNX, whose bags are slow
         with_zeros = torch.cat((table, torch.zeros_like(table[:1])))
         return with_zeros[ids.long().clamp(min=-1)].sum(-2)
     shape = (*ids.shape[:-1], table.shape[1])

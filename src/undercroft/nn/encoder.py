@@ -1,7 +1,8 @@
 """What a game, or a researcher, supplies to turn observations into vectors."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,12 @@ class Reader(ABC):
         self, observations: Arrays, previous_actions: np.ndarray, states: np.ndarray, games: np.ndarray
     ) -> Arrays:
         """Take `[steps, ...]` in order. Step i belongs to, and changes, `states[games[i]]`; -1 skips it."""
+
+    def bind(
+        self, observations: Arrays, previous_actions: np.ndarray, states: np.ndarray
+    ) -> Callable[[], Arrays]:
+        """For play: each call reads what these arrays then hold, a row for each game. It may reuse what it returns."""
+        return partial(self.read, observations, previous_actions, states, np.arange(len(states)))
 
     def augment(self, batch: Arrays, variants: np.ndarray, rng: np.random.Generator) -> Arrays:
         """As `Game.augment`, which an encoder with a reader goes without. It may write in `batch`."""

@@ -3,6 +3,7 @@
 It agrees with torch to a tolerance. A row's result depends on that row alone, bit for bit, whatever the batch.
 """
 
+import itertools
 from typing import Any, NamedTuple, Protocol, cast
 
 import numpy as np
@@ -17,7 +18,7 @@ from undercroft.system.compiling import njit
 
 _TOLERANCE = 1e-4
 _TRIAL_GAMES = 8
-_AT_ONCE = 8
+_AT_ONCE = 4
 
 
 class FrozenEncoder(Protocol):
@@ -40,24 +41,46 @@ class FrozenNetwork:
         self.encoder: FrozenEncoder = cast(Any, network.encoder)._frozen_for_play()
         self._trunk = frozen_linear(layer)
         self._norm = frozen_norm(norm)
-        self._heads = {
-            name: frozen_linear(head) if isinstance(head, nn.Linear) else None
-            for name, head in _bare_heads(network).items()
-        }
-        self._gains = {name: copy_of(gain) for name, gain in network.gains.items()}
+        heads = _bare_heads(network)
+        layers = {name: frozen_linear(head) for name, head in heads.items() if isinstance(head, nn.Linear)}
+        # The linear heads lie side by side in one layer. The others pass on the trunk's output.
+        self._heads = np.concatenate([np.zeros((layer.out_features + 1, 0), np.float32), *layers.values()], 1)
+        edges = itertools.accumulate((one.shape[1] for one in layers.values()), initial=0)
+        spans = dict(zip(layers, itertools.starmap(slice, itertools.pairwise(edges)), strict=True))
+        self._spans = {name: spans.get(name) for name in heads}
+        self._scored = np.array([spans[name].start for name in network.gains], np.int64)
+        self._gains = np.array([gain.item() for gain in network.gains.values()], np.float32)
 
     def __call__(self, features: Arrays) -> Arrays:
         """Every head's output, `[games, ...]`, from the reader's fields."""
         signal, scores = self.encoder(features)
-        signal = linear(signal, self._trunk)
-        normalize_and_rectify(signal, *self._norm)
-        outputs = {
-            name: signal.copy() if head is None else linear(signal, head)
-            for name, head in self._heads.items()
-        }
-        for name, gain in self._gains.items():
-            outputs[name] += gain * scores
-        return outputs
+        signal, joined = _trunk_and_heads(
+            signal, scores, self._trunk, *self._norm, self._heads, self._scored, self._gains
+        )
+        return {name: signal if span is None else joined[:, span] for name, span in self._spans.items()}
+
+
+@njit(cache=True, nogil=True)
+def _trunk_and_heads(
+    signal: np.ndarray,
+    scores: np.ndarray,
+    trunk: np.ndarray,
+    weight: np.ndarray,
+    bias: np.ndarray,
+    epsilon: float,
+    heads: np.ndarray,
+    scored: np.ndarray,
+    gains: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """`scored` has the first column of each head that is given the scores."""
+    signal = linear(signal, trunk)
+    normalize_and_rectify(signal, weight, bias, epsilon)
+    joined = linear(signal, heads)
+    for game in range(len(scores)):
+        for head in range(len(scored)):
+            for action in range(scores.shape[1]):
+                joined[game, scored[head] + action] += gains[head] * scores[game, action]
+    return signal, joined
 
 
 def freeze(network: Network) -> FrozenNetwork | None:
@@ -123,39 +146,41 @@ def frozen_linear(layer: nn.Linear) -> np.ndarray:
     return torch.cat((layer.weight.detach().T, layer.bias.detach()[None])).numpy()
 
 
-@njit(cache=True, nogil=True, fastmath={"contract"})
+@njit(cache=True, nogil=True)
 def linear(inputs: np.ndarray, layer: np.ndarray) -> np.ndarray:
     """Each row's terms are added in order. BLAS would choose an order by the size of the batch."""
     rows, terms = inputs.shape
     if terms != len(layer) - 1:
         raise ValueError("the inputs do not fit the layer")
     outputs = np.empty((rows, layer.shape[1]), np.float32)
+    places = np.empty(terms, np.uint32)
     for row in range(rows):
         for column in range(layer.shape[1]):
             outputs[row, column] = layer[terms, column]
-    _add_terms(inputs, layer, outputs)
+        _add_terms(inputs[row], layer, outputs[row], places)
     return outputs
 
 
 @njit(cache=True, nogil=True, fastmath={"contract"}, _nrt=False)
-def _add_terms(inputs: np.ndarray, layer: np.ndarray, sums: np.ndarray) -> None:
-    rows, terms = inputs.shape
-    rest = terms - terms % _AT_ONCE
+def _add_terms(inputs: np.ndarray, layer: np.ndarray, sums: np.ndarray, places: np.ndarray) -> None:
+    """It skips the zeros that a ReLU leaves. Their weights would push the game out of the processor's cache."""
+    count = 0
+    for term in range(len(inputs)):
+        places[count] = term
+        count += inputs[term] != 0
+    rest = count - count % _AT_ONCE
     for first in range(0, rest, _AT_ONCE):  # several at once, so that each sum is stored less often
-        lines = layer[first:]
-        for row in range(rows):
-            x = inputs[row, first:]
-            factors = x[0], x[1], x[2], x[3], x[4], x[5], x[6], x[7]
-            for column in range(sums.shape[1]):
-                total = sums[row, column]
-                for term in range(_AT_ONCE):
-                    total += factors[term] * lines[term, column]
-                sums[row, column] = total
-    for term in range(rest, terms):
-        for row in range(rows):
-            factor, line = inputs[row, term], layer[term]
-            for column in range(sums.shape[1]):
-                sums[row, column] += factor * line[column]
+        a, b, c, d = places[first], places[first + 1], places[first + 2], places[first + 3]
+        factors = inputs[a], inputs[b], inputs[c], inputs[d]
+        for column in range(len(sums)):
+            total = sums[column] + factors[0] * layer[a, column]
+            total += factors[1] * layer[b, column]
+            total += factors[2] * layer[c, column]
+            sums[column] = total + factors[3] * layer[d, column]
+    for place in places[rest:count]:
+        factor = inputs[place]
+        for column in range(len(sums)):
+            sums[column] += factor * layer[place, column]
 
 
 @njit(cache=True, nogil=True, _nrt=False)

@@ -1,9 +1,10 @@
-"""One step of any network as an ONNX graph, traced from its torch module. ONNX Runtime plays it with little overhead."""
+"""One step of any network as an ONNX graph, traced from its torch module, which ONNX Runtime plays quickly."""
 
 import io
 import os
 import warnings
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,10 @@ from undercroft.nn.network import Inputs, Network, Outputs
 PREVIOUS_ACTIONS, MEMORY, NEXT_MEMORY, LOGITS = "previous_actions", "memory", "next_memory", "logits"
 _OPSET = 18
 _TOLERANCE = 1e-4
+_ONLY_CHECKING_SHAPES = (
+    f"{Path(__file__).parents[1]}{os.sep}",
+    f"{Path(nn.modules.__file__).parent}{os.sep}",
+)
 
 
 class UntraceableError(Exception):
@@ -30,7 +35,11 @@ class _Step(nn.Module):
         self.network = network
         self._names = names
         self._play = play
-        self.output_names = [*[LOGITS] * bool(play), *(f"heads/{name}" for name in network.heads), NEXT_MEMORY]
+        self.output_names = [
+            *[LOGITS] * bool(play),
+            *(f"heads/{name}" for name in network.heads),
+            NEXT_MEMORY,
+        ]
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
         features = dict(zip(self._names, tensors, strict=True))
@@ -65,12 +74,17 @@ class Graph:
                     wanted = step(*map(torch.from_numpy, example.values()))
                 for ours, theirs in zip(self._run(example), wanted, strict=True):
                     np.testing.assert_allclose(ours, theirs.numpy(), _TOLERANCE, _TOLERANCE, strict=True)
-        except Exception as error:  # a user's module, the exporter and the runtime each have errors of their own
+        except (
+            Exception
+        ) as error:  # a user's module, the exporter and the runtime each have errors of their own
             raise UntraceableError(str(error).strip().partition("\n")[0]) from error
 
     def __call__(self, inputs: Arrays) -> tuple[Arrays, np.ndarray]:
         """The heads' outputs, and the next memory."""
-        *outputs, memory = self._run(inputs)
+        try:
+            *outputs, memory = self._run(inputs)
+        except Exception as error:  # as when `prepare` gives other shapes than it did
+            raise UntraceableError(str(error)) from error
         return dict(zip(self._heads, outputs[-len(self._heads) :], strict=True)), memory
 
     def with_metadata(self, metadata: Mapping[str, str]) -> bytes:
@@ -102,8 +116,11 @@ def _traced(step: _Step, example: Arrays, *, any_batch: bool) -> bytes:
             dynamo=False,
         )
     for warning in warned:  # a trace keeps only the branch that the example took
-        if str(warning.message).startswith(("Converting a tensor", "torch.from_numpy")):
-            raise UntraceableError(f"{warning.filename}, line {warning.lineno}, computes outside torch's tensors")
+        left_torch = str(warning.message).startswith(("Converting a tensor", "torch.from_numpy"))
+        if left_torch and not warning.filename.startswith(_ONLY_CHECKING_SHAPES):
+            raise UntraceableError(
+                f"{warning.filename}, line {warning.lineno}, computes outside torch's tensors"
+            )
     return file.getvalue()
 
 

@@ -260,7 +260,7 @@ class Actor:
         columns["actions"].append(np.array(list(decision.actions.values())))
         if self._spec.on_policy:
             columns["probabilities"].append(decision.probabilities)
-            columns[FEATURES].append(decision.outputs[FEATURES].numpy())
+            columns[FEATURES].append(decision.outputs[FEATURES])
 
     def _trajectory(
         self, columns: dict[str, list[Any]], inputs: dict[str, list[Any]]

@@ -18,10 +18,8 @@ from undercroft.system.interrupts import exits_refused
 from undercroft.system.own_modules import forget_own_modules, run_file
 
 if TYPE_CHECKING:
-    from undercroft.play.policy import Policy
+    from undercroft.play.policy import Policy, QuickStep
 
-
-NETWORK_ENVS = 32
 
 Observation = Mapping[str, np.ndarray]
 MakeScript = Callable[[Game, np.random.Generator, Any], ScriptedPlayer]
@@ -40,7 +38,7 @@ class Decision(NamedTuple):
     """By slot."""
     probabilities: np.ndarray | None = None
     """This and the next two have a row for each game in play, in the order of the slots."""
-    outputs: Mapping[str, Any] | None = None
+    outputs: Arrays | None = None
     """Of every head of a network."""
     inputs: Mapping[str, np.ndarray] | None = None
     """What a network's encoder was given. The next step may overwrite it."""
@@ -67,22 +65,24 @@ class Player(Protocol):
 class NetworkPlayer:
     """A `Policy`, playing up to `num_envs` games in one batch."""
 
-    def __init__(self, game: Game, policy: "Policy", num_envs: int) -> None:
+    def __init__(self, game: Game, policy: "Policy", num_envs: int, *, weights_stay: bool = False) -> None:
         self._policy = policy
+        self._weights_stay = weights_stay
         self._num_envs = num_envs
         self._repeat = Environments.of(game).action_repeat
         self._observed = policy.observation_names
         self._generators: dict[int, np.random.Generator] = {}
         """By slot. The state has a row for each, in this order."""
         self._state = policy.initial_state(0)
+        self._quick_step: QuickStep | None = None
         self.refresh()
 
     @classmethod
-    def load(cls, game: Game, **arguments: Any) -> "NetworkPlayer":
+    def load(cls, game: Game, num_envs: int = 1, **arguments: Any) -> "NetworkPlayer":
         """By the arguments of `load_policy`."""
         from undercroft.play.policy import load_policy  # scripts play without torch
 
-        return cls(game, load_policy(**arguments), NETWORK_ENVS)
+        return cls(game, load_policy(**arguments), num_envs, weights_stay=True)
 
     def begin(self, slot: int, rng: np.random.Generator, env: Any) -> None:
         rows = list(range(len(self._generators)))
@@ -92,6 +92,7 @@ class NetworkPlayer:
             self._state = self._state.select(rows).reset([self._row(slot)])
         else:
             self._state = self._policy.initial_state()
+        self._bind()
 
     def follow(
         self, slot: int, observations: Sequence[Observation], actions: np.ndarray, scores: np.ndarray
@@ -104,20 +105,25 @@ class NetworkPlayer:
         state.previous_actions[row] = actions[-1]
 
     def step(self, sights: Mapping[int, Sight]) -> Decision:
+        if self._quick_step:
+            for slot, name, row in self._rows:
+                row[...] = sights[slot].observation[name]
+            actions, probabilities, outputs, inputs = self._quick_step()
+            return Decision(self._by_slot(actions), probabilities, outputs, inputs)
         ordered = [sights[slot] for slot in self._generators]
         observations = self._stacked([sight.observation for sight in ordered])
         scores = np.array([sight.info["score"] for sight in ordered]) if self._policy._from_scores else None
-        actions, outputs, self._state = self._policy.decide(
-            observations, self._state, list(self._generators.values()), in_place=True, scores=scores
+        actions, outputs, self._state = self._policy._step(
+            observations, self._state, list(self._generators.values()), scores
         )
-        by_slot = dict(zip(self._generators, actions.tolist() if actions.ndim == 1 else actions, strict=True))
-        return Decision(by_slot, self._state.probabilities, outputs, self._state.inputs)
+        return Decision(self._by_slot(actions), self._state.probabilities, outputs, self._state.inputs)
 
     def end(self, slot: int) -> dict[str, Any]:
         ended = self._row(slot)
         summary = self._policy._summary(self._state, ended)
         self._state = self._state.select([row for row in range(len(self._generators)) if row != ended])
         del self._generators[slot]
+        self._bind()
         return summary
 
     # For online training, in which the weights change and a game can outlive its worker.
@@ -129,7 +135,8 @@ class NetworkPlayer:
 
     def refresh(self) -> None:
         """After the network's weights have changed."""
-        self._policy._fix_arithmetic(self._num_envs)
+        self._policy._fix_arithmetic(self._num_envs, weights_stay=self._weights_stay)
+        self._bind()
 
     def memory(self, slot: int) -> np.ndarray:
         return self._state.memory[self._row(slot)].numpy().copy()
@@ -141,6 +148,21 @@ class NetworkPlayer:
         self._generators[slot].random(choices * len(self._policy.network.action_sizes))
         self._state.waits[row] = -len(actions) % self._repeat
         self._state.memory[row].numpy()[...] = memory
+
+    def _bind(self) -> None:
+        """Whenever the games in play, or the weights, have changed."""
+        batch, self._quick_step = self._policy._bind(self._state, list(self._generators.values())) or (
+            {},
+            None,
+        )
+        self._rows = [
+            (slot, name, array[row, ...])
+            for row, slot in enumerate(self._generators)
+            for name, array in batch.items()
+        ]
+
+    def _by_slot(self, actions: np.ndarray) -> dict[int, Any]:
+        return dict(zip(self._generators, actions.tolist() if actions.ndim == 1 else actions, strict=True))
 
     def _row(self, slot: int) -> int:
         return list(self._generators).index(slot)

@@ -1,7 +1,7 @@
 """A trained agent, ready to play in anyone's loop."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +16,7 @@ from undercroft.game import Environments, Training
 from undercroft.nn.device import borrowed_generator, choose_device
 from undercroft.nn.frozen import FrozenNetwork, freeze
 from undercroft.nn.network import Inputs, Outputs
+from undercroft.nn.onnx_graph import MEMORY, PREVIOUS_ACTIONS, Graph, UntraceableError
 from undercroft.play.actions import Chooser, Controls
 from undercroft.runs.agent import Agent, build_agent, with_play_settings
 from undercroft.runs.checkpoints import Which
@@ -25,6 +26,8 @@ from undercroft.system.files import StrPath
 
 Observations = Mapping[str, np.ndarray]
 Generators = Sequence[np.random.Generator]
+QuickStep = Callable[[], tuple[np.ndarray, np.ndarray, Arrays, Arrays]]
+"""It gives the actions, their probabilities, the heads' outputs and the encoder's inputs."""
 
 
 @dataclass(frozen=True)
@@ -86,6 +89,15 @@ def _as_bytes(notes: np.ndarray) -> np.ndarray:
     return notes.view(np.uint8).reshape(len(notes), notes.dtype.itemsize)
 
 
+def _playing_head(agent: Agent) -> str | None:
+    """The head whose output is the logits as it is, if that is certain. Then a step can do without torch."""
+    if type(agent) is not Agent or "algorithm" in agent.code:
+        return None
+    outputs = agent.network.blank_outputs(1, 1)
+    logits = agent.logits(outputs)
+    return next((name for name, output in outputs.items() if output is logits), None)
+
+
 class Policy:
     """Get one from `undercroft.load_policy`. `network` is an ordinary torch module."""
 
@@ -103,6 +115,9 @@ class Policy:
         self._remembers = bool(self._reader or self.network.core.state_size)
         self._batch_width = 0
         self._frozen: FrozenNetwork | None = None
+        self._wants_graph = False
+        self._graph: Graph | None = None
+        self._playing_head = _playing_head(agent)
 
         game = agent.game
         further = Environments.of(game).extra_fields
@@ -152,17 +167,68 @@ class Policy:
 
         `generators` gives each game its own random numbers. `in_place` is quicker, and uses up `state`.
         """
-        games = len(state.waits)
-        state = state if in_place else state.select(np.arange(games))
-        generators = generators or [self._rng] * games
+        state = state if in_place else state.select(np.arange(len(state.waits)))
+        actions, outputs, state = self._step(observations, state, generators, scores)
+        device = state.memory.device
+        return PolicyStep(actions, {n: torch.from_numpy(a).to(device) for n, a in outputs.items()}, state)
+
+    def logits(
+        self, observations: Observations, state: PolicyState, *, scores: np.ndarray | None = None
+    ) -> tuple[Tensor, PolicyState]:
+        """One differentiable step: the logits `[games, actions]`, and the next state.
+
+        Give that state the actions taken, by its `after`.
+        """
+        state = state.select(np.arange(len(state.waits)))
+        outputs, memory = self._forward(
+            self._read_step(observations, state, scores), state.previous_actions[:, None], state.memory
+        )
+        return self._agent.logits(outputs)[:, 0], replace(state, memory=memory)
+
+    def network_inputs(
+        self, observations: Observations, state: PolicyState, *, scores: np.ndarray | None = None
+    ) -> tuple[Arrays, PolicyState]:
+        """What an exported ONNX graph takes for one step, by name, and the state with the reader's new notes."""
+        state = state.select(np.arange(len(state.waits)))
+        inputs = self._read_step(observations, state, scores)
+        return self._graph_inputs(inputs, state.previous_actions, state.memory), state
+
+    def save(self, path: StrPath) -> None:
+        """Write it, with its weights and its way of playing as they are now, as one safetensors file."""
+        agent = self._agent
+        way = {"greedy": self.greedy, "sample_temperature": self.temperature}
+        spec = replace(agent.spec, settings=agent.spec.settings | way)
+        code = next((file.parent for file in agent.code.values()), None)
+        write_policy_file(Path(path), self.network.state_dict(), self.step, spec, agent.model_card(), code)
+
+    # For the driver.
+
+    def _fix_arithmetic(self, most_games: int, *, weights_stay: bool) -> None:
+        """From now on a game's numbers do not depend on what is played beside it. Call it when the weights change.
+
+        The last bits of torch and of ONNX Runtime depend on a batch's width, so their batches are padded.
+        """
+        self._batch_width = most_games
+        self._frozen = freeze(self.network) if self._frozen is None else FrozenNetwork(self.network)
+        self._wants_graph = weights_stay and next(self.network.parameters()).is_cpu
+
+    def _step(
+        self,
+        observations: Observations,
+        state: PolicyState,
+        generators: Generators | None,
+        scores: np.ndarray | None,
+    ) -> tuple[np.ndarray, Arrays, PolicyState]:
+        """`decide`, which uses up `state`, and gives NumPy's arrays."""
         waits = state.waits
+        generators = generators or [self._rng] * len(waits)
         if self._repeat > 1:
             choosing = waits == 0
             waits = np.where(choosing, self._repeat, waits) - 1
             held = self._controls.held(state.previous_actions)
             # A memory must see every step, as it did in training.
             if not (self._remembers or choosing.any()):
-                return PolicyStep(held, {}, replace(state, previous_actions=held, waits=waits, inputs=None))
+                return held, {}, replace(state, previous_actions=held, waits=waits, inputs=None)
 
         inputs = self._read_step(observations, state, scores)
         outputs, memory = self._outputs(inputs, state)
@@ -178,42 +244,33 @@ class Policy:
             actions[choosing], probabilities[choosing] = self._choose(
                 logits[choosing], of_choosers, self.greedy
             )
-        after = PolicyState(memory, actions, waits, state.notes, state.extras, probabilities, inputs)
-        return PolicyStep(actions, {name: output[:, 0] for name, output in outputs.items()}, after)
-
-    def logits(
-        self, observations: Observations, state: PolicyState, *, scores: np.ndarray | None = None
-    ) -> tuple[Tensor, PolicyState]:
-        """One differentiable step: the logits `[games, actions]`, and the next state.
-
-        Give that state the actions taken, by its `after`.
-        """
-        state = state.select(np.arange(len(state.waits)))
-        outputs, memory = self._forward(
-            self._read_step(observations, state, scores), state.previous_actions[:, None], state.memory
+        return (
+            actions,
+            outputs,
+            PolicyState(memory, actions, waits, state.notes, state.extras, probabilities, inputs),
         )
-        return self._agent.logits(outputs)[:, 0], replace(state, memory=memory)
 
-    def save(self, path: StrPath) -> None:
-        """Write it, with its weights and its way of playing as they are now, as one safetensors file."""
-        agent = self._agent
-        way = {"greedy": self.greedy, "sample_temperature": self.temperature}
-        spec = replace(agent.spec, settings=agent.spec.settings | way)
-        code = next((file.parent for file in agent.code.values()), None)
-        write_policy_file(Path(path), self.network.state_dict(), self.step, spec, agent.model_card(), code)
+    def _bind(self, state: PolicyState, generators: Generators) -> tuple[Arrays, QuickStep] | None:
+        """For a compiled network: arrays for the games' observations, and `_step` on what they hold at each call.
 
-    # For the driver.
-
-    def _fix_arithmetic(self, most_games: int) -> None:
-        """From now on a game's numbers do not depend on what is played beside it. Call it when the weights change.
-
-        torch's last bits depend on a batch's width, so its batches are padded. A compiled form needs no padding.
+        All that is the same from step to step is done once, here. `state` is kept up to date in place.
         """
-        self._batch_width = most_games
-        if self._frozen is None:
-            self._frozen = freeze(self.network)
-        else:
-            self._frozen = FrozenNetwork(self.network)
+        frozen, head = self._frozen, self._playing_head
+        is_plain = type(self) is Policy and self._repeat == 1 and not self._extra_names
+        if not (is_plain and frozen and head and self._reader and state.notes is not None):
+            return None
+        fields = (*self._agent.game.fields, *Environments.of(self._agent.game).extra_fields)
+        batch = {field.name: field.empty(len(generators)) for field in fields if field.name in self._types}
+        read = self._reader.bind(batch, state.previous_actions, state.notes)
+
+        def step() -> tuple[np.ndarray, np.ndarray, Arrays, Arrays]:
+            inputs = read()
+            outputs = frozen(inputs)
+            actions, probabilities = self._choose(outputs[head], generators, self.greedy)
+            state.previous_actions[:] = actions
+            return actions, probabilities, outputs, inputs
+
+        return batch, step
 
     def _read_along(
         self,
@@ -232,9 +289,8 @@ class Policy:
     ) -> tuple[np.ndarray, Arrays]:
         """The probabilities and the heads' outputs at those steps. It writes in the memory."""
         outputs, state.memory[[game]] = self._forward(inputs, previous[None], state.memory[[game]])
-        logits = self._agent.logits(outputs).numpy(force=True)[0].copy()
         arrays = {name: output[0].numpy(force=True) for name, output in outputs.items()}
-        return self._chooser.probabilities(logits, self.temperature), arrays
+        return self._chooser.probabilities(self._numpy_logits(arrays), self.temperature), arrays
 
     def _summary(self, state: PolicyState, game: int) -> dict[str, Any]:
         """What to add to the record of a game that has ended."""
@@ -287,19 +343,45 @@ class Policy:
                 raise UndercroftError(f"{giver} lacks {name}, which the encoder reads.")
         return {name: np.ascontiguousarray(offered[name]) for name in names}
 
-    def _outputs(self, inputs: Arrays, state: PolicyState) -> tuple[Outputs, Tensor]:
-        """Those of `_forward`, with no gradient."""
+    def _outputs(self, inputs: Arrays, state: PolicyState) -> tuple[Arrays, Tensor]:
+        """Each head's, `[games, ...]`, and the next memory, by the quickest form that the network has."""
         if self._frozen is not None:
-            outputs = self._frozen(inputs)
-            return {name: torch.from_numpy(array[:, None]) for name, array in outputs.items()}, state.memory
+            return self._frozen(inputs), state.memory
         games = len(state.waits)
+        previous_actions, memory = state.previous_actions, state.memory
         if games < self._batch_width:
             rows = np.arange(self._batch_width) % games
             inputs = {name: array[rows] for name, array in inputs.items()}
-            state = replace(state, memory=state.memory[rows], previous_actions=state.previous_actions[rows])
-        with torch.no_grad():
-            padded, memory = self._forward(inputs, state.previous_actions[:, None], state.memory)
-        return {name: output[:games] for name, output in padded.items()}, memory[:games]
+            previous_actions = previous_actions[rows]
+            memory = memory[torch.from_numpy(rows)]
+        if self._wants_graph and (by_graph := self._by_graph(inputs, previous_actions, memory)):
+            outputs, memory = by_graph
+        else:
+            with torch.no_grad():
+                tensors, memory = self._forward(inputs, previous_actions[:, None], memory)
+            outputs = {name: tensor[:, 0].numpy(force=True) for name, tensor in tensors.items()}
+        if games < self._batch_width:
+            return {name: output[:games] for name, output in outputs.items()}, memory[:games]
+        return outputs, memory
+
+    def _by_graph(
+        self, inputs: Arrays, previous_actions: np.ndarray, memory: Tensor
+    ) -> tuple[Arrays, Tensor] | None:
+        """The first step is traced. None, then and ever after, if the network does not suit a graph."""
+        feed = self._graph_inputs(inputs, previous_actions, memory)
+        try:
+            if any(len(array) != len(memory) for array in feed.values()):
+                raise UntraceableError("its inputs change their shapes")
+            self._graph = self._graph or Graph(self.network, [feed])
+            outputs, after = self._graph(feed)
+        except UntraceableError:
+            self._wants_graph = False
+            return None
+        return outputs, torch.from_numpy(after)
+
+    def _graph_inputs(self, inputs: Arrays, previous_actions: np.ndarray, memory: Tensor) -> Arrays:
+        features = self.network.encoder.prepare(dict(inputs))
+        return features | {PREVIOUS_ACTIONS: previous_actions, MEMORY: memory.numpy(force=True)}
 
     def _forward(
         self, inputs: Arrays, previous_actions: np.ndarray, memory: Tensor
@@ -313,8 +395,13 @@ class Policy:
         )
         return self.network(tensors, memory)
 
-    def _numpy_logits(self, outputs: Outputs) -> np.ndarray:
-        return self._agent.logits(outputs).numpy(force=True)[:, 0].copy()
+    def _numpy_logits(self, outputs: Arrays) -> np.ndarray:
+        if self._playing_head:
+            return outputs[self._playing_head]
+        device = next(self.network.parameters()).device
+        tensors = {name: torch.from_numpy(output[:, None]).to(device) for name, output in outputs.items()}
+        with torch.no_grad():
+            return self._agent.logits(tensors).numpy(force=True)[:, 0]
 
     def _choose(
         self, logits: np.ndarray, generators: Generators, greedy: bool

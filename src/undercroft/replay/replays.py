@@ -125,8 +125,7 @@ class LiveGame:
             self.steps = step + 1
         action = np.full(len(self.game.action_heads), -1) if decision.failures else decision.actions[0]
         probabilities = None if decision.probabilities is None else decision.probabilities[0].copy()
-        outputs = {name: np.asarray(output) for name, output in (decision.outputs or {}).items()}
-        value = _value({name: array[0] for name, array in estimates(outputs).items()})
+        value = _value({name: array[0] for name, array in estimates(decision.outputs or {}).items()})
         self._played.append((packed, Frame(step, {}, action, score, end, probabilities, value)))
 
 

@@ -13,12 +13,9 @@ from undercroft.data.identity import world_of
 from undercroft.game import Training
 from undercroft.game.registry import load_game
 from undercroft.runs import migrate
-from undercroft.runs.checkpoints import Which
 from undercroft.runs.documents import RunSpec, Stage, validated
 from undercroft.runs.folder import RunFolder, whole_source
-from undercroft.runs.policy_file import write_policy_file
-from undercroft.runs.saved import SavedPolicy, open_saved
-from undercroft.system.files import StrPath, refuse_existing
+from undercroft.runs.saved import SavedPolicy
 
 _ALGORITHM_DEFAULTS = {"bc": {"label_smoothing": 0.0, "class_weighting": 0.0}}
 """For the settings that a run need not state. An algorithm's own config cannot be asked without torch."""
@@ -134,18 +131,3 @@ def lineage_of(saved: SavedPolicy, data: Path | None = None) -> Lineage:
 def spec_with_lineage(saved: SavedPolicy, data: Path | None = None) -> RunSpec:
     """Its spec, which then needs no other file to tell what the policy learned from."""
     return migrate.with_whole_lineage(saved, data, lineage_of)
-
-
-def export_policy(run: StrPath, out: StrPath, *, checkpoint: Which = None) -> None:
-    """Write a run's agent as one safetensors file, which `load_policy`, `evaluate`, `watch` and `train` take.
-
-    The file has the agent's lineage: every stage of training behind it, and the worlds that each learned from.
-
-    Args:
-        checkpoint: An update, or `best`; by default, the newest.
-    """
-    refuse_existing(Path(out))
-    with open_saved(Path(run), checkpoint) as saved:
-        code = saved.code_folder.path / "code" if saved.spec.code else None
-        spec = spec_with_lineage(saved)
-        write_policy_file(Path(out), saved.weights(), saved.step, spec, saved.model, code)

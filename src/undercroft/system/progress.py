@@ -39,7 +39,7 @@ def format_bytes(count: float) -> str:
 class ProgressBar:
     def __init__(self, title: str, total: float) -> None:
         self._title, self._total = title, max(total, 1e-9)
-        self._last_line = time.monotonic()
+        self._started = self._last_line = time.monotonic()
         self._bar = progress.Progress(
             progress.TextColumn("{task.description}", markup=False),
             progress.BarColumn(bar_width=20),
@@ -59,7 +59,15 @@ class ProgressBar:
             self._bar.update(self._task, completed=done, note=printable(note))
         elif time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
             self._last_line = time.monotonic()
-            say(f"{self._title}: {done / self._total:.0%} {note}")
+            say(f"{self._title}: {done / self._total:.0%} {note}".strip() + self._time_left(done))
+
+    def _time_left(self, done: float) -> str:
+        if not 0 < done < self._total:
+            return ""
+        seconds = (time.monotonic() - self._started) * (self._total - done) / done
+        return (
+            f"; about {seconds / 60:,.0f} minutes left" if seconds > 90 else f"; about {seconds:.0f} s left"
+        )
 
     def __enter__(self) -> Self:
         self._bar.start()

@@ -9,7 +9,6 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from undercroft.data.dataset import Dataset, Mode
 from undercroft.data.store import Store, opens
@@ -19,6 +18,7 @@ from undercroft.game import Field, Game, Training
 from undercroft.nn.encoder import Reader
 from undercroft.runs.agent import Agent
 from undercroft.system.cache import cached
+from undercroft.system.machine import usable_cores
 from undercroft.system.own_modules import modules_of
 from undercroft.system.progress import ProgressBar, say
 from undercroft.training.data import stored_fields_asked_for
@@ -71,14 +71,16 @@ def _cached_features(dataset: Dataset, agent: Agent, reader: Reader, extras: Seq
         say(f"Reading the games once, into {path}")
         with (
             write_store(path, agent.game.name, fields) as store,
-            ProgressBar("Reading the games", len(dataset)) as bar,
+            ProgressBar("Reading the games", dataset.steps) as bar,
         ):
-            threads = ThreadPoolExecutor(torch.get_num_threads())
+            threads = ThreadPoolExecutor(usable_cores())
             try:
                 read = partial(_read_episode, dataset, agent.game, reader, fields, store.scratch)
-                for episode in threads.map(read, range(len(dataset))):
-                    store.add(episode)
-                    bar.update(len(store.episodes))
+                done = 0
+                for encoded in threads.map(read, range(len(dataset))):
+                    store.add(encoded)
+                    done += encoded.episode.steps
+                    bar.update(done, f"{len(store.episodes)} of {len(dataset)} games")
             finally:
                 threads.shutdown(cancel_futures=True)
 

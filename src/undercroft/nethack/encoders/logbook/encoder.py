@@ -1,5 +1,6 @@
 """The network that reads the logbook's features, and its compiled form for play."""
 
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,7 @@ from undercroft.nn.encoder import Encoder
 from undercroft.nn.frozen import copy_of, frozen_linear, frozen_norm, linear, normalize_and_rectify, rectify
 from undercroft.system.compiling import njit
 
+_FIELDS_IN = itemgetter(*(field.name for field in LogbookReader.fields))
 _GLYPH_WIDTH = 4
 _ROLE_MASK = (1 << ROLE_BITS) - 1
 _CHOICE_MASK = (1 << CHOICE_BITS) - 1
@@ -127,10 +129,7 @@ class _FrozenLogbook:
         self._vain_try = encoder.vain_try.item()
 
     def __call__(self, features: Arrays) -> tuple[np.ndarray, np.ndarray]:
-        fields = [features[field.name] for field in LogbookReader.fields]
-        if len({len(field) for field in fields}) > 1:
-            raise ValueError("Every field must have one row for each game.")
-        return _forward(*fields, self._tables, self._layers, self._norm, self._vain_try)
+        return _forward(*_FIELDS_IN(features), self._tables, self._layers, self._norm, self._vain_try)
 
     def random_features(self, games: int, rng: np.random.Generator) -> Arrays:
         return {
@@ -155,6 +154,8 @@ def _forward(
     glyph_table, thread_table, fact_table, direction_table, name_table = tables
     context, mix, roles, judge, verdict = layers
     games = len(crop)
+    if not games == len(thread) == len(facts) == len(directions) == len(keys) == len(choices):
+        raise ValueError("Every field must have one row for each game.")
     situation_width = fact_table.shape[1] + thread_table.shape[1]
     way_width = direction_table.shape[1]
 

@@ -1,6 +1,6 @@
 """Reading games step by step into the logbook's features, and augmenting those for training."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from types import MappingProxyType
 
 import numpy as np
@@ -19,6 +19,7 @@ NAMES = {True: "logbook-1", False: "logbook-tty-1"}
 
 _WITHOUT_TRIES = (1 << features.TRIES_SHIFT) - 1
 _SYMMETRIES = 8
+_VALUES = features.VALUES
 
 
 class LogbookReader(Reader):
@@ -44,14 +45,29 @@ class LogbookReader(Reader):
     def read(
         self, observations: Arrays, previous_actions: np.ndarray, states: np.ndarray, games: np.ndarray
     ) -> Arrays:
+        return self._reading(observations, previous_actions, states, games)()
+
+    def bind(
+        self, observations: Arrays, previous_actions: np.ndarray, states: np.ndarray
+    ) -> Callable[[], Arrays]:
+        if type(self).read is not LogbookReader.read:
+            return super().bind(observations, previous_actions, states)
+        return self._reading(observations, previous_actions, states, np.arange(len(states)))
+
+    def _reading(
+        self, observations: Arrays, previous_actions: np.ndarray, states: np.ndarray, games: np.ndarray
+    ) -> Callable[[], Arrays]:
+        """Arrays that are contiguous and of their fields' types are not copied."""
         steps = len(games)
-        screens = terminals(observations, previous_actions, steps)
         out = {field.name: np.empty((steps, *field.shape), np.int16) for field in self.fields}
-        for array in out.values():
-            array.fill(-1)  # quicker than np.full
-        values = np.zeros(1, features.VALUES)
-        _read(states, games, values, *screens, *self._inventories(observations, steps), *out.values())
-        return out
+        screens = terminals(observations, previous_actions, steps)
+        arguments = (states, games, *screens, *self._inventories(observations, steps), *out.values())
+
+        def read() -> Arrays:
+            _read(*arguments)
+            return out
+
+        return read
 
     def _inventories(self, observations: Arrays, steps: int) -> list[np.ndarray]:
         if not self.extra_observations:
@@ -81,14 +97,18 @@ def terminals(observations: Arrays, previous_actions: np.ndarray, steps: int) ->
     if not chars.shape == colors.shape == (steps, ROWS, COLUMNS) or previous_actions.shape != (steps,):
         raise ValueError(f"Terminals must be {steps} of {ROWS} x {COLUMNS}, not {chars.shape}.")
     cursors = observations["tty_cursor"].reshape(steps, 2)
-    return chars, colors, cursors.astype(np.int64), previous_actions.astype(np.int64)
+    return (
+        chars,
+        colors,
+        np.ascontiguousarray(cursors, np.int16),
+        np.ascontiguousarray(previous_actions, np.int64),
+    )
 
 
 @njit(cache=True, nogil=True)
 def _read(
     states: np.ndarray,
     games: np.ndarray,
-    room_for_values: np.ndarray,
     chars: np.ndarray,
     colors: np.ndarray,
     cursors: np.ndarray,
@@ -105,7 +125,11 @@ def _read(
 ) -> None:
     flags = np.empty((2, book.CELLS), np.uint8)
     work = np.empty((3, book.CELLS), np.uint16)
-    values = room_for_values[0]
+    values = np.zeros(1, _VALUES)[0]
+    for array in (crops, threads, facts, keys):
+        array.fill(-1)
+    directions.fill(-1)
+    choices.fill(-1)
     has_inventory = item_letters.shape[1] > 0
     for step, game in enumerate(games):
         if game < 0:
