@@ -1,6 +1,7 @@
-"""Game steps a second of PPO, beside those of `eval` and of Sample Factory. No side's start-up is counted."""
+"""Game steps a second of PPO, beside `eval`, another checkout and Sample Factory. No start-up is counted."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -22,6 +23,8 @@ class OnlineSpeed(Options):
     game_steps: int = 4000
     """Every side's games are cut here."""
     workers: int = 2
+    checkout: Path | None = None
+    """Run the PPO of this other checkout of the project too. It must be able to load `run`."""
     peer: bool = False
     """Run Sample Factory too, both with its processes and in its serial mode. It must be installed."""
 
@@ -40,10 +43,25 @@ def evaluation_rate(policy, options):
     return rate(marks[1:])
 
 
-def train_ppo(policy, out, options):
+def train_ppo(checkout, out, options):
     playing = {"online_max_steps": options.game_steps, "online_workers": options.workers}
     settings = {"env_steps": options.steps, "critic_warmup": 0, "eval_every": 0, "log_every": 1}
-    run = RunFolder(undercroft.train("ppo", init=policy, out=out, **playing, **settings).run)
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in (playing | settings).items()]
+    command = [
+        sys.executable,
+        "-m",
+        "undercroft",
+        "train",
+        "ppo",
+        "--init",
+        options.run,
+        "--out",
+        out,
+        *flags,
+    ]
+    variables = os.environ | {"PYTHONPATH": str(checkout.absolute() / "src")}
+    subprocess.run(command, env=variables, stdout=sys.stderr, check=True)
+    run = RunFolder(out)
     lines = [line for line in run.read_metrics() if "online/env_steps" in line]
     return rate([(line["online/env_steps"], line["seconds"]) for line in lines[1:]]), run.read_spec().settings
 
@@ -77,7 +95,9 @@ def main(options: OnlineSpeed) -> None:
         policy = folder / "policy.safetensors"
         undercroft.load_policy(options.run).save(policy)
         rates = {"eval": evaluation_rate(policy, options)}
-        ppo, settings = train_ppo(policy, folder / "ppo", options)
+        ppo, settings = train_ppo(Path(__file__).parents[1], folder / "ppo", options)
+        if options.checkout:
+            rates["the other checkout's PPO"], _ = train_ppo(options.checkout, folder / "other", options)
         print(f"PPO: {ppo:,.0f} steps a second, and eval: {rates['eval']:,.0f}", file=sys.stderr, flush=True)
         if options.peer:
             rates["Sample Factory"] = peer_rate(policy, settings, folder, options, serial=False)

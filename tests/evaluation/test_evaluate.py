@@ -42,7 +42,7 @@ def test_game_i_is_the_same_whatever_the_workers_and_the_number_of_games(nethack
     ],
 )
 def test_a_score_has_the_decimals_that_its_error_needs(scores, text):
-    episodes = [{"score": score} for score in scores]
+    episodes = [{"task": "recall", "seed": seed, "score": score} for seed, score in enumerate(scores)]
     assert Evaluation("toy", "bc", "eval", 1, 0, {}, episodes, 0, 1.0).score_text() == text
 
 

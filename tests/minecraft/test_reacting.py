@@ -56,7 +56,7 @@ def test_a_changed_inventory_brings_the_likeliest_action_at_once_and_alters_noth
 
 
 def test_a_game_that_is_restored_reacts_to_no_change_that_it_has_met_already(run):
-    player = NetworkPlayer(GAME, wavering_policy(run), num_envs=1)
+    player = NetworkPlayer(GAME, wavering_policy(run))
     one, two = ({name: array[0] for name, array in seeing([logs]).items()} for logs in (1, 2))
     jump = choose(jump="yes")
     player.begin(0, np.random.default_rng(0), None)

@@ -10,9 +10,7 @@ import torch
 
 import undercroft
 from undercroft import UndercroftError, cli
-from undercroft.game.registry import load_game
 from undercroft.nn.onnx_graph import _session
-from undercroft.play.players import NetworkPlayer
 
 CURSOR_ENCODER = Path(__file__).parents[2] / "examples/cursor_encoder.py"
 TINY = {"update_steps": 2, "batch_size": 4, "eval_every": 0, "rnn_hidden_dim": 16, "use_prev_action": True}
@@ -49,7 +47,7 @@ def test_the_graph_plays_as_torch_does_whatever_is_beside_a_game(
 ):
     run = undercroft.train(algorithm, data=nethack_store, out=tmp_path / "run", **TINY | settings).run
     by_torch, by_graph = (undercroft.load_policy(run, greedy=True, trust_code=True) for _ in range(2))
-    NetworkPlayer(load_game("nethack"), by_graph, 4, weights_stay=True)
+    by_graph._fix_arithmetic(4, weights_stay=True)
     states = [by_torch.initial_state(3), by_graph.initial_state(3), by_graph.initial_state(1)]
     for seen in steps_of(undercroft.open_dataset(nethack_store), by_torch.observation_names, 3):
         _, wanted, states[0] = by_torch.decide(seen, states[0])
@@ -65,7 +63,7 @@ def test_a_network_that_branches_on_its_inputs_is_left_to_torch_and_not_exported
     (tmp_path / "branching.py").write_text(BRANCHING)
     run = undercroft.train(tmp_path / "branching.py", data=recall_store, out=tmp_path / "run", **TINY).run
     by_torch, playing = (undercroft.load_policy(run, trust_code=True) for _ in range(2))
-    NetworkPlayer(load_game("toy"), playing, 1, weights_stay=True)
+    playing._fix_arithmetic(1, weights_stay=True)
     for sign in (0, 3):
         seen = {"sign": np.array([[sign]])}
         wanted, given = (

@@ -167,7 +167,7 @@ def test_films(tmp_path, nethack_store, nethack_run):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"out": "a.avi"}, r"must end in \.gif or \.mp4"),
+        ({"out": "a.avi"}, r"must end in \.gif, \.mp4 or \.png"),
         ({"out": "a.gif", "episode": 4}, "episodes 0 to 3"),
         ({"out": "a.gif", "frames": 10**6}, "write an .mp4"),
         *[({"out": "a.gif", "speed": speed}, "speed must be") for speed in (0.001, 0, -1, np.nan, 1e12)],

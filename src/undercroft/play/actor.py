@@ -20,7 +20,7 @@ from undercroft.data.trajectory import Trajectory
 from undercroft.errors import DamagedError, UndercroftError
 from undercroft.game import Environments, Game, GameInterruptedError, OnlineTraining, Outcomes
 from undercroft.play.actions import Controls
-from undercroft.play.driver import Assignment, Driver, Finished, Interrupted, RolloutSpec
+from undercroft.play.driver import Assignment, Driver, Finished, Interrupted, LiveEpisode, RolloutSpec
 from undercroft.play.players import Decision, NetworkPlayer
 from undercroft.play.policy import Policy, make_policy
 from undercroft.play.pool import Heartbeat
@@ -36,7 +36,7 @@ LOG_PROBABILITIES = "played_log_probabilities"
 RASHNESS = "rashness"
 """As the game's `rashness` measures it, before the step."""
 CRITIC_INPUTS = "critic_inputs"
-_GAMES_IN_CACHE = 8
+_GAMES_IN_CACHE = 2
 """More games than this, stepped in turn, push each other out of the processor's cache."""
 _SPARE_LOSSES = 3
 
@@ -139,15 +139,33 @@ def serve(connection: Connection, heartbeat: Heartbeat, spec: ActorSpec, games: 
     agent = build_agent(spec.run, spec.code)
     agent.network.match_gains(order.weights)
     policy = make_policy(agent)
-    size = _GAMES_IN_CACHE if NetworkPlayer(spec.game, policy, 1).is_compiled else len(games)
+    policy._fix_arithmetic(len(games), weights_stay=False)
+    size = _GAMES_IN_CACHE if policy._frozen else len(games)
     groups = [games[start : start + size] for start in range(0, len(games), size)]
     actors = [Actor(spec, policy, group, order.crashed, heartbeat) for group in groups]
     gc.freeze()
     while True:
         for name, tensor in policy.network.state_dict().items():
             tensor.numpy()[...] = order.weights[name]
+        policy._fix_arithmetic(size, weights_stay=False)
         connection.send([actor.play(order.crashed) for actor in actors])
         order = connection.recv()
+
+
+class _Log:
+    """A rollout as it is played."""
+
+    def __init__(self) -> None:
+        # A row for each slot at each step.
+        self.before: list[tuple[int, float, float]] = []
+        self.after: list[tuple[int, float, float]] = []
+        self.ends: list[tuple[bool, bool, bool]] = []
+        self.actions: list[Any] = []
+        self.seen: dict[str, list[Any]] = defaultdict(list)
+        # A batch for each step.
+        self.inputs: dict[str, list[np.ndarray]] = defaultdict(list)
+        self.probabilities: list[Any] = []
+        self.features: list[np.ndarray] = []
 
 
 class Actor:
@@ -162,9 +180,10 @@ class Actor:
         self._spec = spec
         self._controls = Controls(spec.game)
         self._online = OnlineTraining.of(spec.game)
+        self._seen = dict.fromkeys((*spec.fields, *self._online.critic_observations * spec.on_policy))
         self._clock = Outcomes.of(spec.game).clock
         self._repeat = Environments.of(spec.game).action_repeat
-        self._player = NetworkPlayer(spec.game, policy, len(games))
+        self._player = NetworkPlayer(spec.game, policy)
         rules = RolloutSpec(spec.game, lambda: self._player, len(games), spec.max_steps, spec.taped)
         self._driver = Driver(rules, heartbeat)
         self._assignments = [game.assignment for game in games]
@@ -175,17 +194,17 @@ class Actor:
                 self._restore(slot, game.progress)
 
     def play(self, crashed: Collection[int]) -> Rollout:
-        self._player.refresh()
-        columns: dict[str, list[Any]] = defaultdict(list)
-        inputs: dict[str, list[Any]] = defaultdict(list)
-        game_steps = 0
+        self._player.bind()
+        log = _Log()
         for _ in range(self._spec.steps):
-            self._fill_slots(crashed)
-            game_steps += self._step(columns, inputs)
+            if len(self._driver.playing) < len(self._assignments):
+                self._fill_slots(crashed)
+            self._step(log)
         results, self._results = self._results, []
         lost, self._lost = self._lost, []
         games = [self._game_in(slot) for slot in range(len(self._assignments))]
-        return Rollout(self._trajectory(columns, inputs), game_steps, results, lost, games)
+        trajectory, game_steps = self._trajectory(log)
+        return Rollout(trajectory, game_steps, results, lost, games)
 
     def _fill_slots(self, crashed: Collection[int]) -> None:
         for slot in range(len(self._assignments)):
@@ -206,37 +225,41 @@ class Actor:
             self._give_up(slot, interrupted.reason)
         return not interrupted
 
-    def _step(self, columns: dict[str, list[Any]], inputs: dict[str, list[Any]]) -> int:
-        """One step of every slot. Returns how many steps of the games that was."""
-        spec = self._spec
-        clock = self._clock
+    def _step(self, log: _Log) -> None:
+        """One step of every slot. It keeps only what is at hand, and `_trajectory` works out the rest for all steps."""
         episodes = [self._driver.playing[slot] for slot in range(len(self._assignments))]
-        steps_before = [episode.steps - episode.start_step for episode in episodes]
-        times_before = [episode.info[clock] for episode in episodes] if clock else []
-        returns_before = [episode.reward_sum for episode in episodes]
-        for name in dict.fromkeys((*spec.fields, *self._online.critic_observations * spec.on_policy)):
-            seen = [e.info["score"] if name == SCORES else e.observation[name] for e in episodes]
-            columns[f"seen/{name}"].append(np.array(seen))
+        for episode in episodes:
+            log.before.append(self._counters(episode))
+            for name in self._seen:
+                log.seen[name].append(
+                    episode.info["score"] if name == SCORES else np.array(episode.observation[name])
+                )
 
         decision, ends = self._tick()
-        self._keep(decision, columns, inputs)
-        for _ in range(spec.ticks - 1):
+        assert decision.inputs is not None
+        assert decision.outputs is not None
+        for name, array in decision.inputs.items():
+            log.inputs[name].append(array.copy())
+        log.actions += decision.actions.values()
+        if self._spec.on_policy:
+            log.probabilities.append(decision.probabilities)
+            log.features.append(decision.outputs[FEATURES])
+        for _ in range(self._spec.ticks - 1):
             ends |= self._tick()[1] if self._driver.playing else set()
 
-        columns["steps_before"].append(steps_before)
-        columns["rewards"].append(
-            [e.reward_sum - was for e, was in zip(episodes, returns_before, strict=True)]
-        )
-        if clock:
-            columns[ELAPSED].append(
-                [e.info[clock] - was for e, was in zip(episodes, times_before, strict=True)]
+        for slot, episode in enumerate(episodes):
+            log.after.append(self._counters(episode))
+            log.ends.append(
+                (slot in ends, episode.terminated, episode.info.get("end") in self._online.losing_ends)
             )
-        columns["is_last"].append([slot in ends for slot in range(len(episodes))])
-        # A losing end is the policy's own doing, so it has no future even if the game calls it a truncation.
-        losing = [episode.info.get("end") in self._online.losing_ends for episode in episodes]
-        columns["is_terminal"].append(np.logical_or([episode.terminated for episode in episodes], losing))
-        columns[IS_LOST].append(losing)
-        return sum(episode.steps - episode.start_step for episode in episodes) - sum(steps_before)
+
+    def _counters(self, episode: LiveEpisode) -> tuple[int, float, float]:
+        """Its own steps, its return and its clock."""
+        return (
+            episode.steps - episode.start_step,
+            episode.reward_sum,
+            episode.info[self._clock] if self._clock else 0,
+        )
 
     def _tick(self) -> tuple[Decision, set[int]]:
         """Also gives the slots whose games have ended."""
@@ -252,45 +275,51 @@ class Actor:
             ends.add(slot)
         return decision, ends
 
-    def _keep(self, decision: Decision, columns: dict[str, list[Any]], inputs: dict[str, list[Any]]) -> None:
-        assert decision.inputs is not None
-        assert decision.outputs is not None
-        for name, array in decision.inputs.items():
-            inputs[name].append(array.copy())
-        columns["actions"].append(np.array(list(decision.actions.values())))
-        if self._spec.on_policy:
-            columns["probabilities"].append(decision.probabilities)
-            columns[FEATURES].append(decision.outputs[FEATURES])
-
-    def _trajectory(
-        self, columns: dict[str, list[Any]], inputs: dict[str, list[Any]]
-    ) -> Trajectory[np.ndarray]:
+    def _trajectory(self, log: _Log) -> tuple[Trajectory[np.ndarray], int]:
+        """Also gives how many steps of the games it was."""
         spec = self._spec
-        arrays = {name: np.stack(steps, 1) for name, steps in columns.items()}  # [slots, steps, ...]
-        actions, shape = arrays["actions"], arrays["is_last"].shape
-        chosen = arrays["steps_before"] % self._repeat == 0  # at the others, a choice is held
-        extras = {name: arrays[f"seen/{name}"] for name in spec.fields} | {IS_FRESH: np.ones(shape, bool)}
+        shape = (len(self._assignments), spec.steps)
+
+        def by_slot(rows: Sequence[Any]) -> np.ndarray:
+            """From a row for each slot at each step in turn, to `[slots, steps, ...]`."""
+            array = np.array(rows)
+            return np.ascontiguousarray(array.reshape(*shape[::-1], *array.shape[1:]).swapaxes(0, 1))
+
+        actions = by_slot(log.actions)
+        steps_before = by_slot(log.before)[..., 0]
+        steps, rewards, elapsed = np.moveaxis(by_slot(log.after) - by_slot(log.before), -1, 0)
+        is_last, terminated, is_lost = np.moveaxis(by_slot(log.ends), -1, 0)
+        seen = {name: by_slot(rows) for name, rows in log.seen.items()}
+        extras = {name: seen[name] for name in spec.fields} | {IS_FRESH: np.ones(shape, bool)}
         if spec.on_policy:
-            seen = {name: arrays[f"seen/{name}"] for name in self._online.critic_observations}
-            hidden = [self._online.critic_inputs(seen)] if seen else []
+            hidden = {name: seen[name] for name in self._online.critic_observations}
+            for_critic = [
+                np.stack(log.features, 1),
+                *([self._online.critic_inputs(hidden)] if hidden else []),
+            ]
             extras |= {
-                CRITIC_INPUTS: np.concatenate((arrays[FEATURES], *hidden), -1, dtype=np.float32),
-                LOG_PROBABILITIES: self._controls.log_probabilities(arrays["probabilities"], actions),
-                ELAPSED: arrays.get(ELAPSED, np.full(shape, spec.ticks / self._repeat)).astype("f4"),
-                IS_LOST: arrays[IS_LOST],
-                RASHNESS: np.full(shape, self._online.rashness(seen), np.float32),
+                CRITIC_INPUTS: np.concatenate(for_critic, -1, dtype=np.float32),
+                LOG_PROBABILITIES: self._controls.log_probabilities(np.stack(log.probabilities, 1), actions),
+                ELAPSED: (elapsed if self._clock else np.full(shape, spec.ticks / self._repeat)).astype(
+                    np.float32
+                ),
+                IS_LOST: is_lost,
+                RASHNESS: np.full(shape, self._online.rashness(hidden), np.float32),
             }
-        return Trajectory(
-            observations={name: np.stack(steps, 1) for name, steps in inputs.items()},
+        chosen = steps_before % self._repeat == 0  # at the others, a choice is held
+        trajectory = Trajectory(
+            observations={name: np.stack(batches, 1) for name, batches in log.inputs.items()},
             actions=actions,
             previous_actions=np.full_like(actions, -1),
-            rewards=arrays["rewards"].astype(np.float32),
-            is_first=arrays["steps_before"] == 0,
-            is_last=arrays["is_last"],
-            is_terminal=arrays["is_terminal"],
+            rewards=rewards.astype(np.float32),
+            is_first=steps_before == 0,
+            is_last=is_last,
+            # A losing end is the policy's own doing, so it has no future even if the game calls it a truncation.
+            is_terminal=terminated | is_lost,
             weights=(chosen | (not spec.on_policy)).astype(np.float32),
             extras=extras,
         )
+        return trajectory, int(steps.sum())
 
     def _game_in(self, slot: int) -> GameInPlay:
         assignment = self._assignments[slot]

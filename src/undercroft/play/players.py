@@ -63,26 +63,26 @@ class Player(Protocol):
 
 
 class NetworkPlayer:
-    """A `Policy`, playing up to `num_envs` games in one batch."""
+    """A `Policy`, playing its games in one batch."""
 
-    def __init__(self, game: Game, policy: "Policy", num_envs: int, *, weights_stay: bool = False) -> None:
+    def __init__(self, game: Game, policy: "Policy") -> None:
         self._policy = policy
-        self._weights_stay = weights_stay
-        self._num_envs = num_envs
         self._repeat = Environments.of(game).action_repeat
         self._observed = policy.observation_names
         self._generators: dict[int, np.random.Generator] = {}
         """By slot. The state has a row for each, in this order."""
         self._state = policy.initial_state(0)
         self._quick_step: QuickStep | None = None
-        self.refresh()
+        self._rows: list[tuple[int, str, np.ndarray]] = []
 
     @classmethod
     def load(cls, game: Game, num_envs: int = 1, **arguments: Any) -> "NetworkPlayer":
         """By the arguments of `load_policy`."""
         from undercroft.play.policy import load_policy  # scripts play without torch
 
-        return cls(game, load_policy(**arguments), num_envs, weights_stay=True)
+        policy = load_policy(**arguments)
+        policy._fix_arithmetic(num_envs, weights_stay=True)
+        return cls(game, policy)
 
     def begin(self, slot: int, rng: np.random.Generator, env: Any) -> None:
         rows = list(range(len(self._generators)))
@@ -92,7 +92,7 @@ class NetworkPlayer:
             self._state = self._state.select(rows).reset([self._row(slot)])
         else:
             self._state = self._policy.initial_state()
-        self._bind()
+        self.bind()
 
     def follow(
         self, slot: int, observations: Sequence[Observation], actions: np.ndarray, scores: np.ndarray
@@ -123,20 +123,10 @@ class NetworkPlayer:
         summary = self._policy._summary(self._state, ended)
         self._state = self._state.select([row for row in range(len(self._generators)) if row != ended])
         del self._generators[slot]
-        self._bind()
+        self.bind()
         return summary
 
     # For online training, in which the weights change and a game can outlive its worker.
-
-    @property
-    def is_compiled(self) -> bool:
-        """If so, a step costs little, however few games it is for."""
-        return self._policy._frozen is not None
-
-    def refresh(self) -> None:
-        """After the network's weights have changed."""
-        self._policy._fix_arithmetic(self._num_envs, weights_stay=self._weights_stay)
-        self._bind()
 
     def memory(self, slot: int) -> np.ndarray:
         return self._state.memory[self._row(slot)].numpy().copy()
@@ -149,7 +139,7 @@ class NetworkPlayer:
         self._state.waits[row] = -len(actions) % self._repeat
         self._state.memory[row].numpy()[...] = memory
 
-    def _bind(self) -> None:
+    def bind(self) -> None:
         """Whenever the games in play, or the weights, have changed."""
         batch, self._quick_step = self._policy._bind(self._state, list(self._generators.values())) or (
             {},

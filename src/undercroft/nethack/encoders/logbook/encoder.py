@@ -88,15 +88,15 @@ class Logbook(Encoder):
         crop = sum_rows(self.glyphs, features["crop"][..., None]).flatten(1)
         mixed = self.norm(self.mix(torch.cat((situation, ways.sum(1) / 4, crop), -1))).relu()
         by_role = torch.cat((self.roles(mixed), self.verdict(self.judge(ways).relu_()).squeeze(-1)), -1)
-        scores = by_role.gather(1, (features["keys"] & _ROLE_MASK).long()) + self._key_scores(features)
+        scores = by_role.gather(1, _bits(features["keys"], 0, ROLE_BITS)) + self._key_scores(features)
         return torch.cat((drop_out(mixed, self._dropout if self.training else 0), scores), -1)
 
     def _key_scores(self, features: dict[str, Tensor]) -> Tensor:
         """What each key is worth besides its role: by the item that it names, and by its vain tries."""
         codes = features["keys"]  # [steps, actions]
         by_choice = functional.pad(sum_rows(self.names, features["choices"]).squeeze(-1), (1, 0))
-        named = by_choice.gather(1, (codes >> ROLE_BITS & _CHOICE_MASK).clamp(max=CHOICES).long())
-        return _NAME_GAIN * named + self.vain_try * (codes >> TRIES_SHIFT)
+        named = by_choice.gather(1, _bits(codes, ROLE_BITS, CHOICE_BITS).clamp(max=CHOICES))
+        return _NAME_GAIN * named + self.vain_try * _bits(codes, TRIES_SHIFT)
 
     def _thinned(self, features: dict[str, Tensor]) -> dict[str, Tensor]:
         """Without some words and some exact looks, so that what is new is read by what it shares with the old."""
@@ -109,6 +109,14 @@ class Logbook(Encoder):
 
     def _frozen_for_play(self) -> "_FrozenLogbook":
         return _FrozenLogbook(self)
+
+
+def _bits(codes: Tensor, shift: int, count: int | None = None) -> Tensor:
+    """So many bits of each code, from that one up; by default, all the rest."""
+    if torch.onnx.is_in_onnx_export():  # whose exporter has no bitwise operations on integers
+        shifted = (codes.float() / 2**shift).floor()
+        return (shifted if count is None else shifted % 2**count).long()
+    return (codes >> shift if count is None else codes >> shift & (1 << count) - 1).long()
 
 
 class _FrozenLogbook:
