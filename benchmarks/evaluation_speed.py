@@ -16,8 +16,7 @@ from harness import Options, show
 
 from undercroft.data.tape import read_tape
 from undercroft.nethack import NetHackChallenge
-from undercroft.nethack.fields import OBSERVATIONS
-from undercroft.nethack.keys import KEYS
+from undercroft.nethack.fields import KEYS, OBSERVATIONS
 
 EVALUATE = """
 import json, sys, undercroft

@@ -13,8 +13,7 @@ import undercroft
 from undercroft.data.tape import write_tape
 from undercroft.data.tapes import find_tapes
 from undercroft.nethack import NetHackChallenge
-from undercroft.nethack.fields import OBSERVATIONS
-from undercroft.nethack.keys import KEYS
+from undercroft.nethack.fields import KEYS, OBSERVATIONS
 from undercroft.nethack.library import set_start_time
 from undercroft.system.machine import usable_cores
 from undercroft.system.workers import run_jobs

@@ -8,7 +8,6 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from undercroft.algorithms.loading import BUILT_IN, built_in_algorithm
 from undercroft.cli.parsing import shown
 from undercroft.config import settings
 from undercroft.config.fields import (
@@ -21,6 +20,7 @@ from undercroft.config.fields import (
 )
 from undercroft.game import Environments, Training
 from undercroft.game.registry import load_game
+from undercroft.runs.agent import BUILT_IN, built_in_algorithm
 from undercroft.training.configure import resolve_config
 
 PACKAGES = [f"undercroft{name}" for name in ("", ".algorithms", ".game", ".nethack", ".minecraft", ".stats")]

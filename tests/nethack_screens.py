@@ -10,8 +10,7 @@ import numpy as np
 from undercroft import nethack
 from undercroft.data.tape import read_tape
 from undercroft.nethack.encoders.logbook import book
-from undercroft.nethack.fields import INVENTORY, OBSERVATIONS
-from undercroft.nethack.keys import ACTION_OF_KEY
+from undercroft.nethack.fields import ACTION_OF_KEY, INVENTORY, OBSERVATIONS
 
 ROOM = """
 -------

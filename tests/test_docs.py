@@ -10,8 +10,8 @@ import pytest
 
 import undercroft
 from undercroft import cli
-from undercroft.algorithms.loading import BUILT_IN
 from undercroft.cli import parsing
+from undercroft.runs.agent import BUILT_IN
 from undercroft.runs.saved import saved_spec
 from undercroft.training import configure
 

@@ -1,4 +1,5 @@
 from .data.dataset import Dataset as Dataset
+from .data.episodes import write_store as write_store
 from .data.exporting import export_data as export_data
 from .data.importing import import_data as import_data
 from .data.inspection import store_info as store_info

@@ -116,7 +116,7 @@ def _get_games(game: Game, asked: str | None, folder: Path, scale: float, max_st
         say(f"1/4 Replaying the first {max_steps:,} steps of {len(chosen)} taped games of {name}")
         try:
             extras = Training.of(game).preset_encoders.get(game.presets["small"].get("encoder", ""), ())
-            run_import(plan_replays(openings, extras), game.name, stores[name])
+            run_import(plan_replays(openings, extras), game, stores[name])
             return name, stores[name]
         except DepartureError as error:
             if asked:

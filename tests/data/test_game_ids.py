@@ -4,7 +4,7 @@ import pytest
 from makers import make_store
 
 import undercroft
-from undercroft.data.writer import write_store
+from undercroft.data.writer import store_writer
 from undercroft.game.registry import load_game
 from undercroft.runs.folder import RunFolder
 
@@ -28,7 +28,7 @@ def test_ids_that_collide_in_an_old_store_cost_no_training_game(tmp_path, monkey
     toy = load_game("toy")
 
     def write(name):
-        with write_store(tmp_path / name, "toy", toy.fields) as store:
+        with store_writer(tmp_path / name, "toy", toy.fields) as store:
             for n, episode in enumerate(undercroft.open_dataset(recall_store).episodes[:8]):
                 metadata = episode.metadata | {"gameid": n % 4, "seed": n}
                 store.copy(recall_store, replace(episode, metadata=metadata))

@@ -20,7 +20,7 @@ from undercroft.game import Outcomes
 from undercroft.game.parts import varied
 from undercroft.game.registry import load_game
 from undercroft.nethack.env import NetHackChallenge
-from undercroft.nethack.keys import ACTION_OF_KEY
+from undercroft.nethack.fields import ACTION_OF_KEY
 from undercroft.nethack.measures import progression
 from undercroft.play.driver import Assignment, LiveEpisode, RolloutSpec
 from undercroft.runs.folder import RunFolder

@@ -14,7 +14,7 @@ import undercroft
 from undercroft import UndercroftError
 from undercroft.cli import main
 from undercroft.data import video
-from undercroft.minecraft.fields import FIELDS
+from undercroft.minecraft.actions import FIELDS
 
 
 def imported(source, tmp_path, **options):

@@ -3,7 +3,7 @@ import pytest
 
 from undercroft.nethack.demonstrator import Demonstrator
 from undercroft.nethack.env import NetHackChallenge
-from undercroft.nethack.keys import KEYS
+from undercroft.nethack.fields import KEYS
 
 PRAY, KICK, ESCAPE = "\xf0", "\x04", "\x1b"
 COLOURS = {"+": 3, "e": 4}  # a door and a floating eye

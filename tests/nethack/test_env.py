@@ -17,8 +17,7 @@ from undercroft import UndercroftError
 from undercroft.game import GameInterruptedError
 from undercroft.nethack import TASKS, NetHackChallenge
 from undercroft.nethack.demonstrator import Demonstrator
-from undercroft.nethack.fields import OBSERVATIONS
-from undercroft.nethack.keys import ACTION_OF_KEY, KEYS
+from undercroft.nethack.fields import ACTION_OF_KEY, KEYS, OBSERVATIONS
 from undercroft.nethack.pictures import draw_terminal
 from undercroft.nethack.tasks import task_name
 

@@ -9,7 +9,7 @@ from torch import nn
 
 import undercroft
 from undercroft.nethack import Logbook, LogbookReader, Notebook
-from undercroft.nethack.keys import KEYS
+from undercroft.nethack.fields import KEYS
 from undercroft.nn.cores import Core
 from undercroft.nn.frozen import FrozenNetwork, freeze
 from undercroft.nn.network import Inputs, Network

@@ -8,8 +8,7 @@ from nethack_screens import ROOM, digests, read_by, route, screen
 from undercroft.nethack import LogbookReader, NetHackChallenge
 from undercroft.nethack.encoders.logbook import book, features, items, routes
 from undercroft.nethack.encoders.text import TOKENS, phrase, word
-from undercroft.nethack.fields import INVENTORY, OBSERVATIONS
-from undercroft.nethack.keys import ACTION_OF_KEY, KEYS
+from undercroft.nethack.fields import ACTION_OF_KEY, INVENTORY, KEYS, OBSERVATIONS
 
 READER = LogbookReader(mirror=True, inventory=False)
 read = partial(read_by, READER)

@@ -8,12 +8,11 @@ import torch
 
 import undercroft
 from undercroft.algorithms import Encoder
-from undercroft.algorithms.loading import defined_in
 from undercroft.nethack import SCREEN_SHAPE, render_screen_image
 from undercroft.nethack.encoders.chaotic_dwarf import ChaoticDwarf
 from undercroft.nethack.fields import OBSERVATIONS
 from undercroft.nethack.pictures import glyph_pictures
-from undercroft.runs.agent import build_agent
+from undercroft.runs.agent import build_agent, defined_in
 from undercroft.runs.documents import RunSpec
 from undercroft.training.configure import resolve_config
 

@@ -3,7 +3,7 @@ import torch
 
 from undercroft.nn.cores import LRUCore, LSTMCore, scan
 from undercroft.nn.cpu_ops import sum_rows, sum_rows_by_torch
-from undercroft.nn.heads import accuracy, one_hot
+from undercroft.nn.network import accuracy, one_hot
 
 
 @pytest.mark.parametrize("lookup", [sum_rows, sum_rows_by_torch])

@@ -11,7 +11,7 @@ from makers import make_agent
 from undercroft.algorithms.ppo import generalised_advantages, shaped_rewards
 from undercroft.game import OnlineTraining
 from undercroft.game.parts import showing
-from undercroft.nethack.keys import KEYS
+from undercroft.nethack.fields import KEYS
 from undercroft.nethack.tasks import NO_PROGRESS_STEPS
 from undercroft.play.actor import Actor, ActorSpec, GameInPlay
 from undercroft.play.policy import Policy

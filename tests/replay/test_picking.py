@@ -5,9 +5,9 @@ import pytest
 import undercroft
 from undercroft.cli import main
 from undercroft.data.store import Store
-from undercroft.data.writer import write_store
+from undercroft.data.writer import store_writer
 from undercroft.replay import films
-from undercroft.replay.picking import Pick, pick_episode
+from undercroft.replay.watch import Pick, pick_episode
 
 MONK = {"role": "Mon", "race": "Hum", "align": "Neu"}
 GAMES = [
@@ -21,7 +21,7 @@ GAMES = [
 @pytest.fixture
 def store(nethack_store, tmp_path):
     source = Store(nethack_store)
-    with write_store(tmp_path / "games.store", "nethack", tuple(source.fields.values())) as writer:
+    with store_writer(tmp_path / "games.store", "nethack", tuple(source.fields.values())) as writer:
         for episode, facts in zip(source.episodes, GAMES, strict=True):
             writer.copy(nethack_store, replace(episode, metadata=MONK | facts, end="cut"))
     return tmp_path / "games.store"

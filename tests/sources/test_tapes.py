@@ -10,8 +10,7 @@ from undercroft.data.replayer import replayer_of
 from undercroft.data.tape import read_tape, write_tape
 from undercroft.game.registry import load_game
 from undercroft.nethack import NetHackChallenge
-from undercroft.nethack.fields import EXTRA_OBSERVATIONS
-from undercroft.nethack.keys import KEYS
+from undercroft.nethack.fields import EXTRA_OBSERVATIONS, KEYS
 
 EXTRAS = [field.name for field in EXTRA_OBSERVATIONS]
 WANDER = [KEYS.index(key) for key in b"hjklyubn\r\x1b"]

@@ -5,9 +5,9 @@ from makers import make_agent, make_agent_source, make_store
 
 import undercroft
 from undercroft.algorithms import TDConfig
-from undercroft.algorithms.loading import OFFLINE
 from undercroft.config.settings import OptimizerConfig
 from undercroft.data.trajectory import Trajectory
+from undercroft.runs.agent import OFFLINE
 from undercroft.training.learner import Learner
 from undercroft.training.process_group import ProcessGroup
 from undercroft.training.sources import ScaledRewards

@@ -24,8 +24,7 @@ from undercroft.config.fields import (
 from undercroft.data.trajectory import Trajectory
 from undercroft.nn.cores import Core, LRUCore, LSTMCore
 from undercroft.nn.encoder import Encoder, Reader
-from undercroft.nn.heads import by_head, pick
-from undercroft.nn.network import Outputs
+from undercroft.nn.network import Outputs, by_head, pick
 from undercroft.nn.optimizer import Optimizer
 
 __all__ = [

@@ -12,6 +12,7 @@ from tyro.conf import Positional, arg
 from undercroft.cli.parsing import (
     Command,
     Flag,
+    Keywords,
     Printing,
     Switch,
     flags_of,
@@ -29,7 +30,7 @@ from undercroft.game import Environments, Training
 from undercroft.game.registry import game_names, game_of_tasks, load_game
 from undercroft.play.exporting import export_policy
 from undercroft.replay.watch import watch
-from undercroft.runs.documents import RunSpec
+from undercroft.runs.documents import RunSpec, game_of_agent
 from undercroft.runs.saved import is_saved_policy, saved_spec
 from undercroft.system.progress import format_bytes, printable
 
@@ -44,6 +45,8 @@ class Playing(Printing, PlayOptions):
     """Sample actions."""
     character: Annotated[tuple[str, ...], arg(metavar="TASK [TASK ...]")] = ()
     """The tasks to play; by default, those that the run was trained on."""
+    game_options: Keywords = ()
+    """Keyword arguments of that Gymnasium environment."""
     observations: Annotated[tuple[str, ...], arg(metavar="NAME [NAME ...]")] = ()
     """Further observations to record, and to show to a script of your own. NetHack has inv_strs, inv_letters,
     inv_oclasses, inv_glyphs, blstats, glyphs and message."""
@@ -97,7 +100,7 @@ def parse_playing(kind: type[Command], name: str, arguments: Sequence[str]) -> t
     games = [_named_game(arguments, spec)] if wants_help(arguments) else game_names()
     of_agent = _agent_flags(spec) if spec else []
     of_games: dict[str, Flag] = {}
-    for options in (Environments.of(load_game(game)).PlayConfig for game in games):
+    for options in (Environments.of(load_game(game)).PlayConfig for game in games if game in game_names()):
         of_games |= {flag.name: flag for flag in flags_of(options, defaults_of(options))}
     for flag in of_agent:
         of_games.pop(flag.name, None)
@@ -123,7 +126,7 @@ def _named_game(arguments: Sequence[str], spec: RunSpec | None) -> str:
 
 def _agent_flags(spec: RunSpec) -> list[Flag]:
     """From the saved values alone, as an agent's own code may not be run yet."""
-    docs = field_docs(Training.of(load_game(spec.agent_of or spec.game)).AgentConfig)
+    docs = field_docs(Training.of(game_of_agent(spec)).AgentConfig)
     flags = []
     for name, value in spec.playing.items():
         form = bool if isinstance(value, bool) else tuple[str, ...] if isinstance(value, list) else str
@@ -169,7 +172,9 @@ class Watch(Printing):
     character: str | None = None
     """The task to play, or to count a store's games within."""
     game: str | None = None
-    """The game that a script, or random play, should play."""
+    """As for `eval`."""
+    game_options: Keywords = ()
+    """Keyword arguments of that Gymnasium environment."""
     observations: Annotated[tuple[str, ...], arg(metavar="NAME [NAME ...]")] = ()
     """Further observations to show to a script of your own."""
     seed: int = 0
@@ -195,7 +200,7 @@ class Watch(Printing):
 def watch_main(arguments: Sequence[str]) -> None:
     command, settings = parse_playing(Watch, "watch", arguments)
     options = dict(vars(command))
-    of_play = ("game", "observations", "start_from", "start_step", "repeats", "max_steps")
+    of_play = ("game", "game_options", "observations", "start_from", "start_step", "repeats", "max_steps")
     settings |= {name: value for name in of_play if (value := options.pop(name))}
     as_json = options.pop("json")
     require(not as_json or options["out"] is not None, "--json goes with --out.")

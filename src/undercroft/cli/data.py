@@ -16,7 +16,7 @@ from undercroft.data.published import download_data, list_data
 from undercroft.data.subsets import subset_store
 from undercroft.data.tapes import find_tapes
 from undercroft.errors import require
-from undercroft.game.registry import DEFAULT_GAME, load_game
+from undercroft.game.registry import DEFAULT_GAME, game_names, load_game
 from undercroft.system.progress import format_bytes, printable
 
 _MOST_ACTIONS = 8
@@ -147,7 +147,7 @@ def _scores(info: Mapping[str, Any]) -> str:
 
 def _actions(info: Mapping[str, Any]) -> str:
     """As shares of the steps. With several heads, each one's first option is to do nothing, and is left out."""
-    heads = load_game(info["game"]).action_heads
+    heads = load_game(info["game"]).action_heads if info["game"] in game_names() else ()
     idle = {f"{head.name}={head.options[0]}" for head in heads}
     taken = [(name, count) for name, count in (info["actions"] or {}).items() if name not in idle]
     shown = [f"{name} {count / info['steps']:.1%}" for name, count in taken[:_MOST_ACTIONS]]

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 from tyro.conf import Positional, arg
 
-from undercroft.cli.parsing import Printing, Switch, parse
+from undercroft.cli.parsing import Keywords, Printing, Switch, parse
 from undercroft.cli.printing import counts, evaluation_facts, print_json, print_table
 from undercroft.config.files import parse_yaml
 from undercroft.errors import require
@@ -77,11 +77,16 @@ class Sweep(Printing):
     """Only check the spec, and list the runs and the downloads."""
     set: Annotated[tuple[str, ...], arg(metavar="KEY=VALUE [KEY=VALUE ...]")] = ()
     """Replace entries of the spec, as in: --set seeds=[0] update_steps=100 eval.episodes=5 gpus=0.5"""
+    game: str | None = None
+    """Replace the spec's game, with anything that `train` takes."""
+    game_options: Keywords = ()
+    """Replace its keyword arguments."""
 
 
 def sweep_main(arguments: Sequence[str]) -> None:
     command = parse(Sweep, "sweep", arguments)
     changes = dict(map(_change, command.set))
+    changes |= {name: value for name in ("game", "game_options") if (value := getattr(command, name))}
     from undercroft.sweep.sweep import run_sweep  # after parsing, so that --help does not wait for torch
 
     result = run_sweep(command.spec, command.out, ray=command.ray, dry_run=command.dry_run, changes=changes)

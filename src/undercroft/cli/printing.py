@@ -49,11 +49,11 @@ def commonest(counted: Mapping[str, int], most: int = 6) -> str:
 def cause_facts(game: str, causes: Mapping[str, int], ends: Mapping[str, int]) -> dict[str, str]:
     """Nothing, where the causes say no more than the ends do."""
     from undercroft.data.counts import count_parts
-    from undercroft.game.registry import load_game
+    from undercroft.game.registry import game_names, load_game
 
     if causes.keys() == {end.replace("_", " ") for end in ends}:
         return {}
-    return {"causes": commonest(count_parts(load_game(game), causes))}
+    return {"causes": commonest(count_parts(load_game(game) if game in game_names() else None, causes))}
 
 
 def figure(value: float) -> str:

@@ -9,12 +9,21 @@ from typing import Annotated
 
 from tyro.conf import arg
 
-from undercroft.algorithms.loading import BUILT_IN
-from undercroft.cli.parsing import Flag, Printing, Switch, flags_of, parse_with_settings, shown, wants_help
+from undercroft.cli.parsing import (
+    Flag,
+    Keywords,
+    Printing,
+    Switch,
+    flags_of,
+    parse_with_settings,
+    shown,
+    wants_help,
+)
 from undercroft.cli.printing import print_facts, print_json, print_table
 from undercroft.config import settings
 from undercroft.config.fields import field_names
 from undercroft.errors import require
+from undercroft.runs.agent import BUILT_IN
 from undercroft.training.configure import RunConfig, merge_config
 from undercroft.training.train import TrainResult, train
 
@@ -38,13 +47,15 @@ _OF_SAMPLERS = {
 @dataclass(frozen=True)
 class Train(Printing):
     data: Path | None = None
-    """A store, a tape, `builtin` or other recordings; by default, the tasks' published data is downloaded."""
+    """A store, a tape, `builtin`, a Minari dataset or other recordings; by default, the tasks' published data."""
     out: Path | None = None
     """The run folder; by default, one under runs/. A run that is there resumes, with its saved settings."""
     character: Annotated[tuple[str, ...], arg(metavar="TASK [TASK ...]")] = ()
     """Train on, and play, only these tasks."""
     game: str | None = None
-    """By default, the data's."""
+    """nethack, minecraft, crafter, a Gymnasium id, or a .py file that makes an environment. By default, the data's."""
+    game_options: Keywords = ()
+    """Keyword arguments of that Gymnasium environment."""
     preset: str | None = None
     """Sets the defaults below: small, paper, or for NetHack large. By default small, or paper with --config."""
     init: Path | None = None
@@ -116,6 +127,7 @@ def _early_config(algorithm: str, arguments: Sequence[str]) -> RunConfig:
         parser.add_argument(f"--{name}")
     parser.add_argument("--online-share", "--online_share")
     parser.add_argument("--character", nargs="*")
+    parser.add_argument("--game-options", "--game_options", nargs="*", action="extend")
     parser.add_argument("--log", nargs="*")
     parser.add_argument("--config", "--config-path", "--config_path")
     early = {name: value for name, value in vars(parser.parse_known_args(arguments)[0]).items() if value}

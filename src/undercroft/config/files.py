@@ -1,7 +1,9 @@
 """Reading a YAML file of settings: one typed by hand, or one that Katakomba or W&B saved."""
 
+import ast
 import re
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -57,6 +59,33 @@ def read_config_file(path: Path) -> dict[str, Any]:
         for key, value in document.items()
         if key not in _WANDB_KEYS
     }
+
+
+def parse_keywords(given: Mapping[str, Any] | Sequence[str] | str | None, name: str) -> dict[str, Any]:
+    """From a mapping, or from words that are each KEY=VALUE or a JSON object. A value is Python's or YAML's."""
+    if given is None or isinstance(given, Mapping):
+        return {str(key): value for key, value in (given or {}).items()}
+    keywords: dict[str, Any] = {}
+    for word in map(str, given if isinstance(given, list | tuple) else [given]):
+        key, equals, text = word.partition("=")
+        if word.lstrip().startswith("{"):
+            entries = _value(word, name)
+        else:
+            entries = (
+                {key.strip(): _value(text, f"{name} {key}")}
+                if equals and key.strip().isidentifier()
+                else None
+            )
+        require(isinstance(entries, dict), f"{name} takes KEY=VALUE or a JSON object, not {word!r}.")
+        keywords |= entries
+    return keywords
+
+
+def _value(text: str, source: str) -> Any:
+    try:
+        return ast.literal_eval(text.strip())
+    except (ValueError, SyntaxError, TypeError, RecursionError):
+        return parse_yaml(text, source)
 
 
 def standard_key(key: object) -> str:

@@ -6,9 +6,9 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from undercroft.data.writer import EncodedEpisode, EpisodeEncoder, write_store
+from undercroft.data.writer import EncodedEpisode, EpisodeEncoder, store_writer
 from undercroft.errors import DamagedError, UndercroftError
-from undercroft.game import Field
+from undercroft.game import Field, Game
 from undercroft.system.machine import usable_cores
 from undercroft.system.progress import ProgressBar
 from undercroft.system.workers import WorkerDiedError, run_jobs
@@ -47,6 +47,8 @@ class ImportPlan:
     files: Sequence[Path]
     """All that will be read. A cached conversion is named by their contents."""
     notices: Sequence[Notice] = ()
+    is_dataset: bool = False
+    """If so it opens with every game that it has, as a store does, and not with each game once."""
 
 
 @dataclass
@@ -71,12 +73,12 @@ def join_plans(plans: Sequence[ImportPlan]) -> ImportPlan:
     )
 
 
-def run_import(plan: ImportPlan, game: str, out: Path, workers: int | None = None) -> ImportSummary:
+def run_import(plan: ImportPlan, game: Game, out: Path, workers: int | None = None) -> ImportSummary:
     """Episodes enter the store in the plan's order, however many workers there are."""
     plan = _without_copies(plan)
     notices = list(plan.notices)
     total = sum(recording.size for recording in plan.recordings)
-    with write_store(out, game, plan.fields) as store, ProgressBar("Importing", total) as bar:
+    with store_writer(out, game, plan.fields) as store, ProgressBar("Importing", total) as bar:
         jobs = [partial(_convert, recording, plan.fields, store.scratch) for recording in plan.recordings]
         finished: dict[int, list[tuple[str, Converted]]] = {}
         written = done = 0

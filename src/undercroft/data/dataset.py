@@ -15,7 +15,7 @@ from undercroft.data.store import Store, fingerprint
 from undercroft.data.unpacked import InMemory, LazyEpisode, Memmapped, Unpacked
 from undercroft.errors import DamagedError, UndercroftError, require, unknown
 from undercroft.game import Field, Game
-from undercroft.game.registry import load_game
+from undercroft.game.registry import game_in
 
 
 class Windows:
@@ -72,6 +72,11 @@ class Dataset:
     @property
     def game(self) -> str:
         return self._store.game
+
+    @property
+    def game_definition(self) -> Mapping[str, Any] | None:
+        """For a Gymnasium environment: its spaces, and how to make it."""
+        return self._store.game_definition
 
     @property
     def fields(self) -> Mapping[str, Field]:
@@ -191,7 +196,7 @@ class Dataset:
 
 def checked_game(store: Store | Dataset) -> Game:
     """Its checksums say only that a store is as it was written, not that it holds what its game should."""
-    game = load_game(store.game)
+    game = game_in(store)
     require_fields(store, game)
     return game
 
@@ -199,7 +204,10 @@ def checked_game(store: Store | Dataset) -> Game:
 def require_fields(store: Store | Dataset, game: Game) -> None:
     for field in game.fields:
         found = store.fields.get(field.name)
-        if found is None or (found.dtype, found.shape) != (field.dtype, field.shape):
+        # Rewards may have been relabelled, and a network reads floats of any precision.
+        is_free = field.name == "rewards" or np.dtype(field.dtype).kind == "f"
+        types = (field.dtype, "float32", "float64") if is_free else (field.dtype,)
+        if found is None or found.dtype not in types or found.shape != field.shape:
             raise UndercroftError(f"{store.path} has no {field.name} of {field.dtype} {field.shape}.")
 
 

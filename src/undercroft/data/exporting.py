@@ -1,9 +1,11 @@
 """Writing a store in another tool's format. Minari's is here, and the rest are the games' own."""
 
+import io
+import json
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Generator, Mapping, Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -11,21 +13,22 @@ from types import ModuleType
 from typing import Any
 
 import gymnasium
+import h5py
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from undercroft.data.conversion import Notice
 from undercroft.data.dataset import Dataset, checked_game, require_actions
-from undercroft.data.hdf5 import episode_groups, write_arrays, write_attributes
 from undercroft.data.opening import open_dataset
 from undercroft.data.tape import names_a_tape
 from undercroft.data.taping import export_tape
 from undercroft.errors import import_optional, require, unknown
-from undercroft.game import Field, Formats
-from undercroft.game.registry import game_of_task, load_game
+from undercroft.game import Field, Formats, Game, NativeForms
+from undercroft.game.parts import MinariForm
+from undercroft.game.registry import definition_of, game_in, game_of_task
 from undercroft.system.files import StrPath, publishing, refuse_existing
 from undercroft.system.machine import usable_cores
-from undercroft.system.progress import say
+from undercroft.system.progress import ProgressBar, say
 
 _ENTRY_POINT = "undercroft.sources.exported_env:ExportedEnv"
 _ID = re.compile(r"([-\w][-\w/]*[-\w]/)?[-\w]+-v\d+")
@@ -61,13 +64,27 @@ def export_data(store: StrPath, out: StrPath, *, format: str, workers: int | Non
     return []
 
 
-def load_minari() -> ModuleType:
-    return import_optional("minari", "Exporting to Minari", "minari")
+def load_minari(purpose: str = "Exporting to Minari") -> ModuleType:
+    return import_optional("minari", purpose, "minari")
+
+
+def minari_folder() -> Path:
+    # Not Minari's `get_dataset_path`, which would make the folder.
+    return Path(os.environ.get("MINARI_DATASETS_PATH", os.path.expanduser("~/.minari/datasets")))
 
 
 def export_minari(dataset: Dataset, draft: Path, *, out: Path) -> None:
     """Write at `draft` the dataset that will be moved to `out`."""
-    game = load_game(dataset.game)
+    game = game_in(dataset)
+    dataset_id = _dataset_id(out)
+    _write(dataset, draft, game, Formats.of(game).minari_form() or _usual_form(dataset, game), dataset_id)
+    if dataset_id and (namespace := dataset_id.rpartition("/")[0]):
+        namespaces = load_minari().namespace
+        if namespace not in namespaces.list_local_namespaces():
+            namespaces.create_namespace(namespace)
+
+
+def _usual_form(dataset: Dataset, game: Game) -> MinariForm:
     found = (game.episode_task(episode.metadata) for episode in dataset.episodes)
     tasks = Counter(task for task in found if task and game_of_task(task))
     task = max(tasks, key=tasks.__getitem__, default=game.default_task)
@@ -76,18 +93,14 @@ def export_minari(dataset: Dataset, draft: Path, *, out: Path) -> None:
     spec = EnvSpec(
         f"undercroft/{game.name}-dataset-v0", _ENTRY_POINT, kwargs={"game": game.name, "task": task}
     )
-    dataset_id = _dataset_id(out)
-    _write(dataset, draft, game.observations, game.action_sizes, dataset_id, spec)
-    if dataset_id and (namespace := dataset_id.rpartition("/")[0]):
-        namespaces = load_minari().namespace
-        if namespace not in namespaces.list_local_namespaces():
-            namespaces.create_namespace(namespace)
+    observations = observation_space([dataset.fields[name] for name in game.observations])
+    paths = {name: f"observations/{name}" for name in game.observations}
+    return MinariForm(observations, action_space(game.action_sizes), spec, paths, {})
 
 
 def _dataset_id(out: Path) -> str | None:
     """Minari lists a dataset only if its id is its path from the datasets folder."""
-    # Not Minari's `get_dataset_path`, which would make that folder for an export to anywhere else.
-    root = os.environ.get("MINARI_DATASETS_PATH", os.path.expanduser("~/.minari/datasets"))
+    root = minari_folder()
     for spell in (os.path.abspath, os.path.realpath):
         if Path(spell(out)).is_relative_to(spell(root)):
             dataset_id = Path(spell(out)).relative_to(spell(root)).as_posix()
@@ -98,37 +111,40 @@ def _dataset_id(out: Path) -> str | None:
     return None
 
 
-def _write(
-    dataset: Dataset,
-    path: Path,
-    observations: Sequence[str],
-    action_sizes: Sequence[int],
-    dataset_id: str | None,
-    env_spec: EnvSpec,
-) -> None:
+def _write(dataset: Dataset, path: Path, game: Game, form: MinariForm, dataset_id: str | None) -> None:
     """Without an id, one is made from the folder's name."""
     minari = load_minari()
     path.mkdir()
     storage = minari.dataset.minari_storage.MinariStorage.new(
         path / "data",
-        observation_space([dataset.fields[name] for name in observations]),
-        action_space(action_sizes),
-        env_spec,
+        form.observation_space,
+        form.action_space,
+        form.env_spec,
         data_format="hdf5",
         jpeg_encoding=False,
     )
-    extras = dataset.fields.keys() - {*observations, "actions", "rewards", "dones"}
+    extras = dataset.fields.keys() - {*game.observations, "actions", "rewards", "dones"}
+    paths = {
+        **form.paths,
+        **{name: f"infos/{name}" for name in sorted(extras)},
+        "actions": "actions",
+        "rewards": "rewards",
+    }
     episodes, names = dataset.episodes, [f"episode_{index}" for index in range(len(dataset))]
     with closing(episode_groups(dataset, path / "data/main_data.hdf5", names)) as empty_groups:
         for index, group in empty_groups:
             episode = episodes[index]
-            groups = dict.fromkeys(observations, group.create_group("observations"))
-            groups |= dict.fromkeys(sorted(extras), group.create_group("infos"))
-            write_arrays(dataset, index, groups | {"actions": group, "rewards": group}, observations)
+            group.create_group("infos")
+            write_arrays(dataset, index, group, paths, game.observations)
+            if definition_of(game):
+                del group["actions"]
+                group["actions"] = NativeForms.of(game).native_actions(dataset[index]["actions"])
             is_last = np.arange(episode.steps) == episode.steps - 1
             for name, flag in (("terminations", episode.terminal), ("truncations", not episode.terminal)):
                 group.create_dataset(name, data=is_last & flag, compression="gzip")
-            write_attributes(group, episode.metadata | {"id": index, "total_steps": episode.steps})
+            write_attributes(
+                group, episode.metadata | {"id": index, "total_steps": episode.steps, "end": episode.end}
+            )
     name = re.sub(r"[^-\w]", "-", path.name)
     storage.update_metadata(
         {
@@ -138,6 +154,7 @@ def _write(
             "total_steps": dataset.steps,
             "dataset_size": storage.get_size(),
             "description": f"Recorded games of {dataset.game}, exported by Undercroft.",
+            **form.metadata,
         }
     )
 
@@ -156,3 +173,81 @@ def _box(field: Field) -> gymnasium.spaces.Box:
     dtype = np.dtype(field.dtype)
     low, high = (-np.inf, np.inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
     return gymnasium.spaces.Box(low, high, field.shape, dtype.type)
+
+
+_CHUNK_BYTES = 1 << 18
+
+
+class _Sink(io.FileIO):
+    """HDF5 can crash the process after a write fails, so it is never told. `failure` keeps the error."""
+
+    failure: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        left = memoryview(data).cast("B")
+        try:
+            while left and self.failure is None:
+                left = left[super().write(left) :]
+        except OSError as error:
+            self.failure = error
+        return memoryview(data).nbytes
+
+    def truncate(self, size: int | None = None) -> int:
+        try:
+            return super().truncate(size)
+        except OSError as error:
+            self.failure = self.failure or error
+            return size or 0
+
+
+def episode_groups(
+    dataset: Dataset, path: Path, names: Sequence[str]
+) -> Generator[tuple[int, h5py.Group], None, None]:
+    """Make the file, and yield each episode's number with an empty group for it."""
+    with _Sink(path, "w+") as sink:
+        with h5py.File(sink, "w", track_order=True) as file, ProgressBar("Exporting", len(dataset)) as bar:
+            for index, name in enumerate(names):
+                if sink.failure is None:
+                    yield index, file.create_group(name)
+                    bar.update(index + 1)
+        if sink.failure is not None:
+            raise sink.failure
+
+
+def write_attributes(group: h5py.Group, metadata: Mapping[str, Any]) -> None:
+    """A value that HDF5 has no type for is written as JSON."""
+    for key, value in metadata.items():
+        try:
+            group.attrs[key] = value
+        except (TypeError, ValueError):
+            group.attrs[key] = json.dumps(value)
+
+
+def write_arrays(
+    dataset: Dataset,
+    index: int,
+    group: h5py.Group,
+    paths: Mapping[str, str],
+    with_final: Collection[str] = (),
+) -> None:
+    """Write each named field at its path in the group. Those `with_final` get the final observation as one more step,
+    or repeat their last step where there is none."""
+    steps, arrays = dataset.episodes[index].steps, {}
+    for name, path in paths.items():
+        field, length = dataset.fields[name], steps + (name in with_final)
+        # Chunks of whole steps, so that reading a few steps unpacks little else.
+        chunks = (min(length, max(1, _CHUNK_BYTES // field.step_bytes)), *field.shape)
+        arrays[name] = group.create_dataset(
+            path, (length, *field.shape), field.dtype, chunks=chunks, compression="gzip"
+        )
+    start = unknown_actions = 0
+    for span in dataset.spans(index, paths):
+        for name, values in span.items():
+            arrays[name][start : start + len(values)] = values
+        start += len(values)
+        unknown_actions += int((span["actions"] < 0).sum())
+    final = dataset.final_observation(index)
+    for name in with_final:
+        arrays[name][steps] = span[name][-1] if final is None else final[name]
+    if unknown_actions:
+        say(f"Game {dataset.gameids[index]} has {unknown_actions} unknown actions, which are written as -1.")

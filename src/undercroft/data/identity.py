@@ -1,6 +1,7 @@
 """Which game is this? An episode has one identity, wherever it is kept and whatever its position."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ import numpy as np
 from undercroft.data.dataset import Dataset
 from undercroft.data.seed_tables import is_seed
 from undercroft.data.tape import TapedEpisode
-from undercroft.game import Game
+from undercroft.game import Game, Variants
 
 _OPENING_STEPS = 256
 """With all its actions and rewards, so many observations tell a game that has no seed from any other."""
@@ -39,6 +40,7 @@ def identities(dataset: Dataset, game: Game) -> list[Identity]:
     # Video is lossy, and its decoder is optional.
     observed = [name for name in game.observations if dataset.fields[name].codec != "video"]
     found = []
+    repeats: Counter[str] = Counter()
     for number, episode in enumerate(dataset.episodes):
         actions = dataset[number]["actions"].astype(np.int64)
         if is_seed(seed := episode.metadata.get("seed")):
@@ -46,6 +48,9 @@ def identities(dataset: Dataset, game: Game) -> list[Identity]:
         else:
             opening = dataset.read(number, stop=_OPENING_STEPS, fields=observed)
             world = _hash([actions, dataset[number]["rewards"], *opening.values()])
+            if Variants.of(game).repeats_by_chance:
+                actions = np.append(actions, repeats[world])
+                repeats[world] += 1
         found.append(Identity(world, _hash([actions])))
     return found
 

@@ -23,14 +23,14 @@ from undercroft.data.schema import Episode
 from undercroft.data.seed_tables import with_seeds
 from undercroft.data.store import Store
 from undercroft.data.tape import names_a_tape, read_tape, write_tape
-from undercroft.data.tapes import Tapes, find_tapes, join_tapes, plan_replays, tapes_under
+from undercroft.data.tapes import Tapes, find_tapes, is_builtin, join_tapes, plan_replays, tapes_under
 from undercroft.data.taping import export_tape
-from undercroft.data.writer import EpisodeEncoder, write_store
+from undercroft.data.writer import EpisodeEncoder, store_writer
 from undercroft.errors import UndercroftError, require
-from undercroft.game import Environments, Formats
+from undercroft.game import Environments, Formats, Game
 from undercroft.game.base import task_names
 from undercroft.game.parts import recorded_fields
-from undercroft.game.registry import game_names, load_game
+from undercroft.game.registry import family, game_in, game_names, load_game, one_game
 from undercroft.system.files import StrPath, publishing, refuse_existing, scratch_beside
 from undercroft.system.machine import usable_cores
 from undercroft.system.progress import say
@@ -50,8 +50,8 @@ def import_data(
     """Convert recordings to a store at `out`, or to a tape if that ends in .tape. Each game is kept once.
 
     Args:
-        source: One or several of: `builtin`; a tape, or a folder of them; a Katakomba HDF5 file; an NLD folder,
-            zip or recording; a MineRL folder or zip; a store, to be joined with the others.
+        source: One or several of: `builtin`; a tape, or a folder of them; a Minari dataset; a Katakomba HDF5 file;
+            an NLD folder, zip or recording; a MineRL folder or zip; a store, to be joined with the others.
         character: Keep only the games of these tasks.
         workers: Processes to use; by default, one for each core.
         seeds: A CSV table with the columns `recording` (the end of its path) and `seed`.
@@ -61,7 +61,7 @@ def import_data(
     refuse_existing(target)
     require(workers is None or workers > 0, "workers must be at least 1.")
     named = [source] if isinstance(source, str | os.PathLike) else source
-    paths = list({Path(path).resolve(): Path(path) for path in named}.values())
+    paths = list({path.resolve(): path for path in map(located, named)}.values())
     require(bool(paths), "Name at least one source.")
     if len(paths) == 1 and layout.is_store(paths[0]) and not names_a_tape(target):
         raise UndercroftError(
@@ -76,22 +76,25 @@ def import_data(
     extras += [name for tapes in taped for name in tapes.tape.extras]
     extras += [name for path in paths if layout.is_store(path) for name in extras_of(path)]
     planned = [plan_source(path, character, extras, extras_asked_for=bool(observations)) for path in paths]
-    games = sorted({game for game, _ in planned})
-    require(len(games) == 1, f"A store holds one game, and the sources are of {' and '.join(games)}.")
+    game = one_game([game for game, _ in planned], "A store")
     plan = join_plans([plan for _, plan in planned])
     if seeds is not None:
         plan = with_seeds(plan, Path(seeds))
     if names_a_tape(target):
-        return _import_as_tape(plan, games[0], target, workers)
-    return import_once_each(plan, games[0], target, workers)
+        return _import_as_tape(plan, game, target, workers)
+    return import_once_each(plan, game, target, workers)
+
+
+def located(source: StrPath) -> Path:
+    """A dataset can be named by its id, as Minari's are. A file or folder of one's own comes first."""
+    path = Path(source)
+    return path if os.path.lexists(path) or is_builtin(path) else family().locate(path) or path
 
 
 def extras_of(store_path: Path) -> list[str]:
     with closing(Store(store_path)) as store:
         return [
-            field.name
-            for field in Environments.of(load_game(store.game)).extra_fields
-            if field.name in store.fields
+            field.name for field in Environments.of(game_in(store)).extra_fields if field.name in store.fields
         ]
 
 
@@ -101,10 +104,10 @@ def plan_source(
     extras: Sequence[str] = (),
     *,
     extras_asked_for: bool = False,
-) -> tuple[str, ImportPlan]:
-    """The name of its game, and how to import it."""
+) -> tuple[Game, ImportPlan]:
+    """Its game, and how to import it."""
     if tapes := find_tapes(source):
-        return tapes.tape.game, plan_replays(tapes.of_tasks(character), extras)
+        return game_in(tapes.tape), plan_replays(tapes.of_tasks(character), extras)
     require(source.exists(), f"{source} does not exist.")
     require(
         not extras_asked_for,
@@ -114,26 +117,29 @@ def plan_source(
     named = [character] if isinstance(character, str) else list(character or ())
     if layout.is_store(source):
         return plan_copies(source, named)
+    if found := family().plan_import(source):
+        task_names(found[0], named)  # it raises for another game's task
+        return found
     for name in game_names():
         if (plan := Formats.of(load_game(name)).plan_import(source, named)) is not None:
             advice = "left out: its folder is read for its recordings. Name this tape as a source too"
             strays = [Notice(str(path), advice) for path in tapes_under(source)] if source.is_dir() else []
-            return name, replace(plan, notices=[*plan.notices, *strays])
+            return load_game(name), replace(plan, notices=[*plan.notices, *strays])
     raise UndercroftError(
         f"{source} is not a store, and holds no recordings in a known format "
-        "(a tape, Katakomba's HDF5, or NLD's ttyrec files or MineRL's trajectories in a folder or zip)."
+        "(a tape, a Minari dataset, Katakomba's HDF5, or NLD's or MineRL's trajectories in a folder or zip)."
     )
 
 
-def import_once_each(plan: ImportPlan, game: str, out: Path, workers: int | None = None) -> ImportSummary:
+def import_once_each(plan: ImportPlan, game: Game, out: Path, workers: int | None = None) -> ImportSummary:
     """Doubles can be told only once they are converted, as their formats may differ."""
     with publishing(out) as draft:
         summary = run_import(plan, game, draft, workers)
         with Dataset(Store(draft)) as imported:
-            kept = imported.select(first_copies(identities(imported, load_game(game))))
+            kept = imported.select(first_copies(identities(imported, game)))
             if doubles := len(imported) - len(kept):
                 whole = draft.rename(draft.with_name(f"{draft.name}.with-doubles"))
-                with write_store(draft, game, plan.fields) as writer:
+                with store_writer(draft, game, plan.fields) as writer:
                     for episode in kept.episodes:
                         writer.copy(whole, episode)
                 summary.notices.append(Notice(out.name, doubles_note(doubles)))
@@ -141,19 +147,19 @@ def import_once_each(plan: ImportPlan, game: str, out: Path, workers: int | None
 
 
 def _copy_tapes(tapes: Tapes, extras: Sequence[str], out: Path) -> ImportSummary:
-    game = load_game(tapes.tape.game)
+    game = game_in(tapes.tape)
     fields = recorded_fields(game, [*tapes.tape.extras, *extras])
     names = tuple(field.name for field in fields if field not in game.fields)
     write_tape(out, replace(tapes.tape, extras=names))
     return _summary_of_tape(out, tapes.notices)
 
 
-def _import_as_tape(plan: ImportPlan, game: str, out: Path, workers: int | None) -> ImportSummary:
+def _import_as_tape(plan: ImportPlan, game: Game, out: Path, workers: int | None) -> ImportSummary:
     with scratch_beside(out) as scratch:
         store = scratch / "imported.store"
         notices = import_once_each(plan, game, store, workers).notices
         with Dataset(Store(store)) as dataset:
-            notices += export_tape(dataset, load_game(game), out, workers or usable_cores())
+            notices += export_tape(dataset, game, out, workers or usable_cores())
     return _summary_of_tape(out, notices)
 
 
@@ -171,7 +177,7 @@ def notice_lines(notices: Sequence[Notice]) -> list[str]:
     return [f"  {source}: {message}" for source, message in notices]
 
 
-def plan_copies(path: Path, tasks: Sequence[str]) -> tuple[str, ImportPlan]:
+def plan_copies(path: Path, tasks: Sequence[str]) -> tuple[Game, ImportPlan]:
     """The store's game, and how to copy its games of `tasks`: all, if none is named."""
     with closing(Store(path)) as store:
         game = checked_game(store)
@@ -183,7 +189,7 @@ def plan_copies(path: Path, tasks: Sequence[str]) -> tuple[str, ImportPlan]:
             gameid = facts.get("gameid", place)
             copy = partial(_copy, path, episode)
             recordings.append(Recording(f"game {gameid} of {path}", episode.steps, copy, fatal=True))
-    return game.name, ImportPlan(tuple(store.fields.values()), recordings, [path])
+    return game, ImportPlan(tuple(store.fields.values()), recordings, [path])
 
 
 def _copy(path: Path, episode: Episode, encoder: EpisodeEncoder) -> Converted:

@@ -12,7 +12,8 @@ import numpy as np
 from undercroft.data.counts import count_actions, count_causes, stored_result
 from undercroft.data.dataset import Dataset, checked_game
 from undercroft.data.identity import Identity, dataset_identity, identities, taped_identity
-from undercroft.data.importing import say_notices
+from undercroft.data.importing import located, say_notices
+from undercroft.data.opening import prepare_store
 from undercroft.data.schema import Episode
 from undercroft.data.store import Store
 from undercroft.data.tape import TapedEpisode
@@ -21,7 +22,7 @@ from undercroft.errors import DamagedError
 from undercroft.game import Field, Game
 from undercroft.game.base import action_names
 from undercroft.game.parts import recorded_fields
-from undercroft.game.registry import load_game
+from undercroft.game.registry import family, game_in
 from undercroft.system.files import StrPath
 from undercroft.system.progress import ProgressBar, say
 
@@ -36,13 +37,16 @@ def store_info(path: StrPath) -> dict[str, Any]:
     """
     if tapes := find_tapes(Path(path)):
         say_notices(tapes.notices)
-        game = load_game(tapes.tape.game)
+        game = game_in(tapes.tape)
         fields = recorded_fields(game, tapes.tape.extras)
         info = _statistics(game, tapes.tape.episodes, fields, tapes.files)
         actions = (episode.actions() for episode in tapes.tape.episodes)
         info |= _identify(lambda: list(map(taped_identity, tapes.tape.episodes)), tapes.doubles)
         return info | {"actions": _count_actions(game, actions), "fingerprint": None}
-    with Dataset(Store(Path(path))) as store:
+    source = located(path)
+    if source.is_dir() and family().plan_import(source):
+        source = prepare_store(source)
+    with Dataset(Store(source)) as store:
         game = checked_game(store)
         info = _statistics(game, store.episodes, list(store.fields.values()), [store.path])
         actions = (episode["actions"] for episode in store)

@@ -1,20 +1,24 @@
 """The bytes of a store file: header, chunks, index, trailer. docs/reference/formats.md describes them."""
 
 import hashlib
+import importlib
 import itertools
 import json
 import os
 import struct
 import threading
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, BinaryIO
+from types import ModuleType
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import zstandard
 
+from undercroft.data import video
+from undercroft.data.blocks import Column
 from undercroft.data.schema import Chunk, Episode, sections
 from undercroft.errors import DamagedError, UndercroftError
 from undercroft.game import Field
@@ -50,6 +54,7 @@ class Index:
     game: str
     fields: tuple[Field, ...]
     episodes: tuple[Episode, ...]
+    game_definition: Mapping[str, Any] | None = None
 
 
 def is_store(path: Path) -> bool:
@@ -101,11 +106,13 @@ def read_chunk(descriptor: int, chunk: Chunk, path: Path) -> bytes:
 
 def write_index(file: BinaryIO, index: Index) -> None:
     """Games that share an id are given their own here, which every store passes through."""
-    document = {
+    document: dict[str, Any] = {
         "game": index.game,
         "fields": [vars(field) for field in index.fields],
         "episodes": [vars(episode) for episode in with_unique_ids(index.episodes)],
     }
+    if index.game_definition:
+        document["game_definition"] = index.game_definition
     packed = compress(json.dumps(document).encode())
     packed += _INDEX_SIZE.pack(len(packed))
     file.write(packed + hashlib.sha256(HEADER + packed).digest())
@@ -172,12 +179,14 @@ def _parse_index(document: dict[str, Any]) -> Index:
         n for e in episodes for c in e.all_chunks for n in (*c, e.steps)
     ]
     flags, mappings = [episode.terminal for episode in episodes], [episode.metadata for episode in episodes]
+    definition = document.get("game_definition")
+    mappings += [] if definition is None else [definition]
     for values, kind in ((texts, str), (numbers, int), (flags, bool), (mappings, dict)):
         if set(map(type, values)) - {kind}:
             raise ValueError(f"its index has something else where a {kind.__name__} belongs")
     if len({field.name for field in fields}) < len(fields):
         raise ValueError("two of its fields have one name")
-    return Index(document["game"], fields, episodes)
+    return Index(document["game"], fields, episodes, definition)
 
 
 def _check_extents(index: Index, index_start: int) -> None:
@@ -214,3 +223,39 @@ def with_unique_ids(episodes: Sequence[Episode]) -> list[Episode]:
         seen.add(str(gameid))
         unique.append(episode)
     return unique
+
+
+CHUNK_STEPS = 4096
+
+
+class Codec(NamedTuple):
+    """Both take all the fields of a section."""
+
+    pack: Callable[[Sequence[np.ndarray]], bytes]
+    unpack: Callable[[bytes, Sequence[Field], int], Sequence[Column]]
+    chunk_steps: int = CHUNK_STEPS
+
+
+def _pack_plain(arrays: Sequence[np.ndarray]) -> bytes:
+    return b"".join(array.tobytes() for array in arrays)
+
+
+def _unpack_plain(payload: bytes, fields: Sequence[Field], steps: int) -> list[np.ndarray]:
+    arrays, offset = [], 0
+    for field in fields:
+        arrays.append(np.ndarray((steps, *field.shape), field.dtype, payload, offset))
+        offset += steps * field.step_bytes
+    if offset != len(payload):
+        raise ValueError("it is not as long as its fields")
+    return arrays
+
+
+def _rows() -> ModuleType:
+    return importlib.import_module("undercroft.data.rows")  # it needs numba, which opening a store does not
+
+
+CODECS = {
+    "plain": Codec(_pack_plain, _unpack_plain),
+    "rows": Codec(lambda arrays: _rows().pack(arrays), lambda *chunk: _rows().unpack(*chunk)),
+    "video": Codec(video.pack, video.unpack, video.CHUNK_STEPS),
+}

@@ -20,7 +20,7 @@ from undercroft.data.taping import tape_episode
 from undercroft.errors import UndercroftError, require
 from undercroft.game import Environments, Game
 from undercroft.game.parts import extra_names, showing, with_actions
-from undercroft.game.registry import load_game
+from undercroft.game.registry import one_game, require_fit
 from undercroft.system.files import StrPath
 from undercroft.system.machine import usable_cores
 from undercroft.system.progress import ProgressBar, say
@@ -62,8 +62,7 @@ class RecordedGames:
         self._source = source
         self._tapes = find_tapes(source)
         self._store = source if self._tapes else prepare_store(source)
-        name, self.episodes = list_episodes(self._store)
-        self.game = load_game(name)
+        self.game, self.episodes = list_episodes(self._store)
 
     def world(self, number: int) -> tuple[str, int] | None:
         """Its task and seed, if both are known."""
@@ -121,9 +120,8 @@ class Starts:
         self._step = step
         self._game = game
         self._games = games = RecordedGames(source)
-        require(
-            games.game.name == game.name, f"{source} holds games of {games.game.name}, not of {game.name}."
-        )
+        require_fit(games.game, game, source)
+        one_game([games.game, game], "A replay")
         replayer_of(game)  # it raises for a game that its seed does not fix
         worlds = {number: games.world(number) for number in range(len(games.episodes))}
         numbers = list(worlds)

@@ -14,7 +14,7 @@ from undercroft.data.opening import prepare_store
 from undercroft.data.store import Store, fingerprint
 from undercroft.data.tape import read_tape
 from undercroft.data.tapes import builtin_tapes
-from undercroft.data.writer import write_store
+from undercroft.data.writer import store_writer
 from undercroft.errors import DamagedError, UndercroftError, require
 from undercroft.game import Benchmark, Catalogue, Formats, Game
 from undercroft.game.base import task_names
@@ -64,7 +64,7 @@ def published_store(game: Game, tasks: Sequence[str]) -> Path:
         joined = _folder() / f"{len(tasks)}-tasks-{name}.store"
         with FileLock(joined.with_suffix(".lock")):
             if not joined.exists():
-                with write_store(joined, game.name, tuple(stores[0].fields.values())) as writer:
+                with store_writer(joined, game, tuple(stores[0].fields.values())) as writer:
                     for store in stores:
                         for episode in store.episodes:
                             writer.copy(store.path, episode)

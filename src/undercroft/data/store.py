@@ -13,7 +13,7 @@ from typing import Any
 
 from undercroft.data import layout
 from undercroft.data.blocks import Block, Column, gather
-from undercroft.data.codecs import CODECS
+from undercroft.data.layout import CODECS
 from undercroft.data.schema import Arrays, Chunk, Episode, sections
 from undercroft.errors import DamagedError, UndercroftError, require
 
@@ -30,6 +30,7 @@ class Store:
             fcntl.flock(self._file, fcntl.LOCK_SH | fcntl.LOCK_NB)
         index = layout.read_index(self._file, path)
         self.game, self.episodes = index.game, index.episodes
+        self.game_definition = index.game_definition
         self.fields = {field.name: field for field in index.fields}
         for field in index.fields:
             if field.codec not in CODECS:

@@ -18,10 +18,10 @@ from undercroft.data.opening import open_dataset
 from undercroft.data.schema import Episode
 from undercroft.data.tape import TapedEpisode, names_a_tape, write_tape
 from undercroft.data.tapes import Tapes, find_tapes
-from undercroft.data.writer import write_store
+from undercroft.data.writer import store_writer
 from undercroft.errors import UndercroftError, require, unknown
 from undercroft.game import Game
-from undercroft.game.registry import load_game
+from undercroft.game.registry import game_in
 from undercroft.system.files import StrPath, publishing, refuse_existing
 from undercroft.system.progress import say
 
@@ -140,15 +140,13 @@ def subset_store(
             tapes = _tapes_of(store).of_tasks(character)
             say_notices(tapes.notices)
             tape = tapes.tape
-            for draft, taped in parts(
-                tape.episodes, list(map(taped_identity, tape.episodes)), load_game(tape.game)
-            ):
+            for draft, taped in parts(tape.episodes, list(map(taped_identity, tape.episodes)), game_in(tape)):
                 write_tape(draft, replace(tape, episodes=taped))
         else:
             dataset = stack.enter_context(open_dataset(store, character=character))
             game = checked_game(dataset)
             for draft, kept in parts(dataset.episodes, identities(dataset, game), game):
-                with write_store(draft, dataset.game, tuple(dataset.fields.values())) as writer:
+                with store_writer(draft, game, tuple(dataset.fields.values())) as writer:
                     for episode in kept:
                         writer.copy(dataset.path, episode)
     return store_info(out) | ({} if test_out is None else {"test": store_info(test_out)})

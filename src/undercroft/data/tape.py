@@ -15,7 +15,8 @@ from isal.isal_zlib import crc32
 from undercroft.data import layout
 from undercroft.data.schema import Arrays
 from undercroft.errors import DamagedError, UndercroftError, require
-from undercroft.game import Field
+from undercroft.game import Field, Game
+from undercroft.game.registry import definition_of
 from undercroft.system.files import publishing
 
 CHECK_STEPS = 128
@@ -159,6 +160,13 @@ class Tape:
     extras: tuple[str, ...]
     """The game's optional fields that its store has."""
     episodes: Sequence[TapedEpisode]
+    game_definition: Mapping[str, Any] | None = None
+
+    @classmethod
+    def of(
+        cls, game: Game, environment: str, extras: tuple[str, ...], episodes: Sequence[TapedEpisode]
+    ) -> Self:
+        return cls(game.name, environment, extras, episodes, definition_of(game))
 
 
 def is_tape(path: Path) -> bool:
@@ -177,7 +185,10 @@ def pack_tape(tape: Tape) -> bytes:
     for episode in tape.episodes:
         facts = vars(episode) | {"action_bytes": len(episode.packed_actions)}
         entries.append({name: facts[name] for name in _ENTRY_TYPES})
-    index = layout.compress(json.dumps(vars(tape) | {"episodes": entries}).encode())
+    document = {name: value for name, value in vars(tape).items() if value is not None} | {
+        "episodes": entries
+    }
+    index = layout.compress(json.dumps(document).encode())
     games = b"".join(episode.packed_actions + episode.checks for episode in tape.episodes)
     data = _HEADER.pack(MAGIC, VERSION, len(index)) + index + games
     return data + hashlib.sha256(data).digest()
@@ -210,10 +221,11 @@ def unpack_tape(data: bytes, source: object) -> Tape:
         texts = [index["game"], index["environment"], *index["extras"]]
         if not all(isinstance(text, str) for text in texts):
             raise ValueError("its index has something else where text belongs")
+        definition = None if index.get("game_definition") is None else dict(index["game_definition"])
         episodes = _episodes(index["episodes"], body[games_start:])
     except (ValueError, KeyError, TypeError, RecursionError, struct.error) as error:
         raise DamagedError(f"{source} is damaged: {error}. Copy or export it again.") from error
-    return Tape(index["game"], index["environment"], tuple(index["extras"]), episodes)
+    return Tape(index["game"], index["environment"], tuple(index["extras"]), episodes, definition)
 
 
 def _episodes(entries: list[dict[str, Any]], data: bytes) -> list[TapedEpisode]:

@@ -16,7 +16,7 @@ from undercroft.errors import DamagedError, UndercroftError, require
 from undercroft.game import Formats, Game
 from undercroft.game.base import task_names
 from undercroft.game.parts import builtin_files, recorded_fields
-from undercroft.game.registry import DEFAULT_GAME, game_names, load_game
+from undercroft.game.registry import DEFAULT_GAME, game_in, game_names, load_game, one_game
 from undercroft.system.files import StrPath
 from undercroft.system.machine import usable_cores
 from undercroft.system.progress import ProgressBar
@@ -54,7 +54,7 @@ class Tapes(NamedTuple):
         return notices
 
     def of_tasks(self, names: str | Sequence[str] | None) -> "Tapes":
-        tasks = task_names(load_game(self.tape.game), names)
+        tasks = task_names(game_in(self.tape), names)
         present = {episode.task for episode in self.tape.episodes}
         if missing := [task for task in tasks if task not in present]:
             raise UndercroftError(
@@ -128,13 +128,15 @@ def join_tapes(name: Path, parts: Sequence[Tapes]) -> Tapes:
 def _as_one(source: Path, tapes: Sequence[Tape]) -> Tape:
     games = sorted({tape.game for tape in tapes})
     require(len(games) == 1, f"{source} has tapes of {' and '.join(games)}. Name one.")
+    if any(tape.game_definition for tape in tapes):
+        one_game(list(map(game_in, tapes)), "A tape")
     extras = tuple(dict.fromkeys(name for tape in tapes for name in tape.extras))
     episodes = [episode for tape in tapes for episode in tape.episodes]
     return replace(tapes[0], extras=extras, episodes=episodes)
 
 
 def plan_replays(tapes: Tapes, observations: Sequence[str] = ()) -> ImportPlan:
-    game = load_game(tapes.tape.game)
+    game = game_in(tapes.tape)
     fields = recorded_fields(game, [*tapes.tape.extras, *observations])
     recordings = [
         Recording(replay.name, replay.episode.steps, partial(replay.encode, fields), fatal=True)
@@ -157,7 +159,7 @@ def verify_replays(tapes: Tapes) -> int:
 
 
 def replays_of(tapes: Tapes) -> list[Replay]:
-    game = load_game(tapes.tape.game)
+    game = game_in(tapes.tape)
     here = environment_of(game)
     versions = f"It was made with {tapes.tape.environment}, and this is {here}"
     versions += ", but perhaps another build of it." if here == tapes.tape.environment else "."

@@ -49,7 +49,7 @@ def export_tape(dataset: Dataset, game: Game, out: Path, workers: int) -> list[N
             notices.append(Notice(f"game {dataset.gameids[number]} ({about})", f"left out: {outcome}"))
     reasons = "".join(f"\n  {source}: {message}" for source, message in notices[:20])
     require(bool(episodes), f"No game can be taped, so {out} is not written.{reasons}")
-    write_tape(out, Tape(game.name, environment, extras, episodes))
+    write_tape(out, Tape.of(game, environment, extras, episodes))
     return notices
 
 

@@ -13,11 +13,14 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from undercroft.data import layout
-from undercroft.data.codecs import CODECS
+from undercroft.data.layout import CODECS
 from undercroft.data.schema import Chunk, Episode, sections
 from undercroft.errors import UndercroftError, require
-from undercroft.game import Field
+from undercroft.game import Field, Game
+from undercroft.game.registry import definition_of
 from undercroft.system.files import publishing
+
+_PLAIN_CHUNK_BYTES = 1 << 21
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class EpisodeEncoder:
     """Compresses one episode into a file in `folder` as its steps arrive, holding one chunk at most."""
 
     def __init__(self, fields: Sequence[Field], folder: Path, chunk_steps: int | None = None) -> None:
-        chunk_steps = chunk_steps or min(CODECS[field.codec].chunk_steps for field in fields)
+        chunk_steps = chunk_steps or min(map(_chunk_steps, fields))
         self._fields = {field.name: field for field in fields}
         self._pending = {field.name: field.empty(chunk_steps) for field in fields}
         self._chunk_steps = chunk_steps
@@ -125,6 +128,12 @@ class EpisodeEncoder:
         return chunk
 
 
+def _chunk_steps(field: Field) -> int:
+    """Each row of a batch holds a decoded chunk, and a plain one is as large as its arrays."""
+    usual = CODECS[field.codec].chunk_steps
+    return min(usual, max(1, _PLAIN_CHUNK_BYTES // field.step_bytes)) if field.codec == "plain" else usual
+
+
 def _as_field(array: np.ndarray, field: Field) -> np.ndarray:
     if array.ndim == 0 or array.shape[1:] != field.shape:
         raise UndercroftError(f"{field.name} has shape {array.shape}, not [steps, *{field.shape}].")
@@ -157,22 +166,27 @@ class StoreWriter:
         final = moved.pop() if episode.final else None
         self.episodes.append(replace(episode, chunks=tuple(moved), final=final))
 
+    def write_index(self, game: Game) -> None:
+        layout.write_index(
+            self._file, layout.Index(game.name, self.fields, tuple(self.episodes), definition_of(game))
+        )
+
 
 @contextmanager
-def write_store(path: Path, game: str, fields: Sequence[Field]) -> Iterator[StoreWriter]:
+def store_writer(path: Path, game: Game, fields: Sequence[Field]) -> Iterator[StoreWriter]:
     """The store appears at `path` when the block ends without an error, and not before."""
     with publishing(path) as draft, draft.open("wb") as file:
         file.write(layout.HEADER)
         writer = StoreWriter(file, fields, draft.parent)
         yield writer
         require(bool(writer.episodes), f"There are no episodes to write to {path}.")
-        layout.write_index(file, layout.Index(game, writer.fields, tuple(writer.episodes)))
+        writer.write_index(game)
 
 
-def write_draft_store(path: Path, game: str, fields: Sequence[Field], encoded: EncodedEpisode) -> None:
+def write_draft_store(path: Path, game: Game, fields: Sequence[Field], encoded: EncodedEpisode) -> None:
     """A store of one episode, written in place and not synced: quick, for one who checks it before use."""
     with path.open("wb") as file:
         file.write(layout.HEADER)
         writer = StoreWriter(file, fields, path.parent)
         writer.add(encoded)
-        layout.write_index(file, layout.Index(game, writer.fields, tuple(writer.episodes)))
+        writer.write_index(game)

@@ -22,7 +22,8 @@ from undercroft.evaluation.results import Evaluation, require_few_crashes, requi
 from undercroft.evaluation.worlds import Purpose, drawn_worlds, stored_worlds
 from undercroft.game import Benchmark, Environments, Game
 from undercroft.game.base import task_names
-from undercroft.game.parts import recorded_fields, showing, varied
+from undercroft.game.parts import normalized, recorded_fields, showing, varied
+from undercroft.game.registry import definition_of
 from undercroft.play.driver import Assignment, RolloutSpec
 from undercroft.play.whole_games import CRASHED, WholeGames, WholeGamesOnRay
 from undercroft.runs.lineage import Lineage, lineage_of
@@ -78,7 +79,7 @@ def play(
         run = saved.run if saved and purpose != "record" else None
         if run and can_be_taped(game) and (options.max_steps or 0) <= MAX_STEPS:
             spec = replace(spec, taped=True)
-        identity = (player.identity or player.name, protocol)
+        identity = (player.identity or player.name, protocol, *([game.name] if definition_of(game) else ()))
         output = None
         if out is None:
             journal = Journal(run.path / "evaluations" if run else None, (*identity, games))
@@ -116,11 +117,12 @@ def play(
             weights=saved.weights_digest if saved else None,
             lineage=lineage.summary(),
             crashed=[crashed[number] for number in sorted(crashed)],
+            game_definition=definition_of(game),
         )
         if run is not None:
             try:
                 tapes = [one.tape for one in finished if one.tape]
-                tape_of_all = Tape(game.name, environment_of(game), (), tapes) if tapes else None
+                tape_of_all = Tape.of(game, environment_of(game), (), tapes) if tapes else None
                 evaluation = replace(evaluation, tape=run.write_evaluation(evaluation.to_json(), tape_of_all))
                 if output is None:
                     journal.discard()
@@ -229,8 +231,10 @@ def _plays_as_before(
 
 
 def _completed(result: dict[str, Any], game: Game, lineage: Lineage) -> dict[str, Any]:
-    reference = Benchmark.of(game).reference_score(result["task"])
+    references = Benchmark.of(game).reference_scores(result["task"])
+    if references and definition_of(game):  # a report cannot look them up by the task
+        result = result | {"reference_scores": list(references)}
     return result | {
-        "normalized_score": 100 * result["score"] / reference if reference else None,
+        "normalized_score": normalized(result["score"], references),
         "seen": lineage.has_seen(result["task"], result["seed"]),
     }

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from undercroft.config.fields import field_names
 from undercroft.config.settings import check_device_name
+from undercroft.data.importing import located
 from undercroft.data.tapes import is_builtin
 from undercroft.errors import UndercroftError, require, unknown
 from undercroft.evaluation.worlds import MAX_GAMES, game_seeds
@@ -32,7 +33,9 @@ class PlayOptions:
     character: Sequence[str] = ()
     """The tasks to play; by default, those that the run was trained on."""
     game: str | None = None
-    """The game that a script, or random play, should play."""
+    """nethack, minecraft, crafter, a Gymnasium id, or a .py file that makes an environment. By default, the agent's."""
+    game_options: Any = None
+    """Keyword arguments of that Gymnasium environment."""
     checkpoint: int | Literal["best"] | None = None
     """An update, or `best` by held-out loss or else by score in training; by default, the newest."""
     greedy: bool | None = None
@@ -50,7 +53,7 @@ class PlayOptions:
     device: str = "auto"
     """Where the network runs: cpu, cuda or cuda:N. With auto, only a large network plays on a GPU."""
     trust_code: bool = False
-    """Allow running the custom algorithm or encoder kept in the run folder."""
+    """Allow running the custom algorithm, encoder or environment kept in the run folder."""
 
 
 def split_options(options: Mapping[str, Any]) -> tuple[PlayOptions, dict[str, Any]]:
@@ -67,7 +70,7 @@ def check_options(options: PlayOptions) -> None:
     require(None in (options.workers, options.ray), "A cluster has its own workers. Leave out workers.")
     require(options.max_steps is None or options.max_steps > 0, "max_steps must be at least 1.")
     for data in (options.seeds_from, options.start_from):
-        require(data is None or is_builtin(data) or Path(data).exists(), f"{data} does not exist.")
+        require(data is None or is_builtin(data) or located(data).exists(), f"{data} does not exist.")
     require(None in (options.seeds_from, options.start_from), "Choose one of seeds_from and start_from.")
     require(options.start_from is not None or not options.start_step, "start_step needs start_from.")
     most = MAX_GAMES // options.episodes

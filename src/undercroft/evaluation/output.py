@@ -14,7 +14,7 @@ from pathlib import Path
 from undercroft.data.replayer import environment_of, replayer_of
 from undercroft.data.store import Store
 from undercroft.data.tape import Tape, names_a_tape, pack_tape, unpack_tape, write_tape
-from undercroft.data.writer import write_store
+from undercroft.data.writer import store_writer
 from undercroft.errors import UndercroftError
 from undercroft.game.parts import recorded_fields
 from undercroft.play.driver import Assignment, Finished, RolloutSpec
@@ -110,9 +110,9 @@ class Output:
         if names_a_tape(self._path):
             extras = tuple(field.name for field in self._fields if field not in rules.fields)
             episodes = [game.tape for game in kept if game.tape]
-            write_tape(self._path, Tape(rules.name, environment_of(rules), extras, episodes))
+            write_tape(self._path, Tape.of(rules, environment_of(rules), extras, episodes))
         else:
-            with write_store(self._path, rules.name, self._fields) as writer:
+            with store_writer(self._path, rules, self._fields) as writer:
                 for game in kept:
                     with closing(Store(asked[game.number].store_in(self._folder))) as store:
                         writer.copy(store.path, store.episodes[0])

@@ -16,11 +16,12 @@ import cloudpickle
 
 from undercroft.config.fields import field_names, fill
 from undercroft.config.settings import EvaluationConfig
+from undercroft.data.opening import game_of
 from undercroft.errors import UndercroftError, require
 from undercroft.evaluation.options import PlayOptions, check_option_names
 from undercroft.game import Environments, Game, Scripts, Training
 from undercroft.game.parts import extra_names, recorded_fields, showing, varied, with_actions
-from undercroft.game.registry import game_names, game_of_tasks, load_game
+from undercroft.game.registry import choose_game, game_in, game_names, game_of_tasks, load_game
 from undercroft.play.players import (
     MakeScript,
     NetworkPlayer,
@@ -33,6 +34,7 @@ from undercroft.play.players import (
     make_teacher,
     policy_in,
 )
+from undercroft.runs.documents import game_of_agent
 from undercroft.runs.saved import SavedPolicy, is_saved_policy, is_shipped, open_saved
 from undercroft.system.files import StrPath
 from undercroft.system.own_modules import modules_of
@@ -83,6 +85,7 @@ def find_policy(
     policy: AnyPolicy, options: PlayOptions, own_options: Mapping[str, Any], stack: ExitStack
 ) -> PolicySpec:
     """`own_options` are the game's, and an agent's settings of play. What workers load lasts until `stack` closes."""
+    trusts_game = options.trust_code
     if not isinstance(policy, str | os.PathLike) and _is_trained(policy):
         file = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "policy.safetensors"
         cast("Policy", policy).save(file)
@@ -98,7 +101,7 @@ def find_policy(
     else:
         saved = stack.enter_context(open_saved(Path(policy), options.checkpoint))
         settings = {name: value for name, value in own_options.items() if name in saved.spec.playing}
-        spec = _agent(saved, options, settings)
+        spec = _agent(saved, options, settings, trusts_game)
         own_options = {name: value for name, value in own_options.items() if name not in settings}
     check_option_names(own_options, spec.game, spec.saved.spec if spec.saved else None)
     return replace(
@@ -125,7 +128,10 @@ def _game_taught_by(name: str) -> Game | None:
 def _script(name: str, make_script: MakeScript, options: PlayOptions) -> PolicySpec:
     for option in ("checkpoint", "greedy", "sample_temperature"):
         require(getattr(options, option) is None, f"{option} applies to a run's agent, not to {name}.")
-    game = load_game(options.game) if options.game else game_of_tasks(options.character)
+    if source := options.start_from or options.seeds_from:
+        game = choose_game(options.game, options.game_options, game_of(Path(source)), source)
+    else:
+        game = choose_game(options.game or game_of_tasks(options.character), options.game_options)
     make_player = partial(ScriptPlayer, make_script=make_script)
     return PolicySpec(name, game, make_player, [game.default_task], {"play": "scripted"})
 
@@ -178,10 +184,13 @@ def _seeing(spec: PolicySpec, names: Sequence[str]) -> PolicySpec:
     return replace(spec, game=showing(spec.game, extras), protocol=protocol)
 
 
-def _agent(saved: SavedPolicy, options: PlayOptions, settings: Mapping[str, Any]) -> PolicySpec:
+def _agent(
+    saved: SavedPolicy, options: PlayOptions, settings: Mapping[str, Any], trusts_game: bool
+) -> PolicySpec:
     spec = saved.spec
-    require(options.game in (None, spec.game), f"{saved.source} plays {spec.game}, not {options.game}.")
-    game = with_actions(load_game(spec.game), saved.model.action_set if saved.model else None)
+    stored = varied(game_in(spec), trusts_code=True) if trusts_game else game_in(spec)
+    game = choose_game(options.game, options.game_options, stored, saved.source)
+    game = with_actions(game, saved.model.action_set if saved.model else None)
     config = fill(EvaluationConfig, spec.settings)
     greedy, temperature = config.way_of_playing(options.greedy, options.sample_temperature)
     code = saved.code(options.trust_code)
@@ -204,7 +213,7 @@ def _agent(saved: SavedPolicy, options: PlayOptions, settings: Mapping[str, Any]
     )
     protocol = {"play": "sampled", "temperature": temperature, **spec.playing}
     if greedy:  # the built-in algorithms' own settings bear only on sampling
-        of_agent = field_names(Training.of(load_game(spec.agent_of or spec.game)).AgentConfig)
+        of_agent = field_names(Training.of(game_of_agent(spec)).AgentConfig)
         protocol = {"play": "greedy"} | {n: v for n, v in spec.playing.items() if code or n in of_agent}
     agent = PolicySpec(
         str(saved.source) if is_shipped(saved.source) else spec.algorithm,

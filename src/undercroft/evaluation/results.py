@@ -4,7 +4,7 @@ import math
 import statistics
 import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,7 +13,7 @@ from undercroft.data.schema import START_STEP
 from undercroft.errors import UndercroftError, require
 from undercroft.game import Outcomes
 from undercroft.game.parts import lowered_limit
-from undercroft.game.registry import load_game
+from undercroft.game.registry import game_in
 from undercroft.runs.documents import EVALUATION_FORMAT, LARGEST_NUMBER, VERSION
 
 _MOST_CRASHED = 0.05
@@ -68,11 +68,12 @@ class Evaluation:
     """The stages of a network's training, oldest first."""
     crashed: list[dict[str, Any]] = field(default_factory=list)
     """Games that kept killing their workers, as they were last heard of. They count in no statistic."""
+    game_definition: Mapping[str, Any] | None = field(default=None, repr=False)
 
     @property
     def step_limit(self) -> int | None:
         """The limit under which the games were played, if it is below the game's own."""
-        return lowered_limit(load_game(self.game), self.protocol, self.episodes)
+        return lowered_limit(game_in(self), self.protocol, self.episodes)
 
     @property
     def score_name(self) -> str:
@@ -99,7 +100,7 @@ class Evaluation:
         return f"{self.mean_score:,.{digits}f}{error}"
 
     def means(self) -> dict[str, float | None]:
-        game = load_game(self.game)
+        game = game_in(self)
         names = (
             "score",
             "normalized_score",
@@ -111,7 +112,8 @@ class Evaluation:
         columns: dict[str, list[Any]] = {
             name: [episode.get(name) for episode in self.episodes] for name in names
         }
-        return {f"mean_{n}": None if None in v else statistics.fmean(v) for n, v in columns.items()}
+        means = {f"mean_{n}": None if None in v else statistics.fmean(v) for n, v in columns.items()}
+        return {**means, **Outcomes.of(game).summarise(self.episodes)}
 
     def to_json(self) -> dict[str, Any]:
         summary = self.means() | {
@@ -121,4 +123,5 @@ class Evaluation:
             "ends": dict(Counter(episode["end"] for episode in self.episodes).most_common()),
             "causes": count_causes(self.episodes),
         }
-        return {"format": EVALUATION_FORMAT, "version": VERSION} | summary | vars(self)
+        own = {name: value for name, value in vars(self).items() if name != "game_definition"}
+        return {"format": EVALUATION_FORMAT, "version": VERSION} | summary | own

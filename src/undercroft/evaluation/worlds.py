@@ -12,6 +12,7 @@ from undercroft.data.seed_tables import is_seed
 from undercroft.data.tapes import find_tapes
 from undercroft.errors import require
 from undercroft.game import Game
+from undercroft.game.registry import require_fit
 from undercroft.runs.documents import TRAINING_SEEDS
 from undercroft.runs.lineage import Lineage
 from undercroft.system.progress import say
@@ -69,8 +70,8 @@ def stored_worlds(
     path: Path, game: Game, tasks: Sequence[str], most: int, lineage: Lineage
 ) -> tuple[list[World], dict[str, Any]]:
     """Also gives what the protocol says of them. Of data that the policy learned from, held-out games are left out."""
-    name, episodes = list_episodes(path if find_tapes(path) else prepare_store(path))
-    require(name == game.name, f"{path} holds games of {name}, not of {game.name}.")
+    stored, episodes = list_episodes(path if find_tapes(path) else prepare_store(path))
+    require_fit(stored, game, path)
     found = [(game.episode_task(e.metadata), getattr(e, "seed", e.metadata.get("seed"))) for e in episodes]
     require(any(task in tasks for task, _ in found), f"{path} has no games of {', '.join(tasks)}.")
     worlds = list(

@@ -14,12 +14,14 @@ from undercroft.game.parts import (
     Drawing,
     Environments,
     Formats,
+    NativeForms,
     OnlineTraining,
     Outcomes,
     PlayLimits,
     QuickstartSizes,
     Scripts,
     Training,
+    Variants,
 )
 
 __all__ = [
@@ -32,6 +34,7 @@ __all__ = [
     "Formats",
     "Game",
     "GameInterruptedError",
+    "NativeForms",
     "OnlineTraining",
     "Outcomes",
     "PlayLimits",
@@ -40,4 +43,5 @@ __all__ = [
     "ScriptedPlayer",
     "Scripts",
     "Training",
+    "Variants",
 ]

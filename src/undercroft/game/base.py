@@ -7,8 +7,10 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections import OrderedDict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
@@ -18,6 +20,7 @@ from undercroft.errors import UndercroftError
 if TYPE_CHECKING:
     import gymnasium
 
+    from undercroft.data.conversion import ImportPlan
     from undercroft.nn.encoder import Encoder
 
 
@@ -129,3 +132,37 @@ def task_names(game: Game, names: str | Sequence[str] | None) -> tuple[str, ...]
     """Standard names, without repeats, from a list or from text with commas."""
     listed = names if isinstance(names, list | tuple | set) else () if names is None else [names]
     return tuple(dict.fromkeys(game.task(name) for entry in listed for name in str(entry).split(",")))
+
+
+class StepInfo(OrderedDict[str, Any]):
+    """An ordinary mapping, with the same keys at reset and at every step. A game's last step adds `end`.
+
+    Minari refuses a plain dict that gains a key. It keeps a subclass whole until the episode is over, and then
+    stores OrderedDicts by the keys of the first.
+    """
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+
+class Family(ABC):
+    """Makes the games that are not installed one by one. It is named in the entry point group `undercroft.families`."""
+
+    named_games: Mapping[str, Callable[[], Game]]
+    """Those that need no definition, and so count as installed."""
+
+    @abstractmethod
+    def make(self, choice: Any, options: Mapping[str, Any], like: Game | None) -> Game:
+        """The game that a user has named. `like` is that of their data or run, which a `choice` of None means."""
+
+    @abstractmethod
+    def restore(self, name: str, definition: Mapping[str, Any]) -> Game:
+        """From a file, which may be a stranger's. Nothing is run."""
+
+    @abstractmethod
+    def locate(self, source: Path) -> Path | None:
+        """The data that a path which does not exist is the id of."""
+
+    @abstractmethod
+    def plan_import(self, source: Path) -> tuple[Game, ImportPlan] | None:
+        """For data that says what its game is."""

@@ -55,6 +55,10 @@ class Benchmark(Part):
         """The score that normalises to 100."""
         return None
 
+    def reference_scores(self, task: str) -> tuple[float, float] | None:
+        """Those that normalise to 0 and to 100, if the first need not be 0."""
+        return (0, top) if (top := self.reference_score(task)) else None
+
     def step_limit(self, task: str) -> int | None:
         """The game's own limit on an episode's steps. A score under a lower limit is not of whole games."""
         return None
@@ -80,6 +84,10 @@ class Outcomes(Part):
         """What a game's record gains once it has stopped in `env`, such as the `cause` of its end."""
         return {}
 
+    def summarise(self, results: Sequence[Mapping[str, Any]]) -> dict[str, float]:
+        """Measures of a whole evaluation that are not means over its games."""
+        return {}
+
     def cause_parts(self, cause: str) -> Sequence[str]:
         """What is worth counting apart in a cause, such as a killer and the state that the player was in."""
         return [cause]
@@ -95,6 +103,13 @@ class Outcomes(Part):
 
 class Drawing(Part):
     """Showing a step to a person, for `watch` and for reports."""
+
+    drawn_from: tuple[str, ...] = ()
+    """Observations that `draw` reads, and that an environment gives only if they are `shown`."""
+
+    def illustrator(self, dataset: Dataset, index: int) -> Callable[[int], Arrays] | None:
+        """For a stored game: from a step to those observations."""
+        return None
 
     def draw(self, observation: Mapping[str, np.ndarray]) -> np.ndarray:
         """An RGB picture `[height, width, 3]`."""
@@ -171,6 +186,15 @@ class Catalogue(Part):
         return ()
 
 
+class MinariForm(NamedTuple):
+    observation_space: Any
+    action_space: Any
+    env_spec: Any
+    paths: Mapping[str, str]
+    """Where each observation lies in an episode's HDF5 group."""
+    metadata: Mapping[str, Any]
+
+
 class Formats(Part):
     """The game's own kinds of recording."""
 
@@ -184,6 +208,48 @@ class Formats(Part):
     def exporters(self) -> dict[str, Callable[[Dataset, Path], None]]:
         """Writers by the names of their formats. Each is given a path that does not exist yet."""
         return {}
+
+    def minari_form(self) -> MinariForm | None:
+        """What an export to Minari has, if that is not a dict of the observations."""
+        return None
+
+
+class NativeForms(Part):
+    """For a game whose users know its observations and actions in other forms than fields and numbered options."""
+
+    def as_fields(self, observation: Any) -> Mapping[str, Any]:
+        """Of one observation in either form, or of a stack of them."""
+        return observation
+
+    def check_observations(self, fields: Arrays) -> None:
+        """Raise if a value is one that the game cannot show."""
+
+    def native_observation(self, observation: Mapping[str, np.ndarray]) -> Any:
+        """For a user's script, which may write in it."""
+        return {name: np.array(array) for name, array in observation.items()}
+
+    def native_actions(self, actions: np.ndarray) -> np.ndarray:
+        return actions
+
+    def stored_actions(self, native: np.ndarray) -> np.ndarray:
+        return native
+
+
+class Variants(Part):
+    """For a game that a `Family` makes, and that its name therefore does not fix."""
+
+    definition: Mapping[str, Any] | None = None
+    """The JSON that stores, tapes and runs keep, from which its `family` makes it again."""
+    signature: str = ""
+    """Equal for games that can use each other's data and agents."""
+    variant: str = ""
+    """Equal for games of one name that have the same rules."""
+    notice: str = ""
+    """What a user must be told as training begins."""
+    trusts_code: bool = False
+    """Whether code that came with the definition may be run."""
+    repeats_by_chance: bool = False
+    """Whether two episodes without seeds can be the same, so that neither is a double."""
 
 
 class PlayLimits(NamedTuple):
@@ -287,6 +353,10 @@ class OnlineTraining(Part):
     def rashness(self, observations: Arrays) -> np.ndarray | float:
         """How far the player has run ahead of its strength, by `critic_observations`. Shaping can penalise a rise."""
         return 0.0
+
+
+def normalized(score: float, references: Sequence[float] | None) -> float | None:
+    return 100 * (score - references[0]) / (references[1] - references[0]) if references else None
 
 
 def varied(game: Game, **changes: Any) -> Game:

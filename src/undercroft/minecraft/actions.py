@@ -1,12 +1,12 @@
-"""The agent's ten discrete choices, and their relation to MineRL's actions."""
+"""The agent's ten discrete choices, their relation to MineRL's actions, and the fields that a store keeps them in."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from undercroft.game import ActionHead
-from undercroft.minecraft.rules import BUTTONS, COMMANDS, HELD, ITEMS, RECIPES
+from undercroft.game import ActionHead, Field
+from undercroft.minecraft.rules import BUTTONS, COMMANDS, HELD, ITEMS, POV_SHAPE, RECIPES
 
 _TURN_THRESHOLD = 1.0
 _TURNS = (0.0, -2.0, 2.0)
@@ -84,3 +84,17 @@ _NEEDS, _IS_RARE, _EQUIPS = _materials()
 def feasible(inventory: np.ndarray, held: np.ndarray) -> np.ndarray:
     """[games, options]: the commands for which the materials are there. A tool in hand cannot be equipped."""
     return (inventory[:, None] >= _NEEDS).all(-1) & _IS_RARE & (held[:, :1] != _EQUIPS)
+
+
+OBSERVATIONS = ("pov", "inventory", "held")
+FIELDS = (
+    Field("pov", "uint8", POV_SHAPE, codec="video"),
+    Field("inventory", "int16", (len(ITEMS),), section="state"),
+    Field("held", "int16", (3,), section="state"),  # type, damage, maxDamage
+    Field("actions", "int8", (len(HEADS),)),
+    # The player's own input, of which `actions` is a reduction.
+    Field("buttons", "uint8", (len(BUTTONS),), section="input"),
+    Field("camera", "float32", (2,), section="input"),
+    Field("rewards", "float32"),
+    Field("dones", "bool"),
+)

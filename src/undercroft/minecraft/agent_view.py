@@ -7,8 +7,8 @@ import gymnasium
 import numpy as np
 from gymnasium.utils import RecordConstructorArgs
 
-from undercroft.data.step_info import StepInfo
 from undercroft.errors import UndercroftError
+from undercroft.game.base import StepInfo
 from undercroft.minecraft import joint_actions
 from undercroft.minecraft.actions import HEAD, HEADS, choose, from_input, to_minerl
 from undercroft.minecraft.rules import (

@@ -31,6 +31,7 @@ from undercroft.game import (
 from undercroft.game.base import task_names
 from undercroft.game.parts import PublishedData, varied
 from undercroft.minecraft import actions, joint_actions
+from undercroft.minecraft.actions import FIELDS, OBSERVATIONS
 from undercroft.minecraft.config import (
     ONLINE_SETTINGS,
     PRESETS,
@@ -39,7 +40,6 @@ from undercroft.minecraft.config import (
     MinecraftPlay,
     RareActionConfig,
 )
-from undercroft.minecraft.fields import FIELDS, OBSERVATIONS
 from undercroft.minecraft.rules import REWARDS, SANDBOX, TASKS, task_name
 
 if TYPE_CHECKING:

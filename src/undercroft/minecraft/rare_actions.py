@@ -18,8 +18,7 @@ from undercroft.data.trajectory import Source, SourceWrapper, Trajectory
 from undercroft.errors import require
 from undercroft.game import Environments
 from undercroft.minecraft.config import RareActionConfig
-from undercroft.nn.heads import by_head
-from undercroft.nn.network import Outputs
+from undercroft.nn.network import Outputs, by_head
 from undercroft.play.actions import Controls
 from undercroft.runs.agent import Agent, Code
 from undercroft.runs.documents import RunSpec

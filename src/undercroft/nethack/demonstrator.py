@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from undercroft.nethack.keys import ACTION_OF_KEY
+from undercroft.nethack.fields import ACTION_OF_KEY
 from undercroft.system.compiling import njit
 
 MAP_ROWS = slice(1, 22)

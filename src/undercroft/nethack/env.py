@@ -12,12 +12,11 @@ from gymnasium import spaces
 from nle import nethack
 from nle.env.base import ASCII_ESC, NLE
 
-from undercroft.data.step_info import StepInfo
 from undercroft.errors import require, unknown
 from undercroft.game import GameInterruptedError
-from undercroft.nethack.keys import KEYS
-from undercroft.nethack.library import set_start_time, share_pages, start_time_of
-from undercroft.nethack.outcome import GameFolder
+from undercroft.game.base import StepInfo
+from undercroft.nethack.fields import KEYS
+from undercroft.nethack.library import GameFolder, set_start_time, share_pages, start_time_of
 from undercroft.nethack.tasks import MAX_STEPS, NO_PROGRESS_STEPS, task_name
 
 Observation = dict[str, np.ndarray]

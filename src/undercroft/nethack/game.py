@@ -34,10 +34,16 @@ from undercroft.game.base import task_names
 from undercroft.game.parts import PublishedData
 from undercroft.nethack import critic_inputs, xlog
 from undercroft.nethack.autoascend import AUTOASCEND
-from undercroft.nethack.fields import EXTRA_OBSERVATIONS, KATAKOMBA_FIELDS, OBSERVATIONS, SCORES
-from undercroft.nethack.keys import KEYS, key_name
+from undercroft.nethack.fields import (
+    EXTRA_OBSERVATIONS,
+    INVENTORY,
+    KATAKOMBA_FIELDS,
+    KEYS,
+    OBSERVATIONS,
+    SCORES,
+    key_name,
+)
 from undercroft.nethack.measures import count_commands, progression, read_turns
-from undercroft.nethack.presets import ENCODERS, ONLINE_SETTINGS, PRESETS
 from undercroft.nethack.tasks import MAX_STEPS, NO_PROGRESS_STEPS, TASKS, task_name
 
 if TYPE_CHECKING:
@@ -49,6 +55,79 @@ if TYPE_CHECKING:
     from undercroft.data.replayer import Replayer
     from undercroft.data.schema import Arrays
     from undercroft.nn.encoder import Encoder
+
+
+ENCODERS = {"logbook": INVENTORY, "logbook_tty": ()}
+
+_SMALL = {
+    "encoder": "logbook",
+    "core": "none",
+    "use_prev_action": False,
+    "rnn_hidden_dim": 256,
+    "trunk_dim": 256,
+    "batch_size": 128,
+    "seq_len": 8,
+    "start": "random",
+    "jump_chance": 0.1,
+    "start_within": 40_000,
+    "learning_rate": 3e-3,
+    "schedule": "linear",
+    "warmup_steps": 50,
+    "weight_decay": 0.05,
+    "clip_grad_norm": 1.0,
+    # The logbook leads out of loops by itself, so it can play near its likeliest key, and is spared the rare wild one.
+    "sample_temperature": 0.5,
+    "epochs": 3.0,
+    "holdout": 0.05,
+    "num_heads": 32,  # REM's 200 would be ten times the rest of the network
+    "eval_every": 10_000,
+    "eval_episodes": 16,
+}
+
+# `small` runs short of games before it runs short of weights or epochs, so this grows only as a whole task's data does.
+_LARGE = _SMALL | {
+    "encoder_dim": 512,
+    "trunk_dim": 512,
+    "core": "lru",
+    "rnn_hidden_dim": 512,
+    "batch_size": 256,
+    "seq_len": 32,
+    "learning_rate": 2e-3,
+    "warmup_steps": 500,
+    "epochs": 5.0,
+    "holdout": 0.02,
+    "eval_episodes": 50,
+}
+
+# Tables 5 to 9 of Kurenkov et al. (2023). The algorithms' own defaults are the rest of those tables.
+_PAPER = {
+    "encoder": "chaotic_dwarf",
+    "rnn_hidden_dim": 2048,
+    "rnn_layers": 2,
+    "batch_size": 64,
+    "seq_len": 16,
+    "learning_rate": 3e-4,
+    "update_steps": 500_000,
+    "greedy": True,
+    "eval_every": 10_000,
+    "eval_episodes": 50,
+    "checkpoint_every": 10_000,
+}
+
+PRESETS: dict[str, dict[str, Any]] = {"small": _SMALL, "large": _LARGE, "paper": _PAPER}
+
+ONLINE_SETTINGS: dict[str, Any] = {
+    "seq_len": 256,
+    "eval_every": 250,
+    "learning_rate": 5e-4,
+    "gamma": 0.9995,
+    "certainty": 0.95,
+    "reward_power": 0.5,
+    "death_penalty": 30.0,
+    "idle_penalty": 0.002,
+    "rashness_penalty": 50.0,
+}
+
 
 _XLOG_NAMES = {
     "score": "points",
@@ -123,11 +202,11 @@ class NetHack(
         return character | {key: result[name] for name, key in _XLOG_NAMES.items() if name in result} | death
 
     def final_results(self, env: Any, result: Mapping[str, Any]) -> dict[str, Any]:
-        from undercroft.nethack import outcome
+        from undercroft.nethack import library
 
-        depth = outcome.max_depth(env.unwrapped)
+        depth = library.max_depth(env.unwrapped)
         reached = progression(depth, result["experience_level"], result["end"] == "ascended")
-        death = outcome.last_death(env.unwrapped) if result["end"] in _LOGGED_ENDS else ""
+        death = library.last_death(env.unwrapped) if result["end"] in _LOGGED_ENDS else ""
         return {"max_depth": depth, "progression": reached} | ({"cause": death} if death else {})
 
     def cause_parts(self, cause: str) -> Sequence[str]:

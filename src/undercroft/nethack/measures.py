@@ -5,7 +5,7 @@ from collections import Counter
 
 import numpy as np
 
-from undercroft.nethack.keys import KEYS
+from undercroft.nethack.fields import KEYS
 
 # A key is not always a command: most of AutoAscend's e's are in "#terrain".
 _COMMANDS = re.compile(

@@ -13,8 +13,7 @@ from undercroft.data.schema import Arrays, Episode
 from undercroft.errors import DamagedError, UndercroftError
 from undercroft.game import Field, GameInterruptedError
 from undercroft.nethack.env import NetHackChallenge
-from undercroft.nethack.fields import BLSTATS
-from undercroft.nethack.keys import KEYS
+from undercroft.nethack.fields import BLSTATS, KEYS
 from undercroft.nethack.library import start_time_of
 
 Press = Callable[[int], tuple[object, bool]]

@@ -1,7 +1,7 @@
 """What a game, or a researcher, supplies to turn observations into vectors."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -71,6 +71,12 @@ class Encoder(nn.Module):
 
     def initialize(self) -> None:
         """Fill in anything that is saved with the weights. Called for a new run, never for a loaded one."""
+
+    def fit(self, observations: Iterable[Arrays]) -> None:
+        """For a new run: measure what it must know of its inputs, such as their means, and keep that in buffers.
+
+        Each item is some steps of the training games or, with no data, of random play. None is read unless asked for.
+        """
 
     def initialize_heads(self, heads: nn.ModuleDict, action_sizes: Sequence[int]) -> None:
         """Called after `initialize`, for a design that also says how the heads should start."""

@@ -12,8 +12,7 @@ from torch import Tensor, nn
 
 from undercroft.data.schema import Arrays
 from undercroft.nn.cores import Core
-from undercroft.nn.heads import probing
-from undercroft.nn.network import Inputs, Network
+from undercroft.nn.network import Inputs, Network, probing
 from undercroft.system.compiling import njit
 
 _TOLERANCE = 1e-4

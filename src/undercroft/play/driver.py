@@ -212,7 +212,7 @@ class StoreRecorder:
             terminal=ending.terminal,
             final_observation={name: ending.observation[name] for name in shown},
         )
-        write_draft_store(self._path, self._game.name, self._fields, encoded)
+        write_draft_store(self._path, self._game, self._fields, encoded)
 
 
 class Interrupted(NamedTuple):

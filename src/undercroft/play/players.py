@@ -12,7 +12,7 @@ import numpy as np
 
 from undercroft.data.schema import Arrays
 from undercroft.errors import UndercroftError, require
-from undercroft.game import Environments, Game, PlayerFailedError, ScriptedPlayer, Scripts
+from undercroft.game import Environments, Game, NativeForms, PlayerFailedError, ScriptedPlayer, Scripts
 from undercroft.play.actions import Controls
 from undercroft.system.interrupts import exits_refused
 from undercroft.system.own_modules import forget_own_modules, run_file
@@ -235,6 +235,7 @@ class OwnPlayer:
         self._modules_before = set(sys.modules)
         self._generators_before = _generator_states()
         self._sizes = np.array(game.action_sizes).squeeze()
+        self._forms = NativeForms.of(game)
         seed = int(rng.integers(2**32))
         given = _load(source, seed)
         if "torch" in sys.modules.keys() - self._modules_before:  # it could not be seeded before its import
@@ -243,7 +244,12 @@ class OwnPlayer:
         with exits_refused("The policy"):
             player: Any = given() if inspect.isclass(given) else given
         self._act = getattr(player, "act", player)
-        self.follow = getattr(player, "follow", None)
+        self._follow = getattr(player, "follow", None)
+
+    def follow(self, observation: Observation, action: np.ndarray) -> None:
+        if self._follow:
+            native = self._forms.native_actions(np.asarray(action))[()]
+            self._follow(self._forms.native_observation(observation), native)
 
     def close(self) -> None:
         self._forget_modules()
@@ -253,10 +259,12 @@ class OwnPlayer:
         forget_own_modules(sys.modules.keys() - self._modules_before)
 
     def act(self, observation: Observation) -> Any:
-        copies = {name: np.array(array) for name, array in observation.items()}  # its own to write in
+        shown = self._forms.native_observation(observation)
         with exits_refused("The policy"):
-            chosen = self._act(copies)
+            chosen = self._act(shown)
         action = np.asarray(chosen)
+        if action.dtype.kind in "iub":
+            action = self._forms.stored_actions(action)
         fits = action.dtype.kind in "iub" and action.shape == self._sizes.shape
         if not (fits and ((action >= 0) & (action < self._sizes)).all()):
             wanted = f"a whole number below {self._sizes}"

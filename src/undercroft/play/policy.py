@@ -12,7 +12,7 @@ from torch import Tensor
 
 from undercroft.data.schema import SCORES, Arrays
 from undercroft.errors import DamagedError, UndercroftError
-from undercroft.game import Environments, Training
+from undercroft.game import Environments, NativeForms, Training
 from undercroft.nn.device import borrowed_generator, choose_device
 from undercroft.nn.frozen import FrozenNetwork, freeze
 from undercroft.nn.network import Inputs, Outputs
@@ -109,6 +109,7 @@ class Policy:
         self._agent = agent
         self._rng = np.random.default_rng(seed)
         self._controls = Controls(agent.game)
+        self._forms = NativeForms.of(agent.game)
         self._chooser = Chooser(agent.game.action_sizes, step)
         self._repeat = Environments.of(agent.game).action_repeat
         self._reader = self.network.encoder.reader
@@ -141,13 +142,14 @@ class Policy:
         )
 
     def act(
-        self, observation: Mapping[str, Any], state: PolicyState | None = None, *, score: float | None = None
+        self, observation: Any, state: PolicyState | None = None, *, score: float | None = None
     ) -> tuple[Any, PolicyState]:
         """The action for one observation, and the state for the next. Pass no state at a game's start.
 
         Call it at every step. In a game that repeats actions, it does the repeating. `score` is the game's so far,
         which only a policy that aims at a return needs.
         """
+        observation = self._forms.as_fields(observation)
         names = [name for name in self.observation_names if name in observation]
         batch = {name: np.asarray(observation[name])[None] for name in names}
         scores = None if score is None else np.array([score])
@@ -168,9 +170,9 @@ class Policy:
         `generators` gives each game its own random numbers. `in_place` is quicker, and uses up `state`.
         """
         state = state if in_place else state.select(np.arange(len(state.waits)))
-        actions, outputs, state = self._step(observations, state, generators, scores)
-        device = state.memory.device
-        return PolicyStep(actions, {n: torch.from_numpy(a).to(device) for n, a in outputs.items()}, state)
+        actions, outputs, state = self._step(self._forms.as_fields(observations), state, generators, scores)
+        tensors = {name: torch.from_numpy(array).to(state.memory.device) for name, array in outputs.items()}
+        return PolicyStep(self._forms.native_actions(actions), tensors, state)
 
     def logits(
         self, observations: Observations, state: PolicyState, *, scores: np.ndarray | None = None
@@ -180,9 +182,8 @@ class Policy:
         Give that state the actions taken, by its `after`.
         """
         state = state.select(np.arange(len(state.waits)))
-        outputs, memory = self._forward(
-            self._read_step(observations, state, scores), state.previous_actions[:, None], state.memory
-        )
+        inputs = self._read_step(self._forms.as_fields(observations), state, scores)
+        outputs, memory = self._forward(inputs, state.previous_actions[:, None], state.memory)
         return self._agent.logits(outputs)[:, 0], replace(state, memory=memory)
 
     def network_inputs(
@@ -190,7 +191,7 @@ class Policy:
     ) -> tuple[Arrays, PolicyState]:
         """What an exported ONNX graph takes for one step, by name, and the state with the reader's new notes."""
         state = state.select(np.arange(len(state.waits)))
-        inputs = self._read_step(observations, state, scores)
+        inputs = self._read_step(self._forms.as_fields(observations), state, scores)
         return self._graph_inputs(inputs, state.previous_actions, state.memory), state
 
     def save(self, path: StrPath) -> None:

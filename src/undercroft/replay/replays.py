@@ -11,7 +11,7 @@ from undercroft.data.counts import head_starts, stored_result
 from undercroft.data.dataset import Dataset, checked_game, require_actions
 from undercroft.data.schema import Arrays
 from undercroft.errors import UndercroftError
-from undercroft.game import Game
+from undercroft.game import Drawing, Game
 from undercroft.game.base import action_names
 from undercroft.play.driver import Assignment, Driver, Finished, RolloutSpec
 from undercroft.replay.tracing import estimates
@@ -62,6 +62,7 @@ class StoredGame:
         self.steps: int | None = self._episode.steps
         self._scores = np.append(0, np.cumsum(dataset[index]["rewards"]))
         self._page_start, self._page = -1, dict[str, np.ndarray]()
+        self._illustrate = Drawing.of(self.game).illustrator(dataset, index)
 
     def frame(self, step: int) -> Frame:
         step = min(step, self._episode.steps - 1)
@@ -71,6 +72,8 @@ class StoredGame:
             self._page = self._dataset.read(self._index, start, start + _PAGE_STEPS, shown)
             self._page_start = start
         observation = {name: self._page[name][place] for name in self.game.observations}
+        if self._illustrate:
+            observation |= self._illustrate(step)
         end = self._cause if step == self._episode.steps - 1 else None
         frame = Frame(step, observation, self._page["actions"][place], float(self._scores[step]), end)
         if self._traced is None:
@@ -89,11 +92,11 @@ class LiveGame:
         self.first_step = assignment.start.step if assignment.start else 0
         self.game = spec.game
         self.steps: int | None = None
-        self._fields = [field for field in self.game.fields if field.name in self.game.observations]
+        self._names = (*self.game.observations, *Drawing.of(self.game).drawn_from)
         self._envs = Driver(spec)
         if lost := self._envs.start(assignment):
             raise UndercroftError(f"The game was lost: {lost.reason}")
-        self._played: list[tuple[dict[str, bytes], Frame]] = []
+        self._played: list[tuple[dict[str, tuple[bytes, np.dtype[Any], tuple[int, ...]]], Frame]] = []
 
     def frame(self, step: int) -> Frame:
         place = max(0, step - self.first_step)
@@ -101,8 +104,8 @@ class LiveGame:
             self._play()
         packed, frame = self._played[min(place, len(self._played) - 1)]
         observation = {
-            field.name: np.frombuffer(zlib.decompress(packed[field.name]), field.dtype).reshape(field.shape)
-            for field in self._fields
+            name: np.frombuffer(zlib.decompress(data), dtype).reshape(shape)
+            for name, (data, dtype, shape) in packed.items()
         }
         return replace(frame, observation=observation)
 
@@ -112,9 +115,12 @@ class LiveGame:
     def _play(self) -> None:
         episode = self._envs.playing[0]
         step, score = episode.steps, episode.info["score"]
+        shown = {
+            name: np.asarray(episode.observation[name]) for name in self._names if name in episode.observation
+        }
         packed = {
-            field.name: zlib.compress(np.asarray(episode.observation[field.name], field.dtype).tobytes(), 1)
-            for field in self._fields
+            name: (zlib.compress(array.tobytes(), 1), array.dtype, array.shape)
+            for name, array in shown.items()
         }
         decision, ended = self._envs.step()
         end = None

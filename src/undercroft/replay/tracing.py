@@ -16,6 +16,7 @@ from undercroft.data.schema import Arrays
 from undercroft.errors import require
 from undercroft.game import Training
 from undercroft.game.parts import extra_names
+from undercroft.game.registry import require_fit
 from undercroft.system.files import StrPath
 from undercroft.system.progress import ProgressBar
 
@@ -69,9 +70,7 @@ def trace_episode(policy: "Policy", dataset: Dataset) -> Arrays:
     """Of the dataset's one game."""
     agent = policy._agent
     game = checked_game(dataset)
-    require(
-        game.name == agent.game.name, f"The policy plays {agent.game.name}, and the game is of {game.name}."
-    )
+    require_fit(game, agent.game, "The recorded game")
     require_actions(dataset[0]["actions"], game, dataset.path)
     in_its_form = Training.of(agent.game).as_learned(dataset, agent.groups.game)
     actions = in_its_form.get("actions", dataset[0]["actions"]).astype(np.int64)

@@ -7,19 +7,21 @@ from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
-from undercroft.data.opening import open_episode, require_episode
-from undercroft.errors import require
+from undercroft.data.counts import cause_of, count_causes, count_parts, stored_result
+from undercroft.data.opening import list_episodes, open_episode, prepare_store, require_episode
+from undercroft.data.tapes import find_tapes
+from undercroft.errors import UndercroftError, require
 from undercroft.evaluation.evaluate import starts_for
 from undercroft.evaluation.options import check_options, split_options
 from undercroft.evaluation.policy_spec import AnyPolicy, find_policy, is_player
 from undercroft.evaluation.worlds import MAX_GAMES, drawn_worlds
-from undercroft.game import Environments
+from undercroft.game import Drawing, Environments
 from undercroft.game.base import task_names
+from undercroft.game.parts import showing
 from undercroft.play.driver import Assignment, RolloutSpec
 from undercroft.replay.films import MAX_GIF_FRAMES, require_film_path, write_film
-from undercroft.replay.picking import Pick, evaluated_games, pick_episode
 from undercroft.replay.replays import LiveGame, Replay, StoredGame
 from undercroft.replay.tracing import as_policy, extras_seen_by, trace_episode
 from undercroft.replay.viewer import MAX_SPEED, MIN_SPEED, Playback, view
@@ -27,6 +29,7 @@ from undercroft.runs.checkpoints import Which, held_checkpoint
 from undercroft.runs.folder import RunFolder
 from undercroft.runs.lineage import Lineage, lineage_of
 from undercroft.system.files import StrPath, refuse_existing
+from undercroft.system.progress import say
 
 if TYPE_CHECKING:
     from undercroft.play.policy import Policy
@@ -71,8 +74,8 @@ def watch(
         frames: The most frames that a film has.
         every: Film one step in this many.
         speed: Frames a second.
-        options: For a policy, as for `evaluate`: `start_from`, `start_step`, `max_steps`, `game`, `observations`,
-            the game's own, and its settings of play.
+        options: For a policy, as for `evaluate`: `start_from`, `start_step`, `max_steps`, `game`, `game_options`,
+            `observations`, the game's own, and its settings of play.
     """
     require(min(episode, start) >= 0, "episode and start must be 0 or more.")
     require(min(frames, every) >= 1, "frames and every must be at least 1.")
@@ -142,7 +145,7 @@ def _live_game(source: AnyPolicy, episode: int, options: Mapping[str, Any], stac
     require(episode < MAX_GAMES, f"episode must be below {MAX_GAMES:,}.")
     is_name = isinstance(source, os.PathLike) and not Path(source).exists()
     player = find_policy(str(source) if is_name else source, playing, own, stack)
-    game = player.game
+    game = showing(player.game, Drawing.of(player.game).drawn_from)
     place, repeat = divmod(episode, playing.repeats)
     if playing.start_from is None:
         tasks = Environments.of(game).tasks_to_play(task_names(game, playing.character), player.tasks)
@@ -172,3 +175,80 @@ def _evaluated_games(
         with held_checkpoint(run, checkpoint) as found:
             checkpoint = found.step
     return evaluated_games(run, checkpoint, greedy, seed)
+
+
+_CAUSES_OFFERED = 5
+
+
+class Pick(NamedTuple):
+    episode: int
+    """Its place among the games that fit, in the order that was asked for."""
+    cause: str | None
+    best: bool
+    worst: bool
+
+    @property
+    def by_result(self) -> bool:
+        return self.cause is not None or self.best or self.worst
+
+
+def pick_episode(source: Path, pick: Pick, character: str | None) -> int:
+    """The game's number among all those of a store, a tape or other data."""
+    game, episodes = list_episodes(source if find_tapes(source) else prepare_store(source))
+    results = dict(enumerate(stored_result(game, episode) for episode in episodes))
+    if tasks := task_names(game, character):
+        results = {number: result for number, result in results.items() if result["task"] in tasks}
+        require(bool(results), f"{source} has no games of {', '.join(tasks)}.")
+    if pick.cause is not None:
+        causes = count_parts(game, count_causes(results.values()))
+        results = {n: r for n, r in results.items() if _words(pick.cause) in _words(cause_of(r))}
+        require(
+            bool(results),
+            f"No game of {source} has {pick.cause!r} in its cause. "
+            f"The commonest are: {'; '.join(list(causes)[:_CAUSES_OFFERED])}.",
+        )
+    numbers = list(results)
+    if pick.best or pick.worst:
+        numbers = [number for number in numbers if "score" in results[number]]
+        require(bool(numbers), f"No such game of {source} has a score.")
+        numbers.sort(key=lambda number: results[number]["score"], reverse=pick.best)
+    require(
+        pick.episode < len(numbers),
+        f"The games of {source} that fit are the episodes 0 to {len(numbers) - 1}, not {pick.episode}.",
+    )
+    number = numbers[pick.episode]
+    score = f", score {results[number]['score']:,g}" if "score" in results[number] else ""
+    say(f"Episode {number} of {source}{score}: {cause_of(results[number])}.")
+    return number
+
+
+def evaluated_games(run: RunFolder, step: int | None, greedy: bool | None, seed: int) -> Path:
+    """Where the games are of the run's evaluation that fits best: `eval`'s, the newest, the largest."""
+    run.read_spec()
+    fitting = [
+        document
+        for document in run.read_evaluations()
+        if _kept(run, document)
+        and step in (None, document["step"])
+        and greedy in (None, document["protocol"].get("play") == "greedy")
+        and seed in (0, document.get("seed"))  # 0 is also what it is when none is given
+    ]
+    if not fitting:
+        raise UndercroftError(
+            f"{run.path} has kept no games of such an evaluation. Play them with: undercroft eval {run.path}"
+        )
+
+    def rank(document: Mapping[str, Any]) -> tuple[int, ...]:
+        usual = document.get("seed") == seed and "seeds" not in document["protocol"]
+        return document["purpose"] == "eval", document["step"], usual, len(document["episodes"])
+
+    return _kept(run, max(fitting, key=rank))[0]
+
+
+def _kept(run: RunFolder, document: Mapping[str, Any]) -> list[Path]:
+    paths = [run.path / document[kind] for kind in ("tape", "store") if document.get(kind)]
+    return [path for path in paths if path.is_file()]
+
+
+def _words(text: str) -> str:
+    return " ".join(text.replace("_", " ").casefold().split())

@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 from undercroft.data.counts import cause_of
 from undercroft.data.opening import list_episodes, open_episode
 from undercroft.errors import UndercroftError, require
-from undercroft.game.registry import game_of_task, load_game
+from undercroft.game.registry import game_of_task
 from undercroft.replay.films import write_film
 from undercroft.replay.replays import StoredGame
 from undercroft.report import figures
@@ -28,7 +28,7 @@ from undercroft.report.figures import FigureView
 from undercroft.report.formats import counted, number
 from undercroft.report.inputs import comparable_baselines, read_inputs
 from undercroft.report.pooling import Renames, Selection, select_for_report
-from undercroft.report.results import Groups, Metric, reference_score, title_of, with_limits
+from undercroft.report.results import Groups, Metric, normalized_score, title_of, with_limits
 from undercroft.report.tables import make_tables
 from undercroft.report.verdict import verdict
 from undercroft.stats import Estimate, WelchTest
@@ -301,7 +301,9 @@ def _median_replays(groups: Groups, folder: Path, notes: list[str]) -> Iterator[
         games = [game for game in games if _can_be_drawn(game["task"])]
         if not games:
             continue
-        games.sort(key=lambda game: (game["score"] / (reference_score(game["task"]) or 1), game["seed"]))
+        games.sort(
+            key=lambda game: (game["score"] if (s := normalized_score(game)) is None else s, game["seed"])
+        )
         path = folder / f"replay-{place}.gif"
         try:
             kept = _find(games)
@@ -320,7 +322,7 @@ def _median_replays(groups: Groups, folder: Path, notes: list[str]) -> Iterator[
 
 
 def _can_be_drawn(task: str) -> bool:
-    return (game := game_of_task(task)) is not None and hasattr(game, "draw")
+    return (game := game_of_task(task)) is None or hasattr(game, "draw")
 
 
 def _find(games: Sequence[Mapping[str, Any]]) -> list[tuple[Mapping[str, Any], Path, int]]:
@@ -330,11 +332,11 @@ def _find(games: Sequence[Mapping[str, Any]]) -> list[tuple[Mapping[str, Any], P
     @cache
     def numbers(source: Path) -> dict[tuple[Any, ...], int]:
         try:
-            name, episodes = list_episodes(source)
+            game, episodes = list_episodes(source)
         except UndercroftError as error:
             faults.append(error)
             return {}
-        task_of = load_game(name).episode_task
+        task_of = game.episode_task
         return {
             (task_of(e.metadata), str(e.metadata.get("seed")), e.steps): n for n, e in enumerate(episodes)
         }

@@ -1,5 +1,6 @@
 """Finding the results to report: in the user's files and folders, and among a game's baselines."""
 
+import itertools
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -30,9 +31,11 @@ from undercroft.report.results import (
     EvaluationRecord,
     Metric,
     choose_metric,
+    normalized_score,
     records,
-    reference_score,
+    share_references,
     tasks_of,
+    unreferenced_tasks,
     within,
 )
 from undercroft.runs.documents import RUN_FORMAT
@@ -72,6 +75,7 @@ def read_inputs(sources: StrPath | Iterable[StrPath]) -> Inputs:
                 seen.add(path.resolve())
                 _read(path, inputs)
     require(bool(inputs.evaluations), " ".join(("There are no results to report.", *inputs.notes[:3])))
+    share_references(itertools.chain(inputs.evaluations, *inputs.teachers.values()), inputs.notes)
     return inputs
 
 
@@ -268,7 +272,7 @@ def read_results(
     chosen = select(chosen, protocol, inputs.notes)
     groups = pool(chosen, inputs.evaluations)
     tasks = tasks_of(chosen)
-    if metric is None and len(tasks) > 1 and all(map(reference_score, tasks)):
+    if metric is None and len(tasks) > 1 and not unreferenced_tasks(chosen):
         inputs.notes.append(
             'Scores are raw. To compare across tasks as a report does, pass metric="normalized".'
         )
@@ -288,13 +292,11 @@ def read_results(
 
 
 def _full_records(name: str, evaluation: EvaluationRecord, metric: Metric) -> Iterator[dict[str, Any]]:
-    references = {task: reference_score(task) for task in evaluation.tasks}
     for record, game in zip(records({name: [evaluation]}, metric), evaluation.games, strict=True):
-        reference = references[game["task"]]
         yield record | {
             "metric": metric,
             "raw_score": game["score"],
-            "normalized_score": 100 * game["score"] / reference if reference else None,
+            "normalized_score": normalized_score(game),
             **{key: game.get(key) for key in ("depth", "end", "cause", "seen")},
             "step_limit": evaluation.step_limit,
             "updates": evaluation.updates,

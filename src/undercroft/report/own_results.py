@@ -17,7 +17,7 @@ from undercroft.data.opening import list_episodes, open_dataset
 from undercroft.data.tapes import find_tapes
 from undercroft.errors import require
 from undercroft.game.parts import lowered_limit
-from undercroft.game.registry import game_of_task, load_game
+from undercroft.game.registry import game_in, game_of_task
 from undercroft.report.results import EVALUATION_SEEDS, VALIDATION_SEEDS, EvaluationRecord, TrainingData
 from undercroft.runs.checkpoints import weights_that_stand
 from undercroft.runs.documents import (
@@ -172,6 +172,7 @@ def read_run(path: Path, notes: list[str]) -> list[EvaluationRecord]:
     ]
     training = _training(run, spec)
 
+    game = game_in(spec)
     evaluations = []
     for purpose, step, protocol, games in sets:
         alike = [other for other in sets if other.protocol == protocol]
@@ -184,7 +185,7 @@ def read_run(path: Path, notes: list[str]) -> list[EvaluationRecord]:
                 step=step,
                 games=games,
                 protocol=protocol,
-                step_limit=lowered_limit(load_game(spec.game), protocol, games),
+                step_limit=None if _are_whole(documents, protocol) else lowered_limit(game, protocol, games),
                 final=(purpose, step) == (result, final_step),
                 on_curve=purpose == curve,
                 losses=losses,
@@ -192,7 +193,7 @@ def read_run(path: Path, notes: list[str]) -> list[EvaluationRecord]:
                 env_steps=max(played.values()),
                 online_scores=online_scores,
                 evaluated_scores=[
-                    (played[other.step], statistics.fmean(game["score"] for game in other.games))
+                    (played[other.step], statistics.fmean(one["score"] for one in other.games))
                     for other in alike
                     if online and other.step in played
                 ],
@@ -200,6 +201,13 @@ def read_run(path: Path, notes: list[str]) -> list[EvaluationRecord]:
             )
         )
     return evaluations
+
+
+def _are_whole(documents: Sequence[dict[str, Any]], protocol: dict[str, Any]) -> bool:
+    """A run can be evaluated in a variant of its game that has another limit of its own."""
+    return any(
+        one.get("whole_games") is True and protocol_of(one).items() <= protocol.items() for one in documents
+    )
 
 
 def _game_sets(documents: Sequence[dict[str, Any]], path: Path, notes: list[str]) -> list[_GameSet]:
@@ -244,8 +252,7 @@ def _training(run: RunFolder, spec: RunSpec) -> dict[str, Any]:
 def read_teacher(path: Path) -> EvaluationRecord:
     counts: Sequence[int] = ()
     data = None
-    name, episodes = list_episodes(path)
-    game = load_game(name)
+    game, episodes = list_episodes(path)
     several = len(game.action_heads) > 1
     if several or is_store(path):  # for the rest, a tape's index is enough
         with open_dataset(path) as store:
@@ -314,7 +321,7 @@ def read_evaluation(path: Path, document: Mapping[str, Any], notes: list[str]) -
             step=None,
             games=games,
             protocol=protocol,
-            step_limit=_step_limit(protocol, games),
+            step_limit=None if document.get("whole_games") is True else _step_limit(protocol, games),
             weights=document.get("weights"),
             **player,
         )

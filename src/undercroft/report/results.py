@@ -1,12 +1,15 @@
 """A result, which every reader produces, and what can be measured of it."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from undercroft.errors import require, unknown
 from undercroft.game import Benchmark
+from undercroft.game.parts import normalized
 from undercroft.game.registry import game_of_task
 
 EVALUATION_SEEDS = "evaluation"
@@ -99,8 +102,39 @@ def tasks_of(evaluations: Iterable[EvaluationRecord]) -> set[str]:
     return {game["task"] for evaluation in evaluations for game in evaluation.games}
 
 
-def reference_score(task: str) -> float | None:
-    return Benchmark.of(game).reference_score(task) if (game := game_of_task(task)) else None
+def reference_scores(game: Mapping[str, Any]) -> Sequence[float] | None:
+    """For a game's record: the scores that normalise to 0 and to 100."""
+    return game.get("reference_scores") or _installed_references(game["task"])
+
+
+def normalized_score(game: Mapping[str, Any]) -> float | None:
+    return normalized(game["score"], reference_scores(game))
+
+
+@cache
+def _installed_references(task: str) -> tuple[float, float] | None:
+    return Benchmark.of(game).reference_scores(task) if (game := game_of_task(task)) else None
+
+
+def share_references(evaluations: Iterable[EvaluationRecord], notes: list[str]) -> None:
+    """Those that a dataset brought hold for every result of its task, unless two datasets disagree."""
+    by_task = defaultdict(list)
+    for evaluation in evaluations:
+        for game in evaluation.games:
+            by_task[game["task"]].append(game)
+    for task, games in by_task.items():
+        stated = {tuple(game.pop("reference_scores")) for game in games if game.get("reference_scores")}
+        if len(stated) > 1:
+            notes.append(
+                f"The results of {task} have different reference scores, so they are not normalised."
+            )
+        elif stated and len(set(references := stated.pop())) == 2:
+            for game in games:
+                game["reference_scores"] = references
+
+
+def unreferenced_tasks(evaluations: Iterable[EvaluationRecord]) -> list[str]:
+    return sorted({game["task"] for one in evaluations for game in one.games if not reference_scores(game)})
 
 
 def without_depth(groups: Groups) -> list[str]:
@@ -115,7 +149,9 @@ def choose_metric(wanted: Metric | None, groups: Groups, notes: list[str]) -> Me
     if wanted is not None and wanted not in TITLES:
         raise unknown("metric", wanted, TITLES)
     tasks = tasks_of(evaluation for evaluations in groups.values() for evaluation in evaluations)
-    unreferenced = sorted(task for task in tasks if not reference_score(task))
+    unreferenced = unreferenced_tasks(
+        evaluation for evaluations in groups.values() for evaluation in evaluations
+    )
     if wanted == "normalized":
         require(
             not unreferenced,
@@ -134,12 +170,11 @@ def records(groups: Groups, metric: Metric, tasks: Collection[str] | None = None
     for name, evaluations in groups.items():
         for evaluation in evaluations:
             played = tasks_of([evaluation])
-            references = {task: reference_score(task) for task in played} if metric == "normalized" else {}
             network = {"network": str(evaluation.source)} if len(played) > 1 else {}
             for game in evaluation.games:
                 task = game["task"]
                 if tasks is None or task in tasks:
-                    score = 100 * game["score"] / references[task] if references else game[metric]
+                    score = normalized_score(game) if metric == "normalized" else game[metric]
                     found.append(
                         {"algorithm": name, "task": task, "seed": evaluation.seed, "step": evaluation.step}
                         | {"score": score}

@@ -1,5 +1,6 @@
 """Building the algorithm and the network that a run's spec describes."""
 
+import importlib
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import is_dataclass, replace
@@ -11,19 +12,18 @@ import torch
 from torch import Tensor, nn
 
 from undercroft.algorithms import Algorithm, Core, Encoder, OnPolicyConfig
-from undercroft.algorithms.loading import built_in_algorithm, defined_in
 from undercroft.config.fields import Settings, adjustable_names, as_json, field_names, fill
 from undercroft.config.settings import ModelConfig, OffPolicyConfig, OnlineConfig, TrainConfig
 from undercroft.data.trajectory import Source
 from undercroft.errors import UndercroftError, require, unknown
 from undercroft.game import Environments, Game, Training
 from undercroft.game.parts import with_actions
-from undercroft.game.registry import load_game
+from undercroft.game.registry import game_in, load_game
 from undercroft.nn.cores import LRUCore, LSTMCore
 from undercroft.nn.encoder import extras_read_by
-from undercroft.nn.heads import probing
-from undercroft.nn.network import Network, Outputs
-from undercroft.runs.documents import ModelCard, RunSpec
+from undercroft.nn.network import Network, Outputs, probing
+from undercroft.runs.documents import ModelCard, RunSpec, game_of_agent
+from undercroft.system.own_modules import run_file
 
 ROLES: dict[str, type[Any]] = {"algorithm": Algorithm, "encoder": Encoder, "core": Core}
 
@@ -85,7 +85,7 @@ class Agent:
     def __init__(self, spec: RunSpec, code: Code) -> None:
         self.spec = spec
         self.code = code
-        game = load_game(spec.game)
+        game = game_in(spec)
         self.groups = filled(setting_groups(game, spec.algorithm, code, spec.agent_of), spec.settings)
         self.config: TrainConfig = self.groups.common
         self.online: OnlineConfig = self.groups.online
@@ -187,7 +187,7 @@ class Agent:
 
 
 def agent_type(spec: RunSpec) -> type[Agent]:
-    return Training.of(load_game(spec.agent_of or spec.game)).agent_type() or Agent
+    return Training.of(game_of_agent(spec)).agent_type() or Agent
 
 
 def build_agent(spec: RunSpec, code: Code | None = None) -> Agent:
@@ -202,7 +202,7 @@ def with_play_settings(spec: RunSpec, code: Code, settings: Mapping[str, Any]) -
         if name not in spec.playing:
             require(name not in spec.settings, f"{name} cannot change after training.")
             raise unknown("setting of play", name, (*spec.playing, "greedy", "sample_temperature"))
-    kinds = setting_groups(load_game(spec.game), spec.algorithm, code, spec.agent_of)
+    kinds = setting_groups(game_in(spec), spec.algorithm, code, spec.agent_of)
     values = values_of(filled(kinds, {**spec.settings, **settings}))
     changed = {name: values[name] for name in settings}
     return replace(spec, settings=spec.settings | changed, playing=spec.playing | changed)
@@ -232,3 +232,32 @@ def _required(path: Path, base: type[Any]) -> type[Any]:
     if (kind := defined_in(path, base)) is None:
         raise UndercroftError(f"{path} defines no subclass of undercroft.algorithms.{base.__name__}.")
     return kind
+
+
+OFFLINE = ("bc", "cql", "iql", "awac", "rem")
+BUILT_IN = (*OFFLINE, "ppo")
+
+
+def built_in_algorithm(name: str) -> type[Algorithm]:
+    if name not in BUILT_IN:
+        raise unknown("algorithm", name, BUILT_IN)
+    return getattr(importlib.import_module(f"undercroft.algorithms.{name}"), name.upper())
+
+
+def defined_in(path: Path, base: type[Any]) -> type[Any] | None:
+    """The subclass of `base` that the file defines, if any. This runs the file."""
+    module = run_file(path)
+    found = {
+        kind
+        for kind in vars(module).values()
+        if inspect.isclass(kind) and issubclass(kind, base) and kind.__module__ == module.__name__
+    }
+    leaves = [
+        kind for kind in found if not any(other is not kind and issubclass(other, kind) for other in found)
+    ]
+    names = ", ".join(sorted(kind.__name__ for kind in leaves))
+    require(len(leaves) <= 1, f"{path} defines more than one {base.__name__} ({names}). Keep one to a file.")
+    for kind in leaves:
+        missing = ", ".join(sorted(getattr(kind, "__abstractmethods__", ())))
+        require(not missing, f"{kind.__name__} in {path} has yet to define: {missing}.")
+    return leaves[0] if leaves else None

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from undercroft.errors import DamagedError, UndercroftError, require
 from undercroft.game.parts import lowered_limit
-from undercroft.game.registry import load_game
+from undercroft.game.registry import game_in
 from undercroft.runs import migrate
 from undercroft.runs.documents import VERSION, CheckpointState, ModelCard, checked
 from undercroft.runs.folder import RunFolder
@@ -142,7 +142,7 @@ def _badness(run: RunFolder) -> dict[int, float]:
     scores = {}
     for document in run.read_evaluations("training-"):
         games = document["episodes"]
-        if lowered_limit(load_game(run.read_spec().game), document["protocol"], games) is None:
+        if lowered_limit(game_in(run.read_spec()), document["protocol"], games) is None:
             scores[document["step"]] = -statistics.fmean(game["score"] for game in games)
     return scores
 

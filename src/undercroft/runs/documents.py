@@ -9,6 +9,8 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from undercroft.errors import DamagedError, UndercroftError
+from undercroft.game import Game
+from undercroft.game.registry import game_in, load_game
 
 VERSION = 2
 LARGEST_NUMBER = 1e100
@@ -103,6 +105,7 @@ class _Game(_Shape):
     behaviour: dict[str, _Count] = {}
     depth: _Number = 0
     milestones: list[str] = []
+    reference_scores: Annotated[list[_Number], Field(min_length=2, max_length=2)] = []
     rare_actions: dict[str, _Histogram] = {}
 
 
@@ -197,10 +200,16 @@ class RunSpec:
     """The names of the settings that the user chose, and `data` if that was named."""
     agent_of: str | None = None
     """The game whose type of agent it has, if that is not its own."""
+    game_definition: dict[str, Any] | None = None
+    """For a game that its name does not fix."""
 
     @property
     def plays_online(self) -> bool:
         return "first_online_seed" in self.dataset
+
+
+def game_of_agent(spec: RunSpec) -> Game:
+    return load_game(spec.agent_of) if spec.agent_of else game_in(spec)
 
 
 _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)

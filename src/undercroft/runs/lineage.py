@@ -10,10 +10,10 @@ from typing import Any
 from undercroft.config.fields import adjustable_names, defaults_of
 from undercroft.config.settings import OffPolicyConfig, TrainConfig
 from undercroft.data.identity import world_of
-from undercroft.game import Training
-from undercroft.game.registry import load_game
+from undercroft.game import Training, Variants
+from undercroft.game.registry import game_in
 from undercroft.runs import migrate
-from undercroft.runs.documents import RunSpec, Stage, validated
+from undercroft.runs.documents import RunSpec, Stage, game_of_agent, validated
 from undercroft.runs.folder import RunFolder, whole_source
 from undercroft.runs.saved import SavedPolicy
 
@@ -34,6 +34,7 @@ def deciding_settings(run: RunFolder, spec: RunSpec) -> dict[str, Any]:
         **{name: value for name, value in (_defaults(spec) | spec.settings).items() if name not in aside},
         "started from": spec.init_from["experiment"] if spec.init_from else "scratch",
         "trained on tasks": len(spec.tasks),
+        **({"trained with": variant} if spec.plays_online and (variant := _variant(spec)) else {}),
         **{
             f"{role} code": _short_hash(whole_source(code[role])) if role in code else "built in"
             for role in ("algorithm", "encoder", *code)
@@ -49,9 +50,13 @@ def experiment_name(run: RunFolder, spec: RunSpec) -> str:
     return f"{spec.algorithm} {_short_hash(json.dumps(chosen, sort_keys=True).encode())}"
 
 
+def _variant(spec: RunSpec) -> str:
+    return Variants.of(game_in(spec)).variant if spec.game_definition else ""
+
+
 def _groups(spec: RunSpec) -> tuple[type[Any], ...]:
-    of_agent = Training.of(load_game(spec.agent_of or spec.game)).AgentConfig
-    return TrainConfig, OffPolicyConfig, Training.of(load_game(spec.game)).Config, of_agent
+    of_agent = Training.of(game_of_agent(spec)).AgentConfig
+    return TrainConfig, OffPolicyConfig, Training.of(game_in(spec)).Config, of_agent
 
 
 def _defaults(spec: RunSpec) -> dict[str, Any]:

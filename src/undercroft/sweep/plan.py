@@ -11,6 +11,7 @@ from typing import Any
 
 from undercroft.config.fields import field_names, fill
 from undercroft.config.settings import ON_POLICY_SHARE, ModelConfig, TrainConfig
+from undercroft.data.importing import located
 from undercroft.data.opening import game_of
 from undercroft.data.tapes import is_builtin
 from undercroft.errors import UndercroftError, require, unknown
@@ -19,9 +20,8 @@ from undercroft.game import Benchmark, Catalogue, Environments, Game, Training
 from undercroft.game.base import task_names
 from undercroft.game.parts import default_data
 from undercroft.game.parts import varied as varied_game
-from undercroft.game.registry import game_of_tasks, load_game
+from undercroft.game.registry import choose_game, definition_of, game_names, game_of_tasks
 from undercroft.runs.agent import build_agent
-from undercroft.runs.documents import RunSpec
 from undercroft.runs.saved import is_shipped, shipped_file
 from undercroft.sweep.jobs import ALL_CHECKPOINTS, DataJob, RunJob
 from undercroft.sweep.spec import Spec
@@ -32,9 +32,18 @@ _ORIGINS = ("init",)
 
 
 def plan_runs(spec: Spec, folder: Path) -> list[RunJob]:
+    runs = [
+        run
+        for name in spec.options.game or [None]
+        for run in _plan_game(spec, _choose_game(spec, name), folder)
+    ]
+    require(len({run.name for run in runs}) == len(runs), "Two games would have runs of one name.")
+    return runs
+
+
+def _plan_game(spec: Spec, game: Game, folder: Path) -> list[RunJob]:
     """A setting applies to the algorithms that have it. Combinations that come out alike are one run."""
-    game = _choose_game(spec)
-    base = {"game": game.name, "preset": spec.options.preset}
+    base = {"game": game if definition_of(game) else game.name, "preset": spec.options.preset}
     parts = {
         role: spec.settings[role] for role in ("encoder", "core") if role in spec.settings
     }  # with their settings
@@ -93,6 +102,10 @@ def plan_runs(spec: Spec, folder: Path) -> list[RunJob]:
                     given[name] = given[name].replace("{task}", "+".join(tasks)).replace("{seed}", str(seed))
             config = _config(algorithm, base | given, data)
             _check_parts(config, spec, encoders)
+            require(
+                bool(data.source or not config.needs_data or not definition_of(game)),
+                f"{algorithm} needs data of {game.name}. Add a line such as `data: games.store`.",
+            )
             shown = (dict.fromkeys(_ORIGINS, config.init.name) if config.init else {}) | {**config.settings}
             group = "+".join(tasks) or Path(data.source or game.name).stem
             label = f"{group}/{_label(config, {name: shown.get(name) for name in varied})}"
@@ -155,18 +168,29 @@ def _check_parts(config: RunConfig, spec: Spec, known_encoders: set[str]) -> Non
     if common.encoder not in known_encoders:
         known_encoders.add(common.encoder)
         settings = {**config.settings} | {"rnn_hidden_dim": 1, "trunk_dim": 0}
-        build_agent(RunSpec(config.game.name, config.algorithm, config.preset, [], settings, {}), config.code)
+        build_agent(replace(config.outline(), settings=settings), config.code)
 
 
-def _choose_game(spec: Spec) -> Game:
-    data = spec.options.data
-    if spec.options.game or (data and "{task}" not in data and not is_builtin(data)):
-        return load_game(spec.options.game.lower() if spec.options.game else game_of(Path(str(data))))
-    return game_of_tasks([name.split("+")[0] for name in spec.tasks])
+def _choose_game(spec: Spec, name: str | None) -> Game:
+    data, options = spec.options.data, spec.options.game_options
+    if name and name.lower() in game_names():
+        return choose_game(name, options)
+    if name and data:
+        data = data.replace("{task}", choose_game(name, options).name)
+    if data and "{task}" not in data and not is_builtin(data):
+        game = choose_game(name, options, game_of(Path(data)), data)
+    else:
+        game = choose_game(name or game_of_tasks([task.split("+")[0] for task in spec.tasks]), options)
+    if definition_of(game):
+        game.env_protocol()  # it raises if its games cannot be played, or come of code that is not trusted
+    return game
 
 
 def _task_groups(spec: Spec, game: Game) -> Iterator[tuple[str, ...]]:
     """The tasks of each run. With none named, a run learns from all its data."""
+    if definition_of(game):
+        yield task_names(game, spec.tasks or game.default_task)
+        return
     require(
         bool(spec.tasks) or "{task}" not in (spec.options.data or ""),
         "data has {task} in it, so name the tasks.",
@@ -188,7 +212,7 @@ def _task_groups(spec: Spec, game: Game) -> Iterator[tuple[str, ...]]:
 
 def _data_job(spec: Spec, game: Game, tasks: tuple[str, ...]) -> DataJob:
     source = spec.options.data and spec.options.data.replace("{task}", "+".join(tasks))
-    require(not source or is_builtin(source) or Path(source).exists(), f"{source} does not exist.")
+    require(not source or is_builtin(source) or located(source).exists(), f"{source} does not exist.")
     preset = game.presets.get(str(spec.options.preset or "small").lower(), {})
     encoder = str(spec.settings.get("encoder") or preset.get("encoder"))
     return DataJob(game.name, tasks, source, Training.of(game).preset_encoders.get(encoder, ()))

@@ -1,5 +1,6 @@
 """Reading a sweep's YAML file."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,12 +14,15 @@ from undercroft.runs.saved import is_shipped
 
 _SOURCES = ("data", "seeds_from")
 _PATHS = (*_SOURCES, "init_from")
+_FILE = re.compile(r".*\.py(:\w+)?")
+_DATASET_ID = re.compile(r"[-\w/]+-v\d+")
 _SECTIONS = ("tasks", "algorithms", "seeds", "settings", "grid", "variants", "then", "eval")
 
 
 @dataclass(frozen=True)
 class Options:
-    game: str | None = None
+    game: tuple[str, ...] = ()
+    game_options: Any = None
     preset: str | None = None
     data: str | None = None
     cpus: int = 1
@@ -102,7 +106,7 @@ def read_spec(path: Path, changes: Mapping[str, Any]) -> Spec:
             "Each entry of `then` names one algorithm, as in `then: {algorithm: ppo, online_share: 1}`.",
         )
     return Spec(
-        fill(Options, document),
+        fill(Options, document | {"game": _names(document.get("game"))}),
         _names(document.get("tasks")),
         algorithms,
         _names(seeds),
@@ -122,8 +126,11 @@ def _located(entries: dict[str, Any], folder: Path) -> dict[str, Any]:
             return [whole(key, entry) for entry in value]
         if (key in _SOURCES and is_builtin(str(value))) or is_shipped(Path(str(value))):
             return value
+        if key in _SOURCES and not (folder / str(value)).exists() and _DATASET_ID.fullmatch(str(value)):
+            return value
         is_path = key in _PATHS or (
-            key in ("algorithms", "algorithm", "encoder", "core") and str(value).endswith(".py")
+            key in ("algorithms", "algorithm", "encoder", "core", "game")
+            and bool(_FILE.fullmatch(str(value)))
         )
         if key == "init":  # which may instead be a word, for an algorithm's own setting of that name
             is_path = "/" in str(value) or (folder / str(value)).exists()

@@ -8,26 +8,44 @@ from pathlib import Path
 from typing import Any
 
 from undercroft.algorithms import OnPolicyConfig, TDConfig
-from undercroft.algorithms.loading import defined_in
 from undercroft.config.fields import adjustable_names, as_json, defaults_of, field_names, fill
 from undercroft.config.files import read_config_file
 from undercroft.config.settings import ModelConfig, OnlineConfig, TrainConfig, check_device_name
+from undercroft.data.importing import located
 from undercroft.data.opening import fields_offered, game_of
 from undercroft.data.tapes import is_builtin
 from undercroft.errors import UndercroftError, require, unknown
 from undercroft.evaluation.worlds import MAX_GAMES, MAX_SEED
-from undercroft.game import Game, OnlineTraining, Training
+from undercroft.game import Game, OnlineTraining, Training, Variants
 from undercroft.game.base import task_names
-from undercroft.game.registry import game_names, game_of_tasks, load_game
+from undercroft.game.registry import (
+    choose_game,
+    definition_of,
+    game_in,
+    game_names,
+    game_of_tasks,
+    load_game,
+    require_fit,
+)
 from undercroft.runs import migrate
-from undercroft.runs.agent import ROLES, Code, Groups, filled, setting_groups, values_of
+from undercroft.runs.agent import ROLES, Code, Groups, defined_in, filled, setting_groups, values_of
 from undercroft.runs.checkpoints import checkpoint_steps
 from undercroft.runs.documents import RunSpec
 from undercroft.runs.folder import RunFolder, changed_modules
 from undercroft.runs.saved import open_saved, saved_spec
 from undercroft.system.files import StrPath
 
-CHOICES = ("game", "preset", "character", "data", "out", "init", "checkpoints_path", "render_processes")
+CHOICES = (
+    "game",
+    "game_options",
+    "preset",
+    "character",
+    "data",
+    "out",
+    "init",
+    "checkpoints_path",
+    "render_processes",
+)
 """What `train` is told besides settings. The last is Katakomba's, and is ignored."""
 
 ON_POLICY_DEFAULTS: dict[str, Any] = {
@@ -126,6 +144,7 @@ class RunConfig:
             playing={name: self.settings[name] for name in self.play_names},
             character=list(self.tasks),
             given=sorted(fixed | ({"data"} if self.data else set())),
+            game_definition=dict(definition) if (definition := definition_of(self.game)) else None,
         )
 
 
@@ -155,7 +174,7 @@ def merge_config(
     data, init, out = (_path(given.get(choice)) for choice in ("data", "init", "out"))
 
     begun = _begun(out) if may_resume else None
-    game = _choose_game(given, data, begun, init)
+    game = _choose_game(given, data, begun, init, out)
     preset = str(given.get("preset") or (begun.preset if begun else "small")).lower()
     if preset not in game.presets:
         raise unknown("preset", preset, game.presets)
@@ -243,7 +262,7 @@ def _algorithm_defaults(game: Game, preset: str, kinds: Groups) -> dict[str, Any
 
 def _network_shape(init: Path, game: Game, code: Code, given: Mapping[str, Any]) -> dict[str, Any]:
     spec = saved_spec(init)
-    require(spec.game == game.name, f"{init} plays {spec.game}, not {game.name}.")
+    require_fit(game_in(spec), game, init)
     for role in _PARTS:
         require(
             role not in spec.code or role in code or bool(given.get(role)),
@@ -265,16 +284,20 @@ def _begun(out: Path | None) -> RunSpec | None:
 
 
 def _choose_game(
-    given: Mapping[str, Any], data: Path | None, begun: RunSpec | None, init: Path | None
+    given: Mapping[str, Any], data: Path | None, begun: RunSpec | None, init: Path | None, out: Path | None
 ) -> Game:
-    name = None if given.get("game") is None else str(given["game"])
-    found = None if data is None else game_of(data)
-    require(None in (name, found) or name == found, f"{data} holds games of {found}, not of {name}.")
-    if chosen := name or found:
-        return load_game(chosen)
-    if not given.get("character") and (spec := begun or (init and saved_spec(init))):
-        return load_game(spec.game)
-    return game_of_tasks(given.get("character"))
+    choice, options = given.get("game"), given.get("game_options")
+    if begun and begun.game_definition:  # it may have been named with other options than its data has
+        game = choose_game(choice, options, game_in(begun), out)
+        if data:
+            require_fit(game_of(data), game, data)
+        return game
+    if data:
+        return choose_game(choice, options, game_of(data), data)
+    spec = begun or (saved_spec(init) if init else None)
+    if spec and (spec.game_definition or not (choice or given.get("character"))):
+        return choose_game(choice, options, game_in(spec), init or out)
+    return choose_game(game_of_tasks(given.get("character")) if choice is None else choice, options)
 
 
 def _find_code(algorithm: str, given: Mapping[str, Any]) -> tuple[str, Code]:
@@ -307,7 +330,7 @@ def _default_folder(
     data: Path | None,
     given: Mapping[str, Any],
 ) -> Path:
-    about = "+".join(tasks) if 0 < len(tasks) <= 3 else data.stem if data else game.name
+    about = "+".join(tasks) if 0 < len(tasks) <= 3 else data.stem if data else game.name.replace("/", "-")
     seeds = {name: value for name, value in {**game.presets[preset], **given}.items() if name == "train_seed"}
     name = f"{algorithm}-{about}-{preset}-seed{fill(TrainConfig, seeds).train_seed}"
     return (_path(given.get("checkpoints_path")) or Path("runs")) / name
@@ -316,7 +339,7 @@ def _default_folder(
 def _data_of(out: Path, begun: RunSpec) -> Path | None:
     """None for a run that has no data, and for published data that is to be found again."""
     path = _path(begun.dataset["path"])
-    if path is None or path.exists() or is_builtin(path):
+    if path is None or located(path).exists() or is_builtin(path):
         return path
     require(
         "data" not in begun.given, f"{out} learned from {path}, which is not there now. Name it by --data."
@@ -336,11 +359,14 @@ def _check_names(config: RunConfig, given: Collection[str]) -> None:
         not taken or bool(config.begun), f"The settings {', '.join(taken)} are taken already. Rename them."
     )
     for name in (name for name in given if name not in (*names, *CHOICES)):
-        for other in (Training.of(load_game(other)) for other in game_names()):
-            if name in (*field_names(other.Config), *field_names(other.AgentConfig)):
-                raise UndercroftError(
-                    f"{name} is a setting of {other.name}, and the game here is {config.game.name}."
-                )
+        parts = (Training.of(load_game(other)) for other in game_names())
+        owners = [
+            part.name for part in parts if name in (*field_names(part.Config), *field_names(part.AgentConfig))
+        ]
+        if owners:
+            raise UndercroftError(
+                f"{name} is a setting of {owners[-1]}, and the game here is {config.game.name}."
+            )
         raise unknown(f"{config.algorithm} setting", name, (*names, *CHOICES))
 
 
@@ -403,11 +429,13 @@ def _check_resume(config: RunConfig, begun: RunSpec) -> None:
     if begun.plays_online:  # it learns from games that are played by those settings
         free -= set(config.play_names)
     before = {"game": begun.game, "algorithm": begun.algorithm, "preset": begun.preset}
+    before["variant"] = Variants.of(game_in(begun)).variant
     before |= as_json(defaults_of(*config.kinds)) | begun.settings
     now = {
         "game": config.game.name,
         "algorithm": config.algorithm,
         "preset": config.preset,
+        "variant": Variants.of(config.game).variant,
         **config.settings,
     }
     changes = [

@@ -1,7 +1,7 @@
 """The games that a run learns from, and all that its encoder and its loss ask of them."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -12,7 +12,7 @@ from torch import Tensor
 
 from undercroft.data.counts import count_actions
 from undercroft.data.dataset import Dataset
-from undercroft.data.schema import DERIVED, Derive, start_step_of
+from undercroft.data.schema import DERIVED, Arrays, Derive, start_step_of
 from undercroft.errors import require, unknown
 from undercroft.game import Training
 from undercroft.game.parts import extra_names
@@ -101,6 +101,10 @@ class TrainingData:
             [a[n:] for a, n in zip(self._actions, self.first_steps, strict=True)],
             self.agent.game.action_sizes,
         )
+
+    def observations(self) -> Iterator[Arrays]:
+        for index in range(len(self._stored)):
+            yield from self._stored.spans(index, self.agent.game.observations)
 
     def action_shares(self) -> Tensor:
         return self._shares

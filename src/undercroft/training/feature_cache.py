@@ -12,7 +12,7 @@ import numpy as np
 
 from undercroft.data.dataset import Dataset, Mode
 from undercroft.data.store import Store, opens
-from undercroft.data.writer import EncodedEpisode, EpisodeEncoder, write_store
+from undercroft.data.writer import EncodedEpisode, EpisodeEncoder, store_writer
 from undercroft.errors import require
 from undercroft.game import Field, Game, Training
 from undercroft.nn.encoder import Reader
@@ -70,7 +70,7 @@ def _cached_features(dataset: Dataset, agent: Agent, reader: Reader, extras: Seq
     def read_games(path: Path) -> None:
         say(f"Reading the games once, into {path}")
         with (
-            write_store(path, agent.game.name, fields) as store,
+            store_writer(path, agent.game, fields) as store,
             ProgressBar("Reading the games", dataset.steps) as bar,
         ):
             threads = ThreadPoolExecutor(usable_cores())

@@ -14,8 +14,7 @@ from undercroft.config.settings import DeviceConfig
 from undercroft.data.schema import Arrays
 from undercroft.data.trajectory import Trajectory
 from undercroft.errors import UndercroftError
-from undercroft.nn.heads import accuracy
-from undercroft.nn.network import Inputs, Network, Outputs
+from undercroft.nn.network import Inputs, Network, Outputs, accuracy
 from undercroft.nn.optimizer import Optimizer
 from undercroft.play.actor import IS_FRESH
 from undercroft.runs.agent import Agent

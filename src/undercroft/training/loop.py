@@ -17,7 +17,7 @@ from undercroft.evaluation.evaluate import play
 from undercroft.evaluation.options import PlayOptions
 from undercroft.evaluation.policy_spec import is_large
 from undercroft.game import Environments
-from undercroft.game.registry import load_game
+from undercroft.game.registry import game_in
 from undercroft.play.live_games import LiveGames
 from undercroft.runs.agent import Agent
 from undercroft.runs.checkpoints import checkpoint_steps, find_checkpoint, prune_checkpoints, save_checkpoint
@@ -180,7 +180,7 @@ def score_checkpoint(
         return None
     try:
         with open_saved(run.path, step) as saved:
-            tasks = Environments.of(load_game(saved.spec.game)).tasks_to_play((), saved.spec.tasks)
+            tasks = Environments.of(game_in(saved.spec)).tasks_to_play((), saved.spec.tasks)
             where = device if is_large(saved) else torch.device("cpu")
         result = play(run.path, "training", play_options(config, step, len(tasks), where))
     except Exception as error:  # whatever it was, the checkpoint is saved, and training needs no score

@@ -1,32 +1,44 @@
 """Building the agent and opening its data. All that can be refused is refused here, before anything is written."""
 
-from contextlib import ExitStack
+import hashlib
+import itertools
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from undercroft.data.dataset import Dataset, require_fields
-from undercroft.data.identity import world_of
+from undercroft.data.identity import dataset_identity, doubles_note, first_copies, identities, world_of
 from undercroft.data.moments import Starts
 from undercroft.data.opening import open_with_extras
 from undercroft.data.published import published_store
+from undercroft.data.schema import Arrays
+from undercroft.errors import require
 from undercroft.evaluation.worlds import first_online_seed
-from undercroft.game import Environments
+from undercroft.game import Environments, Game
 from undercroft.game.parts import default_data, extra_names, varied
 from undercroft.game.registry import game_of_task
 from undercroft.nn.encoder import extras_read_by
+from undercroft.play.driver import Assignment, Driver, RolloutSpec
+from undercroft.play.players import RandomPlayer, ScriptPlayer
 from undercroft.runs.agent import Agent, build_agent
 from undercroft.runs.documents import RunSpec
 from undercroft.runs.lineage import Lineage
 from undercroft.runs.saved import saved_spec
+from undercroft.system.progress import say
 from undercroft.training.configure import RunConfig, cannot_resume
 from undercroft.training.data import TrainingData, fields_asked_for, require_playable_inputs
 from undercroft.training.feature_cache import as_read_by
-from undercroft.training.holdout import split_games
 from undercroft.training.online import OnlinePlan
 from undercroft.training.process_group import ProcessGroup
 from undercroft.training.sources import make_source
 from undercroft.training.starting import StartingPolicy
+
+_RANDOM_STEPS = 1000
 
 
 class Prepared(NamedTuple):
@@ -60,9 +72,27 @@ def prepare(config: RunConfig, group: ProcessGroup, stack: ExitStack) -> Prepare
     starts = _starts(agent, config, ancestors) if agent.online.start_from else None
     plan = OnlinePlan(agent, config.games_in_play, group, starts) if config.games_in_play else None
     training, held_out = (None, None) if stored is None else _training_data(agent, stored, stack)
+    if not (start or config.begun):
+        agent.network.encoder.fit(training.observations() if training else _random_play(agent))
     if start:  # last, as the agent has now been fitted to its data
         agent.spec = replace(agent.spec, init_from=start.keep_its_play())
     return Prepared(agent, training, held_out, plan)
+
+
+def _random_play(agent: Agent) -> Iterator[Arrays]:
+    """In the worlds that the run will begin with."""
+    game = agent.game
+    tasks, first = agent.spec.tasks, agent.spec.dataset["first_online_seed"]
+    seen: list[Mapping[str, np.ndarray]] = []
+    with closing(Driver(RolloutSpec(game, partial(ScriptPlayer, game, RandomPlayer), 1))) as driver:
+        numbers = itertools.cycle(range(agent.config.batch_size))
+        while len(seen) < _RANDOM_STEPS:
+            if not driver.playing:
+                number = next(numbers)
+                driver.start(Assignment(number, tasks[number % len(tasks)], first + number, repeat=len(seen)))
+            seen += [episode.observation for episode in driver.playing.values()]
+            driver.step()
+    yield {name: np.array([observation[name] for observation in seen]) for name in game.observations}
 
 
 def _open_data(config: RunConfig, agent: Agent, stack: ExitStack) -> tuple[Path, Dataset]:
@@ -145,3 +175,52 @@ def _training_data(
     if len(agent.game.action_heads) > 1:  # for the report; one head's counts say little
         record["action_counts"] = training.action_counts.tolist()
     return training, data.select(held_out) if held_out and not agent.on_policy else None
+
+
+_FEWEST_TO_SPARE_ONE = 4
+
+
+def split_games(stored: Dataset, game: Game, share: float, ancestors: Lineage) -> dict[str, Any]:
+    """What a run's spec says of its games. It learns from those that are neither held out nor doubles."""
+    games = identities(stored, game)
+    worlds = {identity.world for identity in games}
+    unused = choose_held_out(worlds, share, ancestors)
+    require(
+        unused != worlds,
+        "The starting policy held out every one of these games, and they stay held out. Add other games.",
+    )
+    # Short games without seeds repeat by chance, and how often they do is part of what is learned.
+    distinct = sorted({*first_copies(games), *(n for n, game in enumerate(games) if not game.has_seed)})
+    if doubles := sorted(set(range(len(games))) - set(distinct)):
+        say(f"In the data, {doubles_note(len(doubles))}.")
+    if share and not unused and worlds <= ancestors.learned:
+        say("The starting policy has learned from all of these games, so none is held out.")
+    held_out = [place for place in distinct if games[place].world in unused]
+    return {
+        "identity": dataset_identity(games),
+        "learned_worlds": sorted(worlds - unused),
+        "held_out_worlds": sorted(unused),
+        "held_out": stored.select(held_out).gameids,
+        "held_out_places": held_out,
+        "double_places": doubles,
+    }
+
+
+def choose_held_out(worlds: set[str], share: float, ancestors: Lineage) -> set[str]:
+    """What an ancestor held out stays held out, and what one learned from cannot be.
+
+    Any other world is held out if its draw is under `share`, whatever the training seed and the rest of the data.
+    """
+    inherited = worlds & ancestors.held_out
+    free = sorted(worlds - inherited - ancestors.learned, key=_draw)
+    drawn = [world for world in free if _draw(world) < share]
+    if share and not (inherited or drawn) and len(worlds) >= _FEWEST_TO_SPARE_ONE:
+        drawn = free[:1]
+    if len(inherited) + len(drawn) == len(worlds):  # something must be left to learn from
+        drawn = drawn[:-1]
+    return inherited | set(drawn)
+
+
+def _draw(world: str) -> float:
+    """Uniform from 0 to 1."""
+    return int.from_bytes(hashlib.sha256(world.encode()).digest()[:8]) / 2**64

@@ -18,7 +18,7 @@ from undercroft.data.single_steps import ClipSampler, UniformSampler
 from undercroft.data.trajectory import Source, SourceWrapper, Trajectory
 from undercroft.errors import require
 from undercroft.game import Environments, Training
-from undercroft.game.registry import load_game
+from undercroft.game.registry import game_in
 from undercroft.nn.encoder import Encoder
 from undercroft.runs.agent import Agent
 from undercroft.training.data import TrainingData, fields_asked_for
@@ -41,6 +41,7 @@ class StoreSource(Source):
         agent, dataset = data.agent, data.dataset
         encoder, needs = agent.network.encoder, agent.algorithm.needs
         self._data = data
+        self._stored_game = game_in(agent.spec)
         observed = (
             [field.name for field in encoder.reader.fields] if encoder.reader else agent.game.observations
         )
@@ -59,7 +60,7 @@ class StoreSource(Source):
 
     def __next__(self) -> Trajectory[np.ndarray]:
         batch = self.sampler.sample()
-        require_actions(batch["actions"], load_game(self._data.agent.game.name), self._data.dataset.path)
+        require_actions(batch["actions"], self._stored_game, self._data.dataset.path)
         episodes = batch[EPISODE]
         places = self._starts[episodes] + batch[STEP]
         batch |= {name: array[places] for name, array in (self._data.derived | self._replaced).items()}

@@ -10,6 +10,8 @@ from typing import Any
 
 from undercroft.data.importing import Characters
 from undercroft.errors import UndercroftError, require
+from undercroft.game import Variants
+from undercroft.game.registry import GameOptions
 from undercroft.nn.device import borrowed_generator
 from undercroft.nn.network import Network
 from undercroft.runs.agent import build_agent
@@ -54,7 +56,8 @@ def train(
     out: StrPath | None = None,
     data: StrPath | None = None,
     character: Characters = None,
-    game: str | None = None,
+    game: Any = None,
+    game_options: GameOptions = None,
     preset: str | None = None,
     config: StrPath | None = None,
     init: StrPath | None = None,
@@ -68,10 +71,12 @@ def train(
     Args:
         algorithm: `bc`, `cql`, `iql`, `awac`, `rem`, `ppo`, or a .py file with an algorithm, encoder or core.
         out: The run folder; by default, one under `runs/` named for the run.
-        data: A store, `builtin`, or anything that `import_data` reads; by default, the published data of the tasks.
-            `ppo` needs none.
+        data: A store, `builtin`, a Minari dataset, or anything else that `import_data` reads; by default, the
+            published data of the tasks. `ppo` needs none.
         character: Train on, and play, only these tasks.
-        game: By default, the data's.
+        game: `nethack`, `minecraft`, `crafter`, a Gymnasium id such as `CartPole-v1` or `module:ID`, or a .py file
+            with a function that makes an environment. By default, the data's.
+        game_options: Keyword arguments of that environment, or of that function.
         preset: `small`, `paper`, or for NetHack `large`. By default `small`, or `paper` with a `config`.
         config: A YAML file of settings, such as Katakomba's config.yaml.
         init: A run folder, an exported policy, `builtin:monk` or `builtin:all`, whose shape and weights it takes.
@@ -79,11 +84,13 @@ def train(
         settings: Changes to the preset and the config, named as the flags of `undercroft train` are.
     """
     choices = {"out": out, "data": data, "character": character, "game": game, "preset": preset, "init": init}
-    resolved = resolve_config(algorithm, config, settings | choices)
+    resolved = resolve_config(algorithm, config, settings | choices | {"game_options": game_options})
     run = RunFolder(resolved.out)
     run.require_run_or_empty()
     require_installed(resolved.groups.common.log)
     _mention_idle_settings(resolved)
+    if notice := Variants.of(resolved.game).notice:
+        say(notice)
     described = dict(resolved.settings), dict(resolved.origins)
     if dry_run:
         with _out_of_memory_explained():

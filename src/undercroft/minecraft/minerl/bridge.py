@@ -16,9 +16,9 @@ import gymnasium
 import numpy as np
 import psutil
 
-from undercroft.data.step_info import StepInfo
 from undercroft.errors import UndercroftError, require
 from undercroft.game import GameInterruptedError
+from undercroft.game.base import StepInfo
 from undercroft.minecraft import spaces
 from undercroft.minecraft.rules import POV_SHAPE, REWARDS, SANDBOX, TASKS, TREECHOP_LOGS, task_name
 from undercroft.system.files import StrPath

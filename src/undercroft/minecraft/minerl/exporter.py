@@ -11,8 +11,7 @@ from undercroft.data.dataset import Dataset
 from undercroft.data.schema import Arrays
 from undercroft.data.video import load_av
 from undercroft.errors import DamagedError
-from undercroft.minecraft.actions import HEAD
-from undercroft.minecraft.fields import OBSERVATIONS
+from undercroft.minecraft.actions import HEAD, OBSERVATIONS
 from undercroft.minecraft.minerl.importer import ARRAYS, METADATA, SANDBOX_MARK, VIDEO
 from undercroft.minecraft.rules import (
     BUTTONS,

@@ -14,7 +14,7 @@ from undercroft.data.tape import is_tape, names_a_tape
 from undercroft.data.video import load_av
 from undercroft.data.writer import EpisodeEncoder
 from undercroft.errors import DamagedError, UndercroftError, require
-from undercroft.minecraft.fields import FIELDS
+from undercroft.minecraft.actions import FIELDS
 from undercroft.minecraft.minerl.files import MAX_BYTES, VECTOR_OBF, Trajectory, read_trajectory, video_chunks
 from undercroft.minecraft.rules import ITEMS, REWARDS, SANDBOX, TASKS, TREECHOP_LOGS
 

@@ -6,8 +6,8 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from undercroft.data.step_info import StepInfo
 from undercroft.errors import require
+from undercroft.game.base import StepInfo
 from undercroft.minecraft import spaces
 from undercroft.minecraft.rules import ITEMS, REWARDS, SANDBOX, TASKS, TICKS_A_SECOND
 from undercroft.minecraft.sandbox.world import World, make_world

@@ -12,15 +12,14 @@ import h5py
 import numpy as np
 from isal import isal_zlib
 
-from undercroft.data.codecs import CHUNK_STEPS
 from undercroft.data.conversion import Converted, ImportPlan, Notice, Recording
 from undercroft.data.dataset import Dataset
-from undercroft.data.hdf5 import episode_groups, write_arrays, write_attributes
+from undercroft.data.exporting import episode_groups, write_arrays, write_attributes
+from undercroft.data.layout import CHUNK_STEPS
 from undercroft.data.writer import EpisodeEncoder
 from undercroft.errors import DamagedError, UndercroftError, require
 from undercroft.nethack import xlog
-from undercroft.nethack.fields import KATAKOMBA_FIELDS, MAX_RECORDED_STEPS
-from undercroft.nethack.keys import KEYS
+from undercroft.nethack.fields import KATAKOMBA_FIELDS, KEYS, MAX_RECORDED_STEPS
 
 END_ATTRIBUTE, TERMINAL_ATTRIBUTE = "undercroft_end", "undercroft_terminal"
 """Written by our export where the xlogfile line does not tell how a game ended."""
@@ -170,7 +169,7 @@ def write_hdf5(dataset: Dataset, path: Path) -> None:
     with closing(episode_groups(dataset, path, names)) as groups:
         for index, group in groups:
             episode = episodes[index]
-            write_arrays(dataset, index, {field.name: group for field in KATAKOMBA_FIELDS})
+            write_arrays(dataset, index, group, {field.name: field.name for field in KATAKOMBA_FIELDS})
             write_attributes(group, episode.metadata)
             if xlog.ending(episode.metadata) != (episode.end, episode.terminal):
                 group.attrs.update({END_ATTRIBUTE: episode.end, TERMINAL_ATTRIBUTE: episode.terminal})

@@ -16,7 +16,7 @@ from undercroft.data.source_files import SourceFile
 from undercroft.data.writer import EpisodeEncoder
 from undercroft.errors import UndercroftError, require
 from undercroft.nethack import xlog
-from undercroft.nethack.fields import KATAKOMBA_FIELDS, SCORES, STRATEGIES
+from undercroft.nethack.fields import ACTION_OF_KEY, KATAKOMBA_FIELDS, SCORES, STRATEGIES, UNKNOWN_ACTION
 from undercroft.nethack.importers.ttyrec import (
     VERSIONS,
     Glimpse,
@@ -27,7 +27,6 @@ from undercroft.nethack.importers.ttyrec import (
     game_extents,
     match_lines,
 )
-from undercroft.nethack.keys import ACTION_OF_KEY, UNKNOWN_ACTION
 
 _TTYREC = re.compile(r"\.ttyrec(\d?)\.bz2$", re.IGNORECASE)
 _NUMBERED = re.compile(r"(.*\.)(\d+)\.ttyrec\d?\.bz2")  # NLE's nle.PROCESS.EPISODE.ttyrec3.bz2

@@ -35,8 +35,7 @@ from undercroft.nethack.encoders.text import (
     find,
     word_before,
 )
-from undercroft.nethack.fields import COLUMNS, ROWS
-from undercroft.nethack.keys import ACTION_OF_KEY, KEYS
+from undercroft.nethack.fields import ACTION_OF_KEY, COLUMNS, KEYS, ROWS
 from undercroft.nn.cpu_ops import sum_rows
 from undercroft.nn.encoder import Reader
 from undercroft.system.compiling import njit

@@ -3,8 +3,7 @@
 import numpy as np
 
 from undercroft.nethack.encoders.text import compiled, inlined
-from undercroft.nethack.fields import COLUMNS, ROWS
-from undercroft.nethack.keys import KEYS
+from undercroft.nethack.fields import COLUMNS, KEYS, ROWS
 
 # The map is one flat array of cells. It has a border, so that every cell on the screen has eight neighbours.
 MAP_ROWS = ROWS - 3

@@ -16,8 +16,7 @@ import numpy as np
 from undercroft.nethack.encoders.logbook import book, items, routes
 from undercroft.nethack.encoders.logbook.noting import TURN
 from undercroft.nethack.encoders.text import TOKENS, add_token, add_words, compiled, find, inlined, phrase
-from undercroft.nethack.fields import COLUMNS
-from undercroft.nethack.keys import ACTION_OF_KEY, KEYS
+from undercroft.nethack.fields import ACTION_OF_KEY, COLUMNS, KEYS
 
 _RECENT_KEYS = {  # hashed
     "last_key": "With the mode, which is what the game is waiting for",

@@ -14,8 +14,7 @@ from undercroft.nethack.encoders.text import (
     read_number,
     word_before,
 )
-from undercroft.nethack.fields import COLUMNS, ROWS
-from undercroft.nethack.keys import ACTION_OF_KEY
+from undercroft.nethack.fields import ACTION_OF_KEY, COLUMNS, ROWS
 
 _SPACE, _OPEN, _HERO = b" [@"
 _LISTING = phrase("All monsters currently")

@@ -9,8 +9,7 @@ from undercroft.data.schema import Arrays
 from undercroft.game import Field
 from undercroft.nethack.encoders.logbook import book, features, items, noting, routes
 from undercroft.nethack.encoders.logbook.features import SIDE
-from undercroft.nethack.fields import COLUMNS, INVENTORY, ROWS
-from undercroft.nethack.keys import KEYS
+from undercroft.nethack.fields import COLUMNS, INVENTORY, KEYS, ROWS
 from undercroft.nn.encoder import Reader
 from undercroft.system.compiling import njit
 
