@@ -11,6 +11,7 @@ from harness import Options, run_watched, show
 
 import undercroft
 from undercroft.data.writer import store_writer
+from undercroft.game.registry import load_game
 
 # In a process of its own, so that its memory is that of sampling alone.
 READER = """
@@ -38,7 +39,7 @@ def main(options: LargeStore) -> None:
     dataset = undercroft.open_dataset(options.data)
     with tempfile.TemporaryDirectory() as folder:
         path, steps = Path(folder) / "large.store", 0
-        with store_writer(path, dataset.game, tuple(dataset.fields.values())) as store:
+        with store_writer(path, load_game(dataset.game), tuple(dataset.fields.values())) as store:
             episodes = itertools.cycle(dataset.episodes)
             while steps < options.steps:
                 store.copy(dataset.path, next(episodes))

@@ -12,6 +12,7 @@ import numpy as np
 
 import undercroft
 from undercroft.data.writer import EpisodeEncoder, store_writer
+from undercroft.game.registry import load_game
 from undercroft.nethack.fields import KATAKOMBA_FIELDS
 from undercroft.runs.documents import EVALUATION_FORMAT, RunSpec
 from undercroft.runs.folder import RunFolder
@@ -61,7 +62,7 @@ def game_metadata(number, role="Mon", race="Hum", align="Neu", **more):
 
 def make_store(path, lengths, chunk_steps=16, metadata=game_metadata):
     """Even-numbered games end; odd ones are cut."""
-    with store_writer(path, "nethack", KATAKOMBA_FIELDS) as store:
+    with store_writer(path, load_game("nethack"), KATAKOMBA_FIELDS) as store:
         for number, steps in enumerate(lengths):
             encoder = EpisodeEncoder(store.fields, store.scratch, chunk_steps)
             encoder.extend(game_arrays(steps, number))

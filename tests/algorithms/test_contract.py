@@ -9,6 +9,7 @@ from toy_game import BLANK, FIRST_ROOM, QUESTION, Toy
 
 import undercroft
 from undercroft.data.writer import EpisodeEncoder, store_writer
+from undercroft.game.registry import load_game
 from undercroft.nn.network import Inputs
 from undercroft.runs.agent import OFFLINE
 from undercroft.runs.folder import RunFolder
@@ -22,7 +23,7 @@ RECALL = {"bc": {}, "cql": TD, "iql": TD, "awac": TD, "rem": TD | {"num_heads": 
 def fallible_recall(tmp_path_factory):
     """A demonstrator that errs, so that there is data on both answers."""
     path, rng = tmp_path_factory.mktemp("fallible") / "a.store", np.random.default_rng(0)
-    with store_writer(path, "toy", Toy.fields) as store:
+    with store_writer(path, load_game("toy"), Toy.fields) as store:
         for cue, right in zip(rng.integers(2, size=300), rng.random(300) < 0.8, strict=True):
             encoder = EpisodeEncoder(Toy.fields, store.scratch, 4)
             arrays = {

@@ -28,7 +28,7 @@ def test_ids_that_collide_in_an_old_store_cost_no_training_game(tmp_path, monkey
     toy = load_game("toy")
 
     def write(name):
-        with store_writer(tmp_path / name, "toy", toy.fields) as store:
+        with store_writer(tmp_path / name, load_game("toy"), toy.fields) as store:
             for n, episode in enumerate(undercroft.open_dataset(recall_store).episodes[:8]):
                 metadata = episode.metadata | {"gameid": n % 4, "seed": n}
                 store.copy(recall_store, replace(episode, metadata=metadata))

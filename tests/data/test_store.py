@@ -12,6 +12,7 @@ from undercroft.data import layout, rows
 from undercroft.data.blocks import Block, gather
 from undercroft.data.writer import EpisodeEncoder, store_writer
 from undercroft.game import Field
+from undercroft.game.registry import load_game
 from undercroft.nethack.fields import KATAKOMBA_FIELDS
 
 LENGTHS = (1, 16, 17, 50)
@@ -127,7 +128,7 @@ def test_arrays_that_would_lose_something_are_refused(tmp_path, change, message)
 def test_a_store_keeps_any_fields_and_a_final_observation(tmp_path):
     fields = [Field("image", "float32", (2, 2, 3)), Field("actions", "uint8", (10,))]
     images = np.random.default_rng(0).random((6, 2, 2, 3), np.float32)
-    with store_writer(tmp_path / "a.store", "toy", fields) as store:
+    with store_writer(tmp_path / "a.store", load_game("toy"), fields) as store:
         encoder = EpisodeEncoder(fields, store.scratch)
         encoder.extend({"image": images[:5], "actions": np.ones((5, 10), np.uint8)})
         store.add(encoder.finish({}, end="won", terminal=True, final_observation={"image": images[5]}))

@@ -8,6 +8,7 @@ from makers import assert_same_arrays, game_arrays, make_store
 import undercroft
 from undercroft.data.store import Store
 from undercroft.data.writer import EpisodeEncoder, store_writer
+from undercroft.game.registry import load_game
 from undercroft.nethack.fields import KATAKOMBA_FIELDS, SCORES
 from undercroft.replay.replays import StoredGame
 
@@ -57,7 +58,7 @@ def test_an_episode_serves_as_a_dict_and_outlives_its_dataset_and_file(tmp_path,
 
 
 def test_a_replay_unpacks_no_extra_field(tmp_path, cache):
-    with store_writer(tmp_path / "a.store", "nethack", (*KATAKOMBA_FIELDS, SCORES)) as store:
+    with store_writer(tmp_path / "a.store", load_game("nethack"), (*KATAKOMBA_FIELDS, SCORES)) as store:
         encoder = EpisodeEncoder(store.fields, store.scratch)
         encoder.extend(game_arrays(5) | {"scores": game_arrays(5)["rewards"]})
         store.add(encoder.finish({}, end="cut", terminal=False))

@@ -81,7 +81,7 @@ def test_a_store_whose_index_lies_under_a_good_checksum(tmp_path):
 
 def test_a_store_with_actions_that_its_game_lacks(tmp_path):
     fields = load_game("toy").fields
-    with store_writer(tmp_path / "a.store", "toy", fields) as store:
+    with store_writer(tmp_path / "a.store", load_game("toy"), fields) as store:
         encoder = EpisodeEncoder(fields, store.scratch)
         encoder.append({"sign": 0, "actions": 2, "rewards": 0, "dones": True})
         store.add(encoder.finish({}, end="cut", terminal=False))
@@ -112,7 +112,7 @@ def odd_store(folder, game, *, fields=None, metadata=None, action=0, final=True)
     arrays = {field.name: np.zeros((2, *field.shape), field.dtype) for field in fields}
     arrays["actions"][:] = action
     last = {name: arrays[name][0] for name in load_game(game).observations if name in arrays}
-    with store_writer(path, game, fields) as store:
+    with store_writer(path, load_game(game), fields) as store:
         encoder = EpisodeEncoder(fields, store.scratch)
         encoder.extend(arrays)
         metadata = USUAL_METADATA[game] if metadata is None else metadata

@@ -31,7 +31,7 @@ RARE = {"rare_share": 0.5, "rare_power": 1.0, "lead_up": 0}
 
 def write_game(path, signs, actions):
     fields = load_game("toy").fields
-    with store_writer(path, "toy-rare", fields) as writer:
+    with store_writer(path, load_game("toy-rare"), fields) as writer:
         encoder = EpisodeEncoder(fields, path.parent)
         steps = np.arange(2000)
         arrays = {"sign": signs[:, None].astype(np.uint8), "actions": actions.astype(np.int16)}

@@ -60,7 +60,7 @@ def counting_rollouts(rows, steps):
 def test_the_buffer_gives_unbroken_runs_of_only_the_latest_steps(replay_ratio):
     rollouts = counting_rollouts(rows=3, steps=10)
     buffer = FreshBuffer(
-        rollouts, capacity=25, seq_len=4, next_step=True, replay_ratio=replay_ratio, jump_chance=0.2, seed=[0]
+        rollouts, capacity=25, seq_len=4, lookahead=1, replay_ratio=replay_ratio, jump_chance=0.2, seed=[0]
     )
     before = None
     for given in range(4, 404, 4):

@@ -6,6 +6,7 @@ import undercroft
 from undercroft.cli import main
 from undercroft.data.store import Store
 from undercroft.data.writer import store_writer
+from undercroft.game.registry import load_game
 from undercroft.replay import films
 from undercroft.replay.watch import Pick, pick_episode
 
@@ -21,7 +22,9 @@ GAMES = [
 @pytest.fixture
 def store(nethack_store, tmp_path):
     source = Store(nethack_store)
-    with store_writer(tmp_path / "games.store", "nethack", tuple(source.fields.values())) as writer:
+    with store_writer(
+        tmp_path / "games.store", load_game("nethack"), tuple(source.fields.values())
+    ) as writer:
         for episode, facts in zip(source.episodes, GAMES, strict=True):
             writer.copy(nethack_store, replace(episode, metadata=MONK | facts, end="cut"))
     return tmp_path / "games.store"

@@ -115,7 +115,7 @@ def test_escapes_in_metadata_and_file_names_are_spelled_out(tmp_path, capsys):
 def test_data_info_counts_doubles(tmp_path, capsys):
     store = make_store(tmp_path / "a.store", [3])
     source = undercroft.open_dataset(store)
-    with store_writer(tmp_path / "b.store", "nethack", tuple(source.fields.values())) as writer:
+    with store_writer(tmp_path / "b.store", load_game("nethack"), tuple(source.fields.values())) as writer:
         for gameid in (1, 2):
             writer.copy(store, replace(source.episodes[0], metadata={"gameid": gameid}))
     main(["data", "info", str(tmp_path / "b.store")])

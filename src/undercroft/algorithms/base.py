@@ -82,9 +82,9 @@ class TDBatch(Batch):
     next_target_outputs: Outputs
     target_heads: nn.ModuleDict
     rewards: Tensor
-    """Normalised and clipped."""
+    """Normalised and clipped. With `n_step`, their discounted sum up to the step that `next_outputs` are of."""
     discounts: Tensor
-    """gamma, or 0 at a game's last step, where the next step belongs to another game."""
+    """gamma to the power of the steps up to that one, or 0 if the game is over by then."""
     has_target: Tensor
     """0 at the last step of a game that was truncated, since what came next is not known; else 1."""
 
@@ -105,6 +105,10 @@ class TDConfig(Settings):
     """Divide rewards by the running root mean square of their discounted sums."""
     clip_range: Positive = 10.0
     """Then clip them to plus or minus this."""
+    reward_scale: Positive = 1.0
+    """Then multiply them by this. Larger values weigh the TD loss more, and sharpen the advantages."""
+    n_step: Annotated[int, Field(gt=0, le=1024)] = 1
+    """A target sums the rewards of this many steps, or up to the game's end, before it bootstraps."""
 
 
 @dataclass(frozen=True)
@@ -183,6 +187,7 @@ class Algorithm(ABC):
     """A frozen dataclass. Its fields become flags of `train`, and their docstrings the help."""
     Update: ClassVar[type[Any] | None] = None
     """For an on-policy algorithm: what turns a rollout into gradient steps. By default, `PPOUpdate`."""
+    _td_of_old_run: TDConfig | None = None
 
     def __init__(self, config: Any, action_sizes: Sequence[int]) -> None:
         require(
@@ -201,7 +206,12 @@ class Algorithm(ABC):
 
     @property
     def td_config(self) -> TDConfig | None:
-        return _td_config(self.config)
+        return self._td_of_old_run or _td_config(self.config)
+
+    @property
+    def lookahead(self) -> int:
+        """How many steps a batch has beyond those that are learned from."""
+        return self.td_config.n_step if self.td_config else int(self.needs.next_step)
 
     def play_inputs(self, scores: np.ndarray) -> Mapping[str, np.ndarray]:
         """In play, the encoder's `extra_inputs` that no game can show, from each game's score so far: `[games]`."""

@@ -190,6 +190,13 @@ class Dataset:
                 raise unknown("field", name, self.fields)
         return names
 
+    def _length(self, index: int) -> int:
+        return self._store.episodes[self._numbers[index]].steps
+
+    def _flat(self, fields: Iterable[str]) -> tuple[Arrays, list[int]]:
+        assert isinstance(self._reader, Unpacked)
+        return self._reader.whole(self._field_names(fields), self._numbers)
+
     def _block(self, index: int, step: int, names: tuple[str, ...]) -> Block:
         return self._reader.block(self._numbers[index], step, names)
 

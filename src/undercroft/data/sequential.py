@@ -178,6 +178,29 @@ class LocatingBuffer(SequentialBuffer):
         }
 
 
+def with_further_steps(batch: Arrays, dataset: Dataset, count: int) -> Arrays:
+    """A batch that says where its steps lie, with so many more in each row. A game's last step is repeated."""
+    names = tuple(name for name in batch if name in dataset.fields)
+    episodes = batch[EPISODE][:, -1:]
+    lengths = np.array([[dataset._length(episode)] for episode in episodes[:, 0]])
+    steps = np.minimum(batch[STEP][:, -1:] + np.arange(1, count + 1), lengths - 1)
+    pieces: list[Piece] = []
+    for episode, step, last in zip(
+        episodes[:, 0].tolist(), steps[:, 0].tolist(), steps[:, -1].tolist(), strict=True
+    ):
+        repeats = count - (last + 1 - step)
+        while step <= last:
+            block = dataset._block(episode, step, names)
+            pieces.append((block, step - block.start, min(last + 1, block.stop) - block.start))
+            step = block.stop
+        pieces += [(block, last - block.start, last + 1 - block.start)] * repeats
+    flat = {name: dataset.fields[name].empty(steps.size) for name in names}
+    gather(pieces, flat)
+    further = {name: array.reshape(steps.shape + array.shape[1:]) for name, array in flat.items()}
+    further |= {EPISODE: episodes.repeat(count, 1), STEP: steps, "is_first": np.zeros(steps.shape, bool)}
+    return {name: np.concatenate((batch[name], array), 1) for name, array in further.items()}
+
+
 _SMALLEST_WORTH_KEEPING = 1 << 17
 _SPARES = 4
 

@@ -157,24 +157,28 @@ class UniformSampler:
         *,
         chances: Sequence[np.ndarray],
         fields: Sequence[str],
+        next_step: bool = False,
     ) -> None:
-        self._episodes, self._names = list(dataset), dataset._ready_fields(fields)
+        self._arrays, offsets = dataset._flat(fields)
+        self._offsets = np.array(offsets)
+        self._ahead = np.arange(1 + next_step)
         self._batch_size, self._seed, self._batches = batch_size, seed, 0
         self._starts = np.cumsum([0, *map(len, chances)])
         self._totals = np.concatenate(chances).cumsum(dtype=np.float64)
 
     def sample(self) -> Arrays:
-        """Arrays of shape `[batch, 1, ...]`."""
+        """Arrays of shape `[batch, 1, ...]`, or `[batch, 2, ...]` with a next step."""
         draws = np.random.default_rng([self._seed, self._batches]).random(self._batch_size)
         self._batches += 1
         places = np.searchsorted(self._totals, draws * self._totals[-1], side="right")
-        episodes = np.searchsorted(self._starts, places, side="right") - 1
-        steps = list(zip(episodes.tolist(), (places - self._starts[episodes]).tolist(), strict=True))
-        batch = {
-            name: np.stack([self._episodes[e][name][t : t + 1] for e, t in steps]) for name in self._names
-        }
-        batch |= {EPISODE: episodes[:, None], STEP: (places - self._starts[episodes])[:, None]}
-        return batch | {"is_first": np.ones((self._batch_size, 1), bool)}
+        episodes = np.searchsorted(self._starts, places, side="right")[:, None] - 1
+        steps = (
+            np.minimum(places[:, None] + self._ahead, self._starts[episodes + 1] - 1) - self._starts[episodes]
+        )
+        rows = self._offsets[episodes] + steps
+        batch = {name: array[rows] for name, array in self._arrays.items()}
+        is_first = np.repeat([self._ahead == 0], self._batch_size, 0)
+        return batch | {EPISODE: episodes.repeat(len(self._ahead), 1), STEP: steps, "is_first": is_first}
 
     def state_dict(self) -> dict[str, Any]:
         return {"batches": self._batches}

@@ -103,6 +103,13 @@ class Unpacked(ABC):
         span = self._spans[episode]
         return Block(0, span.stop - span.start, {name: self._arrays[name][span] for name in names})
 
+    def whole(self, names: tuple[str, ...], episodes: Iterable[int]) -> tuple[Arrays, list[int]]:
+        """The flat arrays, and where those episodes begin in them."""
+        self.unpack(names)
+        return {name: self._arrays[name] for name in names}, [
+            self._spans[episode].start for episode in episodes
+        ]
+
     def episode(self, episode: int) -> LazyEpisode:
         return LazyEpisode(self._store.fields, partial(self._field, self._open_spare(), episode))
 

@@ -73,7 +73,7 @@ def play(
         games, protocol = _choose_games(player, lineage, game, purpose, options)
         num_envs = min(player.num_envs, Environments.of(game).play_limits().num_envs)
         spec = RolloutSpec(
-            game, partial(player.make_player, game), num_envs, options.max_steps, player_name=player.name
+            game, partial(player.make_player, game), num_envs, options.max_steps, player_name=player.title
         )
 
         run = saved.run if saved and purpose != "record" else None

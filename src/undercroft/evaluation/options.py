@@ -42,6 +42,8 @@ class PlayOptions:
     """Play the likeliest action, or sample; by default, as the run was configured."""
     sample_temperature: float | None = None
     """Sample, with the logits divided by this."""
+    random_actions: float = 0.0
+    """The chance at each step that an agent's action is replaced by a random one, as for noisy data."""
     max_steps: int | None = None
     """Truncate games this many steps after their start. The result is then a score within so many steps."""
     workers: int | None = None
@@ -73,6 +75,7 @@ def check_options(options: PlayOptions) -> None:
         require(data is None or is_builtin(data) or located(data).exists(), f"{data} does not exist.")
     require(None in (options.seeds_from, options.start_from), "Choose one of seeds_from and start_from.")
     require(options.start_from is not None or not options.start_step, "start_step needs start_from.")
+    require(0 <= options.random_actions <= 1, "random_actions must be from 0 to 1.")
     most = MAX_GAMES // options.episodes
     require(0 < options.repeats <= most, f"repeats must be from 1 to {most:,}, for so many episodes.")
     check_device_name(options.device)

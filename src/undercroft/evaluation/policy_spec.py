@@ -72,6 +72,17 @@ class PolicySpec:
     """Whether it is a user's code."""
     on_gpu: bool = False
 
+    @property
+    def title(self) -> str:
+        """For the games that it records."""
+        ways = ["greedy"] if self.protocol["play"] == "greedy" else []
+        ways += [
+            f"{key} {self.protocol[key]:g}"
+            for key in ("temperature", "random_actions")
+            if key in self.protocol
+        ]
+        return f"{self.name} ({', '.join(ways).replace('_', ' ')})" if ways else self.name
+
 
 def is_player(policy: object) -> bool:
     """As against recorded games."""
@@ -128,6 +139,7 @@ def _game_taught_by(name: str) -> Game | None:
 def _script(name: str, make_script: MakeScript, options: PlayOptions) -> PolicySpec:
     for option in ("checkpoint", "greedy", "sample_temperature"):
         require(getattr(options, option) is None, f"{option} applies to a run's agent, not to {name}.")
+    require(not options.random_actions, f"random_actions applies to a run's agent, not to {name}.")
     if source := options.start_from or options.seeds_from:
         game = choose_game(options.game, options.game_options, game_of(Path(source)), source)
     else:
@@ -203,6 +215,7 @@ def _agent(
     make_player = partial(
         NetworkPlayer.load,
         num_envs=num_envs,
+        random_actions=options.random_actions,
         run=saved.source,
         checkpoint=saved.step if saved.run else None,
         greedy=greedy,
@@ -215,6 +228,8 @@ def _agent(
     if greedy:  # the built-in algorithms' own settings bear only on sampling
         of_agent = field_names(Training.of(game_of_agent(spec)).AgentConfig)
         protocol = {"play": "greedy"} | {n: v for n, v in spec.playing.items() if code or n in of_agent}
+    if options.random_actions:
+        protocol["random_actions"] = options.random_actions
     agent = PolicySpec(
         str(saved.source) if is_shipped(saved.source) else spec.algorithm,
         game,

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from undercroft.data.schema import Arrays
 from undercroft.errors import require
 from undercroft.gym.spaces import Leaf
+from undercroft.nn.cpu_ops import Dense
 from undercroft.nn.encoder import Encoder
 
 _MOST_CATEGORIES = 100_000
@@ -104,7 +105,7 @@ class SpaceEncoder(Encoder):
         self.layers = nn.Sequential()
         inputs = sum(part.width for part in parts)
         for _ in range(depth):
-            self.layers.extend((nn.Linear(inputs, width), nn.ReLU()))
+            self.layers.extend((Dense(inputs, width), nn.ReLU(inplace=True)))
             inputs = width
 
     def forward(self, features: dict[str, Tensor]) -> Tensor:

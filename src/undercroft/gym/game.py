@@ -65,14 +65,20 @@ SMALL = {
     "start": "random",
     "learning_rate": 2e-3,
     "schedule": "linear",
-    "clip_grad_norm": 10.0,
     "update_steps": 10_000,
     "greedy": True,
     "num_heads": 32,
     "eval_episodes": 20,
     "checkpoint_every": 5000,
 }
-TD_SETTINGS = {"gamma": 0.99, "tau": 0.02, "jump_chance": 0.02}
+TD_SETTINGS = {
+    "gamma": 0.99,
+    "tau": 0.02,
+    "jump_chance": 0.02,
+    "reward_scale": 5.0,
+    "alpha": 20.0,
+    "temperature": 20.0,
+}
 ONLINE_SETTINGS = {
     "batch_size": 32,
     "seq_len": 32,

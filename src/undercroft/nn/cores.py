@@ -9,6 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from undercroft.nn.cpu_ops import Dense
+
 _SMALLEST_RADIUS, _LARGEST_RADIUS, _LARGEST_PHASE = 0.5, 0.99, math.pi / 2
 
 
@@ -115,9 +117,9 @@ class _LRULayer(nn.Module):
         self.log_gamma = nn.Parameter(0.5 * (1 - radii**2).log())
         self.norm = nn.LayerNorm(width)
         # Complex matrices, as real ones with the two parts side by side.
-        self.b, self.c = nn.Linear(width, 2 * units, bias=False), nn.Linear(2 * units, width)
+        self.b, self.c = Dense(width, 2 * units, bias=False), Dense(2 * units, width)
         self.d = nn.Parameter(torch.ones(width))
-        self.gate = nn.Linear(width, 2 * width)
+        self.gate = Dense(width, 2 * width)
 
     def forward(self, signal: Tensor, state: Tensor, is_first: Tensor) -> tuple[Tensor, Tensor]:
         normed = self.norm(signal)
@@ -164,7 +166,7 @@ class LRUCore(Core):
 
     def __init__(self, inputs: int, width: int, layers: int = 1, dropout: float = 0.0) -> None:
         super().__init__(width, 2 * layers * width)
-        self.entry = nn.Identity() if inputs == width else nn.Linear(inputs, width)
+        self.entry = nn.Identity() if inputs == width else Dense(inputs, width)
         self.layers = nn.ModuleList(_LRULayer(width, width) for _ in range(layers))
         self.dropout = nn.Dropout(dropout)
 

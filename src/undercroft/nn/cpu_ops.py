@@ -1,15 +1,71 @@
-"""Embedding bags and dropout. On the CPU, training with torch's own is several times slower."""
+"""Dense layers, embedding bags and dropout. On the CPU, training with torch's own is two or more times slower."""
 
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from undercroft.system.compiling import njit
 
 _DRAWS = 1 << 16
+_FEWEST_PRODUCTS = 1 << 22
+"""In a smaller layer, calling oneDNN costs more than it saves."""
+
+
+class Dense(nn.Linear):
+    """A linear layer. On AMD's processors torch's BLAS goes without AVX-512, and its oneDNN is twice as fast."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        is_plain = not (
+            torch.compiler.is_compiling() or torch.jit.is_tracing() or torch.is_autocast_enabled("cpu")
+        )
+        is_large = is_plain and input.numel() * self.out_features >= _FEWEST_PRODUCTS
+        if is_large and input.is_cpu and input.dtype == torch.float32 and _onednn_is_faster():
+            outputs = _OneDNNLinear.apply(
+                input.reshape(-1, self.in_features).contiguous(), self.weight, self.bias
+            )
+            return outputs.view(*input.shape[:-1], -1) if input.ndim != 2 else outputs
+        return super().forward(input)
+
+
+@cache
+def _onednn_is_faster() -> bool:
+    with suppress(OSError):
+        can = torch.backends.cpu.get_cpu_capability() == "AVX512" and hasattr(
+            torch.ops.mkldnn, "_linear_pointwise"
+        )
+        return can and "AuthenticAMD" in Path("/proc/cpuinfo").read_text()
+    return False
+
+
+def _onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise.default(inputs, weight, bias, "none", [], "")
+
+
+class _OneDNNLinear(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        context.save_for_backward(inputs, weight)
+        return _onednn_linear(inputs, weight, bias)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        inputs, weight = context.saved_tensors
+        (gradient,) = gradients
+        linear = (
+            functional.linear if torch.is_grad_enabled() else _onednn_linear
+        )  # for a gradient of the gradient
+        of_inputs, of_weight, of_bias = context.needs_input_grad
+        return (
+            linear(gradient, weight.T) if of_inputs else None,
+            linear(gradient.T, inputs.T) if of_weight else None,
+            gradient.sum(0) if of_bias else None,
+        )
 
 
 def drop_out(values: Tensor, chance: float) -> Tensor:

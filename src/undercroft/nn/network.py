@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from undercroft.nn.cores import Core
+from undercroft.nn.cpu_ops import Dense
 from undercroft.nn.encoder import Encoder
 
 Outputs = dict[str, Tensor]
@@ -44,7 +45,7 @@ class Network(nn.Module):
         width = encoder.width + use_prev_action * sum(action_sizes)
         self.trunk = None
         if trunk_dim:
-            self.trunk = nn.Sequential(nn.Linear(width, trunk_dim), nn.LayerNorm(trunk_dim), nn.ReLU())
+            self.trunk = nn.Sequential(Dense(width, trunk_dim), nn.LayerNorm(trunk_dim), nn.ReLU())
         self.core = make_core(trunk_dim or width)
         # The heads also read the trunk. With no core that is a copy, which an encoder that scores actions spares.
         self._skips = bool(trunk_dim and (self.core.state_size or not encoder.scores_actions))
@@ -80,9 +81,9 @@ class Network(nn.Module):
     def initial_state(self, batch_size: int) -> Tensor:
         return next(self.parameters()).new_zeros(batch_size, self.core.state_size)
 
-    def forward(self, inputs: Inputs, state: Tensor, lookahead: bool = False) -> tuple[Outputs, Tensor]:
-        """With `lookahead`, the last step is for bootstrapping: it has no gradient, and the state returned
-        is the one before it, since the next batch begins with that step."""
+    def forward(self, inputs: Inputs, state: Tensor, lookahead: int = 0) -> tuple[Outputs, Tensor]:
+        """The last `lookahead` steps are for bootstrapping: they have no gradient, and the state returned
+        is the one before them, since the next batch begins with those steps."""
         signal = self.encoder(inputs.features).unflatten(0, inputs.is_first.shape)  # [batch, time, width]
         if self.encoder.scores_actions:
             signal, scores = signal.split((self.encoder.width, sum(self.action_sizes)), -1)
@@ -90,10 +91,10 @@ class Network(nn.Module):
             signal = torch.cat((signal, one_hot(inputs.previous_actions, self.action_sizes)), -1)
         if self.trunk is not None:
             signal = self.trunk(signal)
-        if lookahead:
-            recalled, state = self.core(signal[:, :-1], state, inputs.is_first[:, :-1])
+        if lookahead and type(self.core) is not Core:
+            recalled, state = self.core(signal[:, :-lookahead], state, inputs.is_first[:, :-lookahead])
             with torch.no_grad():
-                ahead, _ = self.core(signal[:, -1:], state, inputs.is_first[:, -1:])
+                ahead, _ = self.core(signal[:, -lookahead:], state, inputs.is_first[:, -lookahead:])
             recalled = torch.cat((recalled, ahead), 1)
         else:
             recalled, state = self.core(signal, state, inputs.is_first)
@@ -124,6 +125,8 @@ def one_hot(actions: Tensor, sizes: Sequence[int]) -> Tensor:
 
 def accuracy(logits: Tensor, actions: Tensor, sizes: Sequence[int]) -> Tensor:
     """For each step, the share of heads whose likeliest option is the one taken."""
+    if len(sizes) == 1:
+        return (logits.argmax(-1) == actions).float()
     heads = zip(logits.split(list(sizes), -1), by_head(actions, sizes), strict=True)
     return torch.stack([head.argmax(-1) == taken for head, taken in heads]).float().mean(0)
 

@@ -17,6 +17,7 @@ class Chooser:
         self._edges = np.cumsum([0, *action_sizes])
         self._heads = len(action_sizes)
         self._update = update
+        self._uniform = np.repeat([1 / size for size in action_sizes], action_sizes).astype(np.float32)
 
     def probabilities(self, logits: np.ndarray, temperature: float) -> np.ndarray:
         """From `[games, options]`."""
@@ -27,6 +28,14 @@ class Chooser:
                 "action, so it cannot choose. Check its algorithm's `play`, or use an earlier checkpoint."
             )
         return probabilities
+
+    def with_noise(self, probabilities: np.ndarray, share: float, *, greedy: bool) -> np.ndarray:
+        """Each head is random for that share of the time."""
+        if greedy:
+            likeliest = _choose(probabilities, self._edges, np.array([])) + self._edges[:-1]
+            probabilities = np.zeros_like(probabilities)
+            np.put_along_axis(probabilities, likeliest, 1, 1)
+        return (1 - share) * probabilities + share * self._uniform
 
     def choose(
         self, probabilities: np.ndarray, generators: Sequence[np.random.Generator], *, greedy: bool

@@ -136,12 +136,10 @@ class LiveEpisode:
         if not (self._is_recorded and self._actions):
             return Finished(number, result)
         metadata = {"gameid": number + 1, "seed": seed} | self._game.episode_metadata(task, result) | reason
+        if self._player_name:
+            metadata["player"] = self._player_name
         if start:
-            metadata |= {
-                "player": self._player_name,
-                START_STEP: start.step,
-                "earlier_players": start.players,
-            }
+            metadata |= {START_STEP: start.step, "earlier_players": start.players}
         ending = Ending(metadata, result["end"], bool(self.terminated), self.observation)
         if self._store:
             self._store.finish(ending)

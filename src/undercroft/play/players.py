@@ -76,11 +76,14 @@ class NetworkPlayer:
         self._rows: list[tuple[int, str, np.ndarray]] = []
 
     @classmethod
-    def load(cls, game: Game, num_envs: int = 1, **arguments: Any) -> "NetworkPlayer":
+    def load(
+        cls, game: Game, num_envs: int = 1, random_actions: float = 0, **arguments: Any
+    ) -> "NetworkPlayer":
         """By the arguments of `load_policy`."""
         from undercroft.play.policy import load_policy  # scripts play without torch
 
         policy = load_policy(**arguments)
+        policy._random_actions = random_actions
         policy._fix_arithmetic(num_envs, weights_stay=True)
         return cls(game, policy)
 

@@ -114,6 +114,7 @@ class Policy:
         self._repeat = Environments.of(agent.game).action_repeat
         self._reader = self.network.encoder.reader
         self._remembers = bool(self._reader or self.network.core.state_size)
+        self._random_actions = 0.0
         self._batch_width = 0
         self._frozen: FrozenNetwork | None = None
         self._wants_graph = False
@@ -409,6 +410,9 @@ class Policy:
     ) -> tuple[np.ndarray, np.ndarray]:
         """The actions to send, and their probabilities."""
         probabilities = self._chooser.probabilities(logits, self.temperature)
+        if self._random_actions and len(generators):
+            probabilities = self._chooser.with_noise(probabilities, self._random_actions, greedy=greedy)
+            greedy = False
         chosen = self._chooser.choose(probabilities, generators, greedy=greedy)
         return self._controls.masked(chosen), probabilities
 

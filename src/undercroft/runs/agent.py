@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from undercroft.algorithms import Algorithm, Core, Encoder, OnPolicyConfig
+from undercroft.algorithms import Algorithm, Core, Encoder, OnPolicyConfig, TDConfig
 from undercroft.config.fields import Settings, adjustable_names, as_json, field_names, fill
 from undercroft.config.settings import ModelConfig, OffPolicyConfig, OnlineConfig, TrainConfig
 from undercroft.data.trajectory import Source
@@ -91,6 +91,11 @@ class Agent:
         self.online: OnlineConfig = self.groups.online
         self.game = with_actions(game, getattr(self.groups.game, "action_set", None))
         self.algorithm = algorithm_class(spec.algorithm, code)(self.groups.algorithm, self.game.action_sizes)
+        if theirs := spec.dataset.get(
+            "own_td_settings"
+        ):  # its file had settings of these names before we did
+            ours = {name: value for name, value in spec.settings.items() if name not in theirs}
+            self.algorithm._td_of_old_run = fill(TDConfig, ours) if self.algorithm.td_config else None
         self.on_policy = isinstance(self.algorithm.config, OnPolicyConfig)
         self.network = Network(
             self._make_encoder(),

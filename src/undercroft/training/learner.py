@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import nullcontext
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -80,10 +80,9 @@ class Learner:
         self.copies: dict[str, Network] = {
             name: copy.deepcopy(self.network).requires_grad_(False).to(device).eval() for name in roles
         }
-        self._forwards = {"network": Forward(self.network, config, needs.next_step, shared=group.size > 1)}
-        self._forwards |= {
-            name: Forward(network, config, needs.next_step) for name, network in self.copies.items()
-        }
+        lookahead = agent.algorithm.lookahead
+        self._forwards = {"network": Forward(self.network, config, lookahead, shared=group.size > 1)}
+        self._forwards |= {name: Forward(network, config, lookahead) for name, network in self.copies.items()}
         self._memories = {name: memory[self._rows] for name, memory in self._blank_memories().items()}
         self.transfer = DeviceTransfer(
             device,
@@ -167,10 +166,9 @@ class Learner:
             loss = loss + self._config.l2 * torch.cat([w.flatten() for w in self._penalized]).square().sum()
         with torch.no_grad():
             hits = accuracy(self._play(batch.outputs), batch.actions, self.network.action_sizes)
-            logged = {
-                name: (values * weights).sum() for name, values in (losses | {"accuracy": hits}).items()
-            }
-        return logged | {"loss": loss}, after
+            others = {name: values for name, values in losses.items() if name != "loss"} | {"accuracy": hits}
+            sums = (torch.stack(list(others.values())) * weights).sum((1, 2))
+        return {"loss": loss, **dict(zip(others, sums.unbind(), strict=True))}, after
 
     def batch(self, trajectory: Trajectory[Tensor], outputs: Mapping[str, Outputs]) -> Batch:
         """What the loss is shown, from each network's outputs."""
@@ -185,22 +183,59 @@ class Learner:
             "fields": {name: t for name, t in extras.items() if not name.startswith(METADATA)},
             "metadata": {key: extras[METADATA + key] for key in self._needs.metadata},
         }
+        td = self._algorithm.td_config
+        targets = td_targets(trajectory, td.gamma, td.n_step) if td else None
+        horizons = None if targets is None else targets.horizons
         for name, heads in outputs.items():
             prefix = "" if name == "network" else f"{name}_"
             parts[f"{prefix}outputs"] = {head: tensor[:, now] for head, tensor in heads.items()}
             if self._needs.next_step and name != "starting":
                 parts[f"next_{prefix}outputs"] = {
-                    head: tensor[:, 1:].detach() for head, tensor in heads.items()
+                    head: _later(t.detach(), horizons) for head, t in heads.items()
                 }
         if "target" in self.copies:
             parts["target_heads"] = self.copies["target"].heads
-        if (td := self._algorithm.td_config) is None:
+        if targets is None:
             return Batch(**parts)
-        goes_on = ~trajectory.is_last[:, now]
-        has_target = (goes_on | trajectory.is_terminal[:, now]).float()
         return TDBatch(
-            **parts, rewards=trajectory.rewards[:, now], discounts=td.gamma * goes_on, has_target=has_target
+            **parts, rewards=targets.rewards, discounts=targets.discounts, has_target=targets.known
         )
+
+
+class Targets(NamedTuple):
+    """Each is `[batch, time]`."""
+
+    rewards: Tensor
+    discounts: Tensor
+    known: Tensor
+    horizons: Tensor | None
+    """How many steps later each step bootstraps, unless that is always one."""
+
+
+def td_targets(trajectory: Trajectory[Tensor], gamma: float, n_step: int) -> Targets:
+    """What follows a truncated game's last step is not known, so the steps before bootstrap from that one."""
+    steps = trajectory.rewards.shape[1] - n_step
+    goes_on = ~trajectory.is_last
+    is_known = goes_on | trajectory.is_terminal
+    rewards = trajectory.rewards[:, :steps]
+    reaches = goes_on[:, :steps]  # the step after those summed so far
+    discounts = gamma * reaches
+    horizons = torch.ones_like(reaches, dtype=torch.int64) if n_step > 1 else None
+    for ahead in range(1, n_step):
+        window = slice(ahead, ahead + steps)
+        counts = reaches & is_known[:, window]
+        rewards = rewards + counts * discounts * trajectory.rewards[:, window]
+        reaches = counts & goes_on[:, window]
+        discounts = torch.where(counts, gamma * discounts * reaches, discounts)
+        horizons = counts + horizons
+    return Targets(rewards, discounts, is_known[:, :steps].float(), horizons)
+
+
+def _later(outputs: Tensor, horizons: Tensor | None) -> Tensor:
+    if horizons is None:
+        return outputs[:, 1:]
+    rows, steps = (torch.arange(size, device=horizons.device) for size in horizons.shape)
+    return outputs[rows[:, None], steps + horizons]
 
 
 @torch.no_grad()
@@ -230,7 +265,7 @@ def mean_metrics(measured: list[Metrics]) -> dict[str, float]:
 class Forward:
     """A network's forward pass in training: shared between processes, compiled, and at lower precision, as asked."""
 
-    def __init__(self, network: Network, config: DeviceConfig, lookahead: bool, shared: bool = False) -> None:
+    def __init__(self, network: Network, config: DeviceConfig, lookahead: int, shared: bool = False) -> None:
         self._network, self._lookahead, self._low = network, lookahead, config.precision == "bf16"
         self._graphs = "graphs" in config.accelerate
         self._quick: Callable[..., tuple[Outputs, Tensor]] = network

@@ -60,7 +60,10 @@ class OnlinePlan:
         self._workers = self._count_workers()
         self._starts = starts.moments() if starts else []
         if isinstance(online, OffPolicyConfig):
-            self._capacity = max(config.buffer_size // self.games, online.rollout_steps + config.seq_len + 1)
+            lookahead = max(1, agent.algorithm.lookahead)
+            self._capacity = max(
+                config.buffer_size // self.games, online.rollout_steps + config.seq_len + lookahead
+            )
 
     def live_games(self, weights: PlayingWeights) -> LiveGames:
         agent, online = self._agent, self._agent.online
@@ -113,7 +116,7 @@ class OnlinePlan:
             live,
             capacity=self._capacity,
             seq_len=config.seq_len,
-            next_step=agent.algorithm.needs.next_step,
+            lookahead=agent.algorithm.lookahead,
             replay_ratio=online.replay_ratio,
             jump_chance=config.jump_chance if config.sampler == "sequential" else 1,
             seed=(config.train_seed, _BUFFER_STREAM),
@@ -186,7 +189,7 @@ class FreshBuffer(SourceWrapper):
         *,
         capacity: int,
         seq_len: int,
-        next_step: bool,
+        lookahead: int,
         replay_ratio: float,
         jump_chance: float,
         seed: Sequence[int],
@@ -194,7 +197,7 @@ class FreshBuffer(SourceWrapper):
         super().__init__(source)
         self._capacity = capacity
         self._seq_len = seq_len
-        self._length = seq_len + next_step
+        self._length = seq_len + lookahead
         self._replay_ratio = replay_ratio
         self._jump_chance = jump_chance
         self._seed = seed

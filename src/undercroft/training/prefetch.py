@@ -39,6 +39,8 @@ class DeviceTransfer:
         return replace(pinned, observations=observations, extras=extras)
 
     def receive(self, trajectory: Trajectory[Tensor]) -> Trajectory[Tensor]:
+        if self._device.type == "cpu":
+            return trajectory
         # No thread sends games in play ahead. The GPU is still at the last update, so a copy overlaps even from here.
         if self._stream is not None and not trajectory.actions.is_pinned():
             trajectory = self.send(trajectory)

@@ -13,7 +13,7 @@ from undercroft.config.settings import OptimizerConfig
 from undercroft.data.dataset import require_actions
 from undercroft.data.replay_buffer import ReplayBuffer
 from undercroft.data.schema import EPISODE, STEP
-from undercroft.data.sequential import LocatingBuffer
+from undercroft.data.sequential import LocatingBuffer, with_further_steps
 from undercroft.data.single_steps import ClipSampler, UniformSampler
 from undercroft.data.trajectory import Source, SourceWrapper, Trajectory
 from undercroft.errors import require
@@ -54,12 +54,19 @@ class StoreSource(Source):
         self._terminal = np.array([episode.terminal for episode in dataset.episodes])
         self._replaced = {name: array for name, array in data.as_learned.items() if name in fields}
         self._ticks = ticks_a_step(agent) if needs.next_step else 1
+        self._further = max(0, agent.algorithm.lookahead - 1)  # a sampler gives one next step
+        require(
+            not self._further or self._ticks == 1,
+            "With this game's repeated actions, n_step needs the sampler sequential.",
+        )
         # These two cannot draw by weight, so the loss is weighed instead, to the same end.
         weighs = not measuring and agent.config.sampler in ("sequential", "replay")
         self._weights = np.concatenate(data.weights) if weighs and data.weights else None
 
     def __next__(self) -> Trajectory[np.ndarray]:
         batch = self.sampler.sample()
+        if self._further:
+            batch = with_further_steps(batch, self._data.dataset, self._further)
         require_actions(batch["actions"], self._stored_game, self._data.dataset.path)
         episodes = batch[EPISODE]
         places = self._starts[episodes] + batch[STEP]
@@ -108,8 +115,8 @@ def _make_sampler(data: TrainingData, seed: int, fields: Sequence[str], measurin
         )
     by_sequence = config.sampler == "sequential"
     require(
-        by_sequence or not next_step,
-        f"The sampler {config.sampler} gives no next step. Use sequential or clips.",
+        config.sampler != "replay" or not next_step,
+        "The sampler replay gives no next step. Use sequential, clips or uniform.",
     )
     if by_sequence or measuring:
         context = _CONTEXT_STEPS if data.agent.network.core.state_size else int(config.use_prev_action)
@@ -127,7 +134,12 @@ def _make_sampler(data: TrainingData, seed: int, fields: Sequence[str], measurin
         )
     if config.sampler == "uniform":
         return UniformSampler(
-            data.dataset, config.batch_size, seed, chances=data.draw_weights(), fields=fields
+            data.dataset,
+            config.batch_size,
+            seed,
+            chances=data.draw_weights(),
+            fields=fields,
+            next_step=next_step,
         )
     return ReplayBuffer(
         data.dataset,
@@ -166,15 +178,19 @@ class Augmented(SourceWrapper):
         super().__init__(source)
         self._agent = agent
         self._seed = seed
-        self._changes = changes
+        augments = getattr(Training.of(agent.game).augment, "__func__", None) is not Training.augment
+        self._changes = changes and (augments or agent.network.encoder.reader is not None)
         self._drops_steps = drops_steps
         self._made = 0
         self._restarts = np.zeros((agent.config.batch_size, 1), np.int64)
 
     def __next__(self) -> Trajectory[np.ndarray]:
         trajectory = next(self.source)
-        rng = np.random.default_rng([self._seed, _OWN_STREAM, self._made])
         self._made += 1
+        if not (self._changes or self._drops_steps) and trajectory.actions.min() >= 0:
+            trajectory.weights[:, self._agent.config.seq_len :] = 0
+            return trajectory
+        rng = np.random.default_rng([self._seed, _OWN_STREAM, self._made - 1])
         if self._changes:
             trajectory = self._changed(trajectory, rng)
         actions = trajectory.actions[:, : self._agent.config.seq_len].astype(np.int64)
@@ -269,7 +285,7 @@ def as_tensors(
     whole: Trajectory[np.ndarray], encoder: Encoder, rows: slice, total_weight: float = 1
 ) -> Trajectory[Tensor]:
     """Those rows, with the observations prepared by the encoder."""
-    ours = whole.map(lambda array: array[rows])
+    ours = whole if len(whole.weights[rows]) == len(whole.weights) else whole[rows]
     # The processes' gradients are averaged, which makes up for each having only a share of the weight.
     share = total_weight * len(ours.weights) / len(whole.weights)
     by_step = {name: array.reshape(-1, *array.shape[2:]) for name, array in ours.observations.items()}
@@ -302,7 +318,7 @@ class ScaledRewards(SourceWrapper):
         self._count += len(rewards) * self._seq_len
         scale = max(_SMALLEST_SCALE, (self._squares / self._count) ** 0.5) if config.normalize_rewards else 1
         scaled = (rewards / scale).clip(-config.clip_range, config.clip_range)
-        return replace(trajectory, rewards=scaled.astype(np.float32))
+        return replace(trajectory, rewards=(config.reward_scale * scaled).astype(np.float32))
 
     def state_dict(self) -> dict[str, Any]:
         statistics = {"sums": self._sums.tolist(), "squares": self._squares, "count": self._count}

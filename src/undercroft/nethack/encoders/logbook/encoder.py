@@ -24,7 +24,7 @@ from undercroft.nethack.encoders.logbook.features import (
 )
 from undercroft.nethack.encoders.logbook.reader import LogbookReader
 from undercroft.nethack.encoders.text import TOKENS, compiled
-from undercroft.nn.cpu_ops import drop_out, sum_rows
+from undercroft.nn.cpu_ops import Dense, drop_out, sum_rows
 from undercroft.nn.encoder import Encoder
 from undercroft.nn.frozen import copy_of, frozen_linear, frozen_norm, linear, normalize_and_rectify, rectify
 from undercroft.system.compiling import njit
@@ -71,12 +71,12 @@ class Logbook(Encoder):
         self.directions = nn.Parameter(0.1 / self.table_gain * torch.randn(self.tables.directions, direction))
         self.names = nn.Parameter(torch.zeros(self.tables.names, 1))
         self.vain_try = nn.Parameter(torch.zeros(1))
-        self.context = nn.Linear(facts + thread, direction)
-        self.judge = nn.Linear(direction, direction // 2)
-        self.verdict = nn.Linear(direction // 2, 1)
-        self.mix = nn.Linear(facts + thread + direction + SIDE * SIDE * _GLYPH_WIDTH, width)
+        self.context = Dense(facts + thread, direction)
+        self.judge = Dense(direction, direction // 2)
+        self.verdict = Dense(direction // 2, 1)
+        self.mix = Dense(facts + thread + direction + SIDE * SIDE * _GLYPH_WIDTH, width)
         self.norm = nn.LayerNorm(width)
-        self.roles = nn.Linear(width, FIRST_DIRECTION)
+        self.roles = Dense(width, FIRST_DIRECTION)
 
     def forward(self, features: dict[str, Tensor]) -> Tensor:
         features = self._thinned(features) if self.training else features
