@@ -18,7 +18,7 @@ COLUMNS = [
 ]
 
 
-def result_of(name, source, training):
+def result_of(name, source, training, of_its_data):
     """Of a run, its last evaluation that was sampled."""
     sampled = [e for e in read_inputs(source).evaluations if e.final and e.protocol["play"] != "greedy"]
     if len(sampled) != 1:
@@ -34,6 +34,7 @@ def result_of(name, source, training):
         "protocol": {
             key: value for key, value in evaluation.protocol.items() if key not in ("seeds", "eval_seed")
         },
+        **({"data": evaluation.data.identity} if of_its_data else {}),
         "columns": COLUMNS,
         "games": [[game.get(column) for column in COLUMNS] for game in evaluation.games],
     }
@@ -54,11 +55,17 @@ def main():
     parser.add_argument("name")
     parser.add_argument("sources", nargs="+", type=Path, help="run folders, or the JSON of `eval`")
     parser.add_argument("--training", help="the command that trained them, and on what")
+    parser.add_argument(
+        "--of-its-data", action="store_true", help="show it only beside runs of the same data"
+    )
     arguments = parser.parse_args()
     path = load_game("nethack").builtin_folder / "baselines.json"
     results = json.loads(path.read_text())["results"] if path.exists() else []
     results = [result for result in results if result["name"] != arguments.name]
-    results += [result_of(arguments.name, source, arguments.training) for source in arguments.sources]
+    results += [
+        result_of(arguments.name, source, arguments.training, arguments.of_its_data)
+        for source in arguments.sources
+    ]
     with publishing(path, replace=True) as draft:
         draft.write_text(as_text(results))
 

@@ -25,5 +25,7 @@ from .replay.watch import watch as watch
 from .report.build import make_report as make_report
 from .report.inputs import read_results as read_results
 from .sweep.sweep import run_sweep as run_sweep
+from .training.estimating import ValueEstimate as ValueEstimate
+from .training.estimating import estimate as estimate
 from .training.train import train as train
 from .version import __version__ as __version__

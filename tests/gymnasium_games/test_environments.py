@@ -63,7 +63,7 @@ def test_a_clone_balances_the_pole_and_goes_through_every_command(cartpole_store
 
     undercroft.make_report(["run", cartpole_store], "report")
     page = Path("report/index.html").read_text()
-    assert ("CartPole-v1" in page, "within 500" in page, Path("report/replay-1.gif").exists()) == (
+    assert ("CartPole-v1" in page, "within 500" in page, Path("report/figures/replay-1.gif").exists()) == (
         True,
         False,
         True,

@@ -77,3 +77,23 @@ def test_a_fault_of_the_bot_is_a_reason_and_leaves_no_thread(fault, reason, monk
     player.close()
     thread.join(30)
     assert not thread.is_alive()
+
+
+def test_it_takes_a_game_over_in_a_menu_and_the_tape_says_who_played(tmp_path):
+    moves = autoascend.ACTION_OF_KEY[list(b"lllhjjkli")].tolist()
+
+    class Wanderer:
+        def __init__(self):
+            self.moves = iter(moves + moves)
+
+        def act(self, observation):
+            return next(self.moves)
+
+    undercroft.record(Wanderer, tmp_path / "a.tape", episodes=1, max_steps=10, workers=1)
+    options = {"start_from": tmp_path / "a.tape", "start_step": 9, "max_steps": 200, "workers": 1}
+    (result,) = undercroft.record("autoascend", tmp_path / "b.tape", **options).episodes
+    assert (result["end"], result["steps"], result["turns"] > 20) == ("step_limit", 209, True)
+    (episode,) = find_tapes(tmp_path / "b.tape").tape.episodes
+    assert episode.actions()[:10].tolist() == [*moves, autoascend.ACTION_OF_KEY[27]]
+    assert (episode.metadata["player"], episode.metadata["start_step"]) == ("autoascend", 9)
+    assert episode.metadata["earlier_players"] == [{"player": "Wanderer", "start_step": 0}]

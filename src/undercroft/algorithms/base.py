@@ -25,7 +25,7 @@ class Needs:
     """What a loss asks the learner for, beyond the network's outputs and the recorded actions."""
 
     fields: Sequence[str] = ()
-    """For `batch.fields`: any stored field, or `returns_to_go`, `steps_taken` or `steps_to_go`."""
+    """For `batch.fields`: any stored field, or `returns_to_go`, `steps_taken`, `steps_to_go` or `dataset`."""
     derived: Mapping[str, Derive] = field(default_factory=dict)
     """More for `batch.fields`: each a function from a game's fields and its metadata to an array `[steps, ...]`."""
     metadata: Sequence[str] = ()
@@ -36,12 +36,15 @@ class Needs:
     """Gives `target_outputs`, of a network that moves this far toward the trained one after each update."""
     starting_network: bool = False
     """Gives `starting_outputs`, of a frozen copy of the network as the run began."""
+    best_share: float = 1.0
+    """Only this share of each task's games is learned from: those with the highest returns."""
 
     def __post_init__(self) -> None:
         for name in ("fields", "metadata"):
             require(
                 not isinstance(getattr(self, name), str), f"Needs' {name} is a list of names, not one name."
             )
+        require(0 < self.best_share <= 1, f"best_share must be above 0 and at most 1, not {self.best_share}.")
         require(
             0 <= (self.target_rate or 0) <= 1, f"target_rate must be from 0 to 1, not {self.target_rate}."
         )

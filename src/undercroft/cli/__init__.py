@@ -27,6 +27,7 @@ COMMANDS = {
     "record": "Save a policy's games as a store or a tape",
     "train": "Train an agent, or resume its training",
     "eval": "Score an agent on seeded games",
+    "estimate": "Estimate an agent's discounted return from recorded games, without playing",
     "export": "Write a run's agent as one small file",
     "report": "Compare results: statistics, figures, tables and one HTML page",
     "watch": "Replay a stored game or an agent's, in the terminal or as a film",
@@ -36,7 +37,7 @@ _MODULES = {
     "agents": ("eval", "record", "watch", "export"),
     "data": ("data",),
     "experiments": ("quickstart", "sweep", "report"),
-    "train": ("train",),
+    "train": ("train", "estimate"),
 }
 
 

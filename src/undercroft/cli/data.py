@@ -47,6 +47,14 @@ def list_main(arguments: Sequence[str]) -> None:
         for data in datasets
     ]
     print_table(["task", "category", "steps", "download", "teacher's score", "here", "builtin"], rows)
+    sets = [
+        [one["name"], data["task"], _builtin(one["episodes"], one["steps"]), figure(one["mean_score"])]
+        for data in datasets
+        for one in data["builtin_sets"]
+    ]
+    if sets:
+        print()
+        print_table(["of mixed quality", "task", "builtin", "mean score"], sets)
 
 
 def _builtin(games: int, steps: int) -> str:
@@ -183,10 +191,10 @@ class Subset(Printing):
     """Conditions on metadata, steps or end, such as 'points>=1000' 'end!=cut' 'death~newt' (contains)."""
     episodes: int | None = None
     """Then keep exactly this many games."""
-    sampling: Literal["stratified", "top"] = "stratified"
-    """Keep the shape of the score histogram, or the best scores."""
+    sampling: Literal["stratified", "top", "nested"] = "stratified"
+    """Keep the shape of the score histogram, or the best scores; or make each smaller subset part of each larger."""
     seed: int = 0
-    """For stratified sampling, and for the split."""
+    """For the sampling, and for the split."""
     test_out: Path | None = None
     """Split the kept games: some go here, for testing, and the rest to --out."""
     test_fraction: float | None = None

@@ -147,6 +147,8 @@ class Report(Printing):
     """Other names for algorithms, or for the teacher: --rename cql=CQL teacher=AutoAscend."""
     order: Annotated[tuple[str, ...], arg(metavar="NAME [NAME ...]")] = ()
     """These algorithms come first, in this order."""
+    columns: Annotated[tuple[str, ...], arg(metavar="NAME [NAME ...]")] = ()
+    """The statistics of tables/paper.tex, in order: mean, iqm, median, median_game or gap."""
     baselines: Switch = False
     """Add the results that come with Undercroft, where they have the same tasks and rules."""
 

@@ -10,7 +10,18 @@ from tyro.conf import OmitArgPrefixes, arg
 
 from undercroft.cli import COMMANDS
 
-_LISTS = ("character", "game_options", "observations", "set", "where", "thresholds", "rename", "order")
+_LISTS = (
+    "character",
+    "columns",
+    "data",
+    "game_options",
+    "observations",
+    "set",
+    "where",
+    "thresholds",
+    "rename",
+    "order",
+)
 
 Command = TypeVar("Command")
 Keywords = Annotated[tuple[str, ...], arg(metavar="KEY=VALUE [KEY=VALUE ...]")]

@@ -5,9 +5,9 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
-from tyro.conf import arg
+from tyro.conf import Positional, arg
 
 from undercroft.cli.parsing import (
     Flag,
@@ -15,11 +15,12 @@ from undercroft.cli.parsing import (
     Printing,
     Switch,
     flags_of,
+    parse,
     parse_with_settings,
     shown,
     wants_help,
 )
-from undercroft.cli.printing import print_facts, print_json, print_table
+from undercroft.cli.printing import figure, print_facts, print_json, print_table
 from undercroft.config import settings
 from undercroft.config.fields import field_names
 from undercroft.errors import require
@@ -46,8 +47,9 @@ _OF_SAMPLERS = {
 
 @dataclass(frozen=True)
 class Train(Printing):
-    data: Path | None = None
-    """A store, a tape, `builtin`, a Minari dataset or other recordings; by default, the tasks' published data."""
+    data: Annotated[tuple[Path, ...], arg(metavar="DATA [DATA ...]")] = ()
+    """A store, a tape, `builtin`, a Minari dataset or other recordings, or several to mix. By default, the
+    tasks' published data is downloaded."""
     out: Path | None = None
     """The run folder; by default, one under runs/. A run that is there resumes, with its saved settings."""
     character: Annotated[tuple[str, ...], arg(metavar="TASK [TASK ...]")] = ()
@@ -94,6 +96,46 @@ def train_main(arguments: Sequence[str]) -> None:
         _print_result(result)
 
 
+@dataclass(frozen=True)
+class Estimate(Printing):
+    run: Annotated[Positional[Path], arg(metavar="RUN")]
+    """A run folder, an exported file, `builtin:monk` or `builtin:all`."""
+    data: Path
+    """The recorded games, in any form that `train` takes."""
+    update_steps: int = 2000
+    """For the Q function."""
+    gamma: float | None = None
+    """The discount; by default, that of the game's TD algorithms."""
+    character: Annotated[tuple[str, ...], arg(metavar="TASK [TASK ...]")] = ()
+    """Use only the games of these tasks."""
+    checkpoint: int | Literal["best"] | None = None
+    """The update whose weights are judged, or `best`; by default, the newest."""
+    greedy: Switch = False
+    """Judge the likeliest action. By default, the agent plays as it was configured."""
+    sample_temperature: float | None = None
+    """Judge sampling, with the logits divided by this."""
+    seed: int = 0
+    """For the order of the data."""
+    device: str = "auto"
+    """auto, cpu, cuda or cuda:N."""
+    trust_code: Switch = False
+    """Allow running the custom algorithm or encoder kept in the run folder."""
+
+
+def estimate_main(arguments: Sequence[str]) -> None:
+    from undercroft.training.estimating import estimate  # `train` need not wait for SciPy
+
+    options = dict(vars(parse(Estimate, "estimate", arguments)))
+    as_json = options.pop("json")
+    options["greedy"] = options["greedy"] or None
+    result = estimate(**options)
+    if as_json:
+        print_json(vars(result))
+    else:
+        method = f"fitted Q evaluation: {result.updates:,} updates, {result.episodes:,} games, gamma {result.gamma:g}"
+        print_facts({"value": figure(result.value), "of the data": figure(result.data_value), "by": method})
+
+
 def flag_groups(config: RunConfig) -> dict[str, list[Flag]]:
     """The common ones come first."""
     kinds = config.kinds
@@ -123,11 +165,12 @@ def flag_groups(config: RunConfig) -> dict[str, list[Flag]]:
 
 def _early_config(algorithm: str, arguments: Sequence[str]) -> RunConfig:
     parser = argparse.ArgumentParser("undercroft train", add_help=False, allow_abbrev=False)
-    for name in ("game", "data", "out", "preset", "init", "encoder", "core", "sampler"):
+    for name in ("game", "out", "preset", "init", "encoder", "core", "sampler"):
         parser.add_argument(f"--{name}")
     parser.add_argument("--online-share", "--online_share")
     parser.add_argument("--character", nargs="*")
     parser.add_argument("--game-options", "--game_options", nargs="*", action="extend")
+    parser.add_argument("--data", nargs="*", action="extend")
     parser.add_argument("--log", nargs="*")
     parser.add_argument("--config", "--config-path", "--config_path")
     early = {name: value for name, value in vars(parser.parse_known_args(arguments)[0]).items() if value}
@@ -138,6 +181,8 @@ def _idle_settings(config: RunConfig) -> set[str]:
     """Those that the run would not read, as it stands. The help leaves them out."""
     values = config.settings
     idle = set.union(*_OF_SAMPLERS.values()) - _OF_SAMPLERS.get(str(values["sampler"]), set())
+    if len(config.sources) < 2:
+        idle |= {"data_weights"}
     if "wandb" not in values["log"]:
         idle |= {"project", "group", "version", "name"}
     if config.on_policy:

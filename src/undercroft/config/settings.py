@@ -90,6 +90,10 @@ class ModelConfig(Settings):
 class DataConfig(Settings):
     """How batches are drawn from recorded games."""
 
+    data_weights: tuple[Positive, ...] = ()
+    """With several --data, each one's share of a batch's rows. By default, each step is as likely as any other."""
+    max_episodes: PositiveInt | None = None
+    """Use only this many games of each dataset. A smaller number gives some of the same games."""
     holdout: Annotated[float, Field(ge=0, lt=1)] = 0.0
     """The share of games kept out of training, to measure loss and accuracy on."""
     sampler: Literal["sequential", "clips", "replay", "uniform"] = "sequential"

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from undercroft.data.writer import EncodedEpisode, EpisodeEncoder, store_writer
-from undercroft.errors import DamagedError, UndercroftError
+from undercroft.errors import DamagedError, UndercroftError, require
 from undercroft.game import Field, Game
 from undercroft.system.machine import usable_cores
 from undercroft.system.progress import ProgressBar
@@ -59,17 +59,32 @@ class ImportSummary:
     notices: list[Notice] = field(default_factory=list)
 
 
+def common_fields(kinds: Sequence[Sequence[Field]]) -> tuple[Field, ...]:
+    """Those that all of them have. One that any keeps as floats is of floats."""
+    by_name = [{field.name: field for field in fields} for fields in kinds]
+    common = []
+    for name in (name for name in by_name[0] if all(name in fields for fields in by_name)):
+        forms = [fields[name] for fields in by_name]
+        require(len({form.shape for form in forms}) == 1, f"The sources' {name} have different shapes.")
+        common.append(next((form for form in forms if form.dtype.startswith("float")), forms[0]))
+    return tuple(common)
+
+
 def join_plans(plans: Sequence[ImportPlan]) -> ImportPlan:
-    if len({plan.fields for plan in plans}) > 1:
-        kinds = "; ".join(dict.fromkeys(", ".join(field.name for field in plan.fields) for plan in plans))
+    fields = common_fields([plan.fields for plan in plans])
+    others = {field for plan in plans for field in plan.fields} - set(fields)
+    if unlike := sorted({field.name for field in others} & {field.name for field in fields}):
         raise UndercroftError(
-            f"The sources do not have the same fields ({kinds}). Import each kind by itself."
+            f"The sources keep {', '.join(unlike)} in different types. Import each by itself; `train` can mix them."
         )
+    left_out = [
+        Notice(name, "left out: not every source has this field") for name in sorted(f.name for f in others)
+    ]
     return ImportPlan(
-        plans[0].fields,
+        fields,
         [recording for plan in plans for recording in plan.recordings],
         [file for plan in plans for file in plan.files],
-        [notice for plan in plans for notice in plan.notices],
+        [*(notice for plan in plans for notice in plan.notices), *left_out],
     )
 
 

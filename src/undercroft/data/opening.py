@@ -137,7 +137,7 @@ def prepare_store(
 
     key = [__version__, [field.name for field in plan.fields], contents, keep_doubles and not tapes]
     key += [game_key(game)] if definition_of(game) else []
-    store = cached("stores", source.resolve().stem, key, convert, opens)
+    store = cached("stores", source.resolve().stem.replace(":", "-"), key, convert, opens)
     say_notices(notices)
     return store
 

@@ -2,6 +2,8 @@
 
 import hashlib
 import shutil
+import statistics
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -13,7 +15,7 @@ from undercroft.data.importing import import_data, say_notices
 from undercroft.data.opening import prepare_store
 from undercroft.data.store import Store, fingerprint
 from undercroft.data.tape import read_tape
-from undercroft.data.tapes import builtin_tapes
+from undercroft.data.tapes import builtin_sets, builtin_tapes
 from undercroft.data.writer import store_writer
 from undercroft.errors import DamagedError, UndercroftError, require
 from undercroft.game import Benchmark, Catalogue, Formats, Game
@@ -27,11 +29,18 @@ from undercroft.system.progress import format_bytes, say
 def list_data(game: str = DEFAULT_GAME) -> list[dict[str, Any]]:
     """Each task's published dataset. `path` is where it lies on this machine, or None.
 
-    `builtin_episodes` and `builtin_steps` count the task's games that come with the package.
+    `builtin_episodes` and `builtin_steps` count the task's games that come with the package. `builtin_sets` are
+    its other datasets that do, each with its `name`, `episodes`, `steps` and `mean_score`.
     """
     rules = load_game(game)
     tapes = builtin_tapes(rules)
     taped = [episode for file in tapes for episode in read_tape(file).episodes]
+    sets = defaultdict(list)
+    for name, file in builtin_sets(rules).items():
+        episodes = read_tape(file).episodes
+        scores = [rules.episode_results(episode.metadata)["score"] for episode in episodes]
+        size = {"episodes": len(episodes), "steps": sum(episode.steps for episode in episodes)}
+        sets[episodes[0].task].append({"name": name, **size, "mean_score": statistics.fmean(scores)})
     return [
         {
             "task": task,
@@ -42,6 +51,7 @@ def list_data(game: str = DEFAULT_GAME) -> list[dict[str, Any]]:
             "path": _path_here(data),
             "builtin_episodes": sum(episode.task == task for episode in taped),
             "builtin_steps": sum(episode.steps for episode in taped if episode.task == task),
+            "builtin_sets": sets[task],
         }
         for task, data in Catalogue.of(rules).published_data().items()
     ]

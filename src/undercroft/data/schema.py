@@ -18,6 +18,8 @@ EPISODE, STEP = "/episode", "/step"
 
 START_STEP = "start_step"
 """In the metadata of a game that its `player` took over. The actions before it are those of `earlier_players`."""
+MIXED_FROM = "mixed_from"
+"""In the metadata of a game of several datasets that are trained on together: the place of its own among them."""
 
 
 def start_step_of(metadata: Mapping[str, Any]) -> int:
@@ -89,4 +91,11 @@ def steps_to_go(episode: Mapping[str, np.ndarray], metadata: Mapping[str, Any]) 
     return steps_taken(episode, metadata)[::-1]
 
 
-DERIVED: dict[str, Derive] = {derive.__name__: derive for derive in (returns_to_go, steps_taken, steps_to_go)}
+def dataset(episode: Mapping[str, np.ndarray], metadata: Mapping[str, Any]) -> np.ndarray:
+    """The place of the game's dataset in `--data`, from 0."""
+    return np.full(len(episode["rewards"]), metadata.get(MIXED_FROM, 0), np.int64)
+
+
+DERIVED: dict[str, Derive] = {
+    derive.__name__: derive for derive in (returns_to_go, steps_taken, steps_to_go, dataset)
+}

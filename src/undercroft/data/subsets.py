@@ -14,6 +14,7 @@ from undercroft.data.dataset import checked_game
 from undercroft.data.identity import Identity, doubles_note, first_copies, identities, taped_identity
 from undercroft.data.importing import Characters, say_notices
 from undercroft.data.inspection import store_info
+from undercroft.data.mixing import nested
 from undercroft.data.opening import open_dataset
 from undercroft.data.schema import Episode
 from undercroft.data.tape import TapedEpisode, names_a_tape, write_tape
@@ -39,6 +40,7 @@ _COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
 }
 _CONDITION = re.compile(rf"\s*(\w+)\s*({'|'.join(_COMPARISONS)})\s*(.*?)\s*")
 
+_SAMPLINGS = ("stratified", "top", "nested")
 _SCORE_BINS = 50
 _TEST_FRACTION = 0.1
 
@@ -98,7 +100,7 @@ def subset_store(
     character: Characters = None,
     where: str | Sequence[str] = (),
     episodes: int | None = None,
-    sampling: Literal["stratified", "top"] = "stratified",
+    sampling: Literal["stratified", "top", "nested"] = "stratified",
     seed: int = 0,
     test_out: StrPath | None = None,
     test_fraction: float | None = None,
@@ -111,14 +113,15 @@ def subset_store(
         character: Keep only these tasks.
         where: Conditions on metadata, `steps` or `end`, such as `points>=1000` or `death~newt` (contains).
         episodes: Then keep exactly this many.
-        sampling: `stratified` keeps the shape of the score histogram; `top` keeps the best scores.
+        sampling: `stratified` keeps the shape of the score histogram; `top` keeps the best scores; `nested`
+            makes each smaller subset part of each larger one.
         test_out: Then set some of the kept games aside here, instead of in `out`. Its `store_info` is under `test`.
         test_fraction: Their share; by default, 0.1.
     """
     outs = [Path(out)] if test_out is None else [Path(out), Path(test_out)]
     _check_outs(outs, test_fraction)
-    if sampling not in ("stratified", "top"):
-        raise unknown("sampling", sampling, ("stratified", "top"))
+    if sampling not in _SAMPLINGS:
+        raise unknown("sampling", sampling, _SAMPLINGS)
     require(seed >= 0, "seed must be 0 or more.")
 
     def parts(
@@ -127,10 +130,11 @@ def subset_store(
         distinct = [found[place] for place in first_copies(known_as)]
         if doubles := len(found) - len(distinct):
             say(f"In {store}, {doubles_note(doubles)}.")
-        kept = _choose(distinct, game, store, where, episodes, sampling, seed)
+        by_id = {id(episode): identity for episode, identity in zip(found, known_as, strict=True)}
+        kept = _choose(distinct, by_id, game, store, where, episodes, sampling, seed)
         if test_out is None:
             return zip(drafts, [kept], strict=True)
-        worlds = {id(episode): identity.world for episode, identity in zip(found, known_as, strict=True)}
+        worlds = {key: identity.world for key, identity in by_id.items()}
         return zip(drafts, _split(kept, worlds, game, test_fraction or _TEST_FRACTION, seed), strict=True)
 
     with ExitStack() as stack:
@@ -187,6 +191,7 @@ def _split(
 
 def _choose(
     kept: Sequence[Stored],
+    known_as: Mapping[int, Identity],
     game: Game,
     source: StrPath,
     where: str | Sequence[str],
@@ -199,6 +204,8 @@ def _choose(
     if episodes is None:
         return kept
     require(0 < episodes <= len(kept), f"episodes must be from 1 to {len(kept)}, the games to choose from.")
+    if sampling == "nested":
+        return [kept[n] for n in nested([known_as[id(episode)] for episode in kept], episodes, seed)]
     results = [game.episode_results(episode.metadata) for episode in kept]
     require(
         all("score" in r for r in results), "Some games have no score. Leave them out: --where 'end!=cut'."

@@ -12,7 +12,7 @@ from undercroft.data.identity import doubles_note, first_copies, taped_identity
 from undercroft.data.replayer import Replay, environment_of
 from undercroft.data.source_files import files_under
 from undercroft.data.tape import SUFFIX, Tape, TapedEpisode, check_count, is_tape, names_a_tape, read_tape
-from undercroft.errors import DamagedError, UndercroftError, require
+from undercroft.errors import DamagedError, UndercroftError, require, unknown
 from undercroft.game import Formats, Game
 from undercroft.game.base import task_names
 from undercroft.game.parts import builtin_files, recorded_fields
@@ -29,9 +29,15 @@ def builtin_tapes(game: Game) -> list[Path]:
     return builtin_files(game, f"tapes/*{SUFFIX}")
 
 
+def builtin_sets(game: Game) -> dict[str, Path]:
+    return {f"{BUILTIN}:{path.stem}": path for path in builtin_files(game, f"sets/*{SUFFIX}")}
+
+
 def is_builtin(source: StrPath) -> bool:
     """A file or folder of one's own with that name comes first."""
-    return os.fspath(source) == BUILTIN and not os.path.lexists(source)
+    name = os.fspath(source)
+    is_set = name.startswith(f"{BUILTIN}:") and name in builtin_sets(load_game(DEFAULT_GAME))
+    return (name == BUILTIN or is_set) and not os.path.lexists(source)
 
 
 class Tapes(NamedTuple):
@@ -78,7 +84,12 @@ class Tapes(NamedTuple):
 def find_tapes(source: Path, *, keep_doubles: bool = False) -> Tapes | None:
     """Those of `builtin`, a tape, or a folder with tapes at any depth. None for any other source."""
     if is_builtin(source):
-        return read_tapes(source, builtin_tapes(load_game(DEFAULT_GAME)))
+        game = load_game(DEFAULT_GAME)
+        return read_tapes(
+            source, builtin_tapes(game) if str(source) == BUILTIN else [builtin_sets(game)[str(source)]]
+        )
+    if str(source).startswith(f"{BUILTIN}:") and not os.path.lexists(source):
+        raise unknown("dataset", str(source), (BUILTIN, *builtin_sets(load_game(DEFAULT_GAME))))
     if not source.is_dir():
         return read_tapes(source, [source]) if is_tape(source) else None
     files = tapes_under(source)

@@ -88,6 +88,7 @@ class EpisodeEncoder:
                 {
                     name: _as_field(value[None], self._fields[name])
                     for name, value in final_observation.items()
+                    if name in self._fields
                 }
             )
         steps = sum(chunk.steps for chunk in self._chunks)

@@ -67,9 +67,12 @@ def drawn_worlds(
 
 
 def stored_worlds(
-    path: Path, game: Game, tasks: Sequence[str], most: int, lineage: Lineage
+    path: Path, game: Game, tasks: Sequence[str], most: int, lineage: Lineage, *, of_a_part: bool = False
 ) -> tuple[list[World], dict[str, Any]]:
-    """Also gives what the protocol says of them. Of data that the policy learned from, held-out games are left out."""
+    """Also gives what the protocol says of them. Of data that the policy learned from, held-out games are left out.
+
+    If it learned from only a part of its data, so is the rest.
+    """
     stored, episodes = list_episodes(path if find_tapes(path) else prepare_store(path))
     require_fit(stored, game, path)
     found = [(game.episode_task(e.metadata), getattr(e, "seed", e.metadata.get("seed"))) for e in episodes]
@@ -83,6 +86,7 @@ def stored_worlds(
     )
     if any(lineage.has_seen(*world) for world in worlds):
         worlds = [world for world in worlds if world_of(*world) not in lineage.held_out]
+        worlds = [world for world in worlds if lineage.has_seen(*world) or not of_a_part]
     if len(worlds) < most:
         say(f"{path} has {len(worlds)} games to play.")
     if all(lineage.has_seen(*world) for world in worlds[:most]):

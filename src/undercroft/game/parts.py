@@ -176,7 +176,7 @@ class Catalogue(Part):
     """The data, agents and results that come with the game, or can be downloaded for it."""
 
     builtin_folder: Path | None = None
-    """It may have `tapes/` for `builtin`, `agents/` for `builtin:NAME`, and `baselines.json` for reports."""
+    """It may have `tapes/` for `builtin`, `agents/` and `sets/` for `builtin:NAME`, and `baselines.json`."""
 
     def published_data(self) -> dict[str, PublishedData]:
         return {}

@@ -22,7 +22,9 @@ class Dense(nn.Linear):
 
     def forward(self, input: Tensor) -> Tensor:
         is_plain = not (
-            torch.compiler.is_compiling() or torch.jit.is_tracing() or torch.is_autocast_enabled("cpu")
+            torch.compiler.is_compiling()
+            or torch.onnx.is_in_onnx_export()
+            or torch.is_autocast_enabled("cpu")
         )
         is_large = is_plain and input.numel() * self.out_features >= _FEWEST_PRODUCTS
         if is_large and input.is_cpu and input.dtype == torch.float32 and _onednn_is_faster():

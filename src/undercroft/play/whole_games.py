@@ -19,8 +19,7 @@ from undercroft.play.driver import Assignment, Driver, Finished, Interrupted, Ro
 from undercroft.play.pool import Failure, Heartbeat, Pool
 from undercroft.system.machine import keeping_everything
 from undercroft.system.progress import ProgressBar, say, silenced
-from undercroft.system.ray_cluster import joined
-from undercroft.system.workers import Worker
+from undercroft.system.workers import Worker, joined
 from undercroft.version import __version__
 
 CRASHED = "crashed"

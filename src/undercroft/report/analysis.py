@@ -46,6 +46,7 @@ class Options:
     gap_to: float | None = None
     thresholds: Sequence[float] = ()
     seed: int = 0
+    columns: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if self.gap_to is not None:

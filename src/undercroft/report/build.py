@@ -21,7 +21,7 @@ from undercroft.replay.films import write_film
 from undercroft.replay.replays import StoredGame
 from undercroft.report import figures
 from undercroft.report.analysis import Analysis, Comparison, Options, analyse
-from undercroft.report.detail_figures import detail_figures
+from undercroft.report.detail_figures import data_curves, detail_figures
 from undercroft.report.differences import CHECKPOINT_KEYS, RUN_KEYS
 from undercroft.report.drawing import Palette, house_style, save_figures
 from undercroft.report.figures import FigureView
@@ -52,6 +52,7 @@ def make_report(
     order: Sequence[str] = (),
     baselines: bool = False,
     protocol: Selection = (),
+    columns: Sequence[str] = (),
 ) -> dict[str, Any]:
     """Write `index.html`, `figures/`, `tables/` and `report.json` into `out`, and return the last.
 
@@ -69,8 +70,9 @@ def make_report(
         order: These algorithms come first, in this order.
         baselines: Add the results that come with Undercroft, where they have the same tasks and rules.
         protocol: Report only the results whose protocol has these values, such as `{"eval_seed": 31}`.
+        columns: The statistics of `tables/paper.tex`, in order, such as `mean`, `iqm` and `gap`.
     """
-    options = Options(resample, gap_to, thresholds, seed)
+    options = Options(resample, gap_to, thresholds, seed, columns)
     folder = Path(out)
     earlier = _earlier_files(folder)
     inputs = read_inputs(sources)
@@ -134,6 +136,9 @@ def _summary(analysis: Analysis) -> dict[str, Any]:
         "seed_gaps": _tests(
             ("algorithm", "task", "seen", "fresh"), {gap[:-1]: gap.test for gap in analysis.seed_gaps}
         ),
+        "data_curves": {
+            name: [point._asdict() for point in points] for name, points in data_curves(analysis).items()
+        },
         "gains": _tests(
             ("algorithm", "task", "start", "end"), {gain[:-1]: gain.test for gain in analysis.gains}
         ),

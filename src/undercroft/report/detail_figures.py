@@ -2,9 +2,10 @@
 
 import itertools
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -16,7 +17,10 @@ from matplotlib.ticker import EngFormatter, MaxNLocator, NullFormatter, PercentF
 from undercroft.game import Outcomes
 from undercroft.report.analysis import Analysis
 from undercroft.report.drawing import TEACHER, WIDTH, Palette, add_legend, legend_height, rows_height, wrapped
-from undercroft.report.results import Groups, title_of, with_limits
+from undercroft.report.pooling import method_of
+from undercroft.report.results import EvaluationRecord, Groups, title_of, with_limits
+from undercroft.runs.documents import TRAINING_SEEDS
+from undercroft.stats import Estimate
 
 _PANELS_A_ROW = 3
 _HATCHES = ("", "///", "...", "xxx", "\\\\\\", "---")
@@ -40,6 +44,12 @@ def detail_figures(analysis: Analysis, palette: Palette) -> Iterator[tuple[str, 
         yield "losses", figure, _LOSS_CAPTION
     if figure := _online_figure(analysis.groups, palette):
         yield "online", figure, _ONLINE_CAPTION
+    if curves := data_curves(analysis):
+        caption = "The mean against the amount of data, with 95% intervals. Dotted lines are of seen worlds."
+        yield "data", _data_figure(curves, analysis.comparisons[0].title), caption
+    if pairs := _seen_and_unseen(analysis):
+        caption = "The mean on the worlds that an agent learned from, and on new ones, with 95% intervals."
+        yield "seen", _seen_figure(pairs, analysis.comparisons[0].title), caption
     if analysis.variation.curves:
         yield (
             "runs",
@@ -150,6 +160,102 @@ def _runs(analysis: Analysis, palette: Palette) -> Figure:
     axes.set(xlabel="Updates", ylabel=wrapped(f"{title}, mean", 32))
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     add_legend(figure, lines)
+    return figure
+
+
+# The amount of data, and seen against unseen worlds
+
+
+_SEEN = " on seen worlds"
+_OF_SEEDS = ("seeds", "eval_seed", "seen", "seed_set")
+
+
+class DataPoint(NamedTuple):
+    episodes: int
+    steps: int
+    value: float
+    low: float
+    high: float
+
+
+def _is_seen(result: EvaluationRecord) -> bool:
+    return bool(result.protocol.get("seen")) or result.protocol.get("seeds") == TRAINING_SEEDS
+
+
+def _rules(result: EvaluationRecord) -> str:
+    return repr(sorted((key, repr(value)) for key, value in result.protocol.items() if key not in _OF_SEEDS))
+
+
+def data_curves(analysis: Analysis) -> dict[str, list[DataPoint]]:
+    """Results that differ only in having had more and more of the same games."""
+    aggregates = analysis.comparisons[0].aggregates
+    sized = [(name, runs[0], runs[0].data) for name, runs in analysis.groups.items() if runs[0].data]
+    chains: list[tuple[object, frozenset[str], str, list[DataPoint]]] = []
+    for name, first, data in sorted(sized, key=lambda entry: -entry[2].episodes):
+        settings = {key: value for key, value in first.settings.items() if key != "max_episodes"}
+        kind = (first.algorithm, settings, _rules(first), _is_seen(first), first.protocol.get("eval_seed"))
+        point = DataPoint(data.episodes, data.steps, *aggregates[name]["mean"])
+        for other, worlds, _, points in chains:
+            if other == kind and data.worlds < worlds and data.episodes < points[0].episodes:
+                points.insert(0, point)
+                break
+        else:
+            label = (
+                re.sub(r"max episodes \w+(, )?", "", method_of(name)).replace(", )", ")").removesuffix(" ()")
+            )
+            chains.append((kind, data.worlds, label + _SEEN * _is_seen(first), [point]))
+    curves: dict[str, list[DataPoint]] = {}
+    for *_, label, points in (chain for chain in chains if len(chain[3]) > 1):
+        curves[label if label not in curves else f"{label}, {len(curves) + 1}"] = points
+    return curves
+
+
+def _data_figure(curves: Mapping[str, Sequence[DataPoint]], title: str) -> Figure:
+    figure, axes = _with_legend_room(list(curves))
+    palette = Palette(list(dict.fromkeys(name.removesuffix(_SEEN) for name in curves)))
+    lines = {}
+    for name, points in curves.items():
+        look: dict[str, Any] = palette.look(name.removesuffix(_SEEN)) | {
+            "linestyle": ":" if name.endswith(_SEEN) else "-"
+        }
+        games, _, values, lows, highs = zip(*points, strict=True)
+        axes.fill_between(games, lows, highs, color=look["color"], alpha=0.15, linewidth=0)
+        (lines[name],) = axes.plot(games, values, linewidth=1.4, markersize=3.5, **look)
+    sizes = sorted({point.episodes for points in curves.values() for point in points})
+    axes.set(xscale="log", xlabel="Games of data", ylabel=wrapped(f"{title}, mean", 32))
+    axes.set_xticks(sizes, [f"{size:,}" for size in sizes])
+    axes.minorticks_off()
+    axes.margins(x=0.04)
+    add_legend(figure, lines)
+    return figure
+
+
+def _seen_and_unseen(analysis: Analysis) -> dict[str, tuple[Estimate, Estimate]]:
+    aggregates = analysis.comparisons[0].aggregates
+    firsts = {name: runs[0] for name, runs in analysis.groups.items()}
+    seen = {(one.method, _rules(one)): name for name, one in firsts.items() if _is_seen(one)}
+    return {
+        method_of(name): (aggregates[seen[one.method, _rules(one)]]["mean"], aggregates[name]["mean"])
+        for name, one in firsts.items()
+        if not _is_seen(one) and (one.method, _rules(one)) in seen
+    }
+
+
+def _seen_figure(pairs: Mapping[str, tuple[Estimate, Estimate]], title: str) -> Figure:
+    labels = [wrapped(name, 26) for name in pairs]
+    figure = Figure((WIDTH, 1.2 + 1.2 * rows_height(labels)), layout="constrained")
+    axes, marks = figure.subplots(), {}
+    palette = Palette(["seen worlds", "unseen worlds"])
+    for side, name in enumerate(("seen worlds", "unseen worlds")):
+        values, lows, highs = np.array([pair[side] for pair in pairs.values()]).T
+        rows = np.arange(len(pairs)) + 0.3 * side - 0.15
+        look: dict[str, Any] = palette.look(name) | {"linestyle": "none", "markersize": 4}
+        axes.hlines(rows, lows, highs, color=look["color"], linewidth=1.2)
+        (marks[name],) = axes.plot(values, rows, **look)
+    axes.set_yticks(range(len(pairs)), labels)
+    axes.set(ylim=(len(pairs) - 0.5, -0.5), xlabel=f"{title}, mean")
+    axes.grid(axis="x")
+    add_legend(figure, marks)
     return figure
 
 

@@ -5,7 +5,7 @@ import io
 import math
 import re
 import statistics
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,6 +36,10 @@ class Table:
     text_columns: int = 1
     measure: str = ""
     """What its numbers are, if they are not of whole games. The files have no caption to say so."""
+    bold: Collection[tuple[int, int]] = ()
+    """The row and the column of each cell that is the best, or tied with it."""
+    is_float: bool = False
+    """Whether its files have the caption, so that they go into a paper as they are."""
 
     def csv(self) -> str:
         text = io.StringIO()
@@ -52,27 +56,42 @@ class Table:
         return text.getvalue()
 
     def markdown(self) -> str:
-        def line(cells: Sequence[str]) -> str:
-            escaped = (re.sub(r"[\\`*_\[\]<>|&$~!]", r"\\\g<0>", " ".join(cell.split())) for cell in cells)
-            return f"| {' | '.join(escaped)} |\n"
+        def escaped(text: str) -> str:
+            return re.sub(r"[\\`*_\[\]<>|&$~!]", r"\\\g<0>", " ".join(text.split()))
 
+        header, *rows = (f"| {' | '.join(cells)} |\n" for cells in self._cells(escaped, "**{}**"))
         rule = "|" + "---|" * self.text_columns + "--:|" * (len(self.header) - self.text_columns) + "\n"
-        footnote = f"\n{self.measure}.\n" if self.measure else ""
-        return line(self.header) + rule + "".join(map(line, self.rows)) + footnote
+        footnote = escaped(self.caption) if self.is_float else self.measure and f"{self.measure}."
+        return header + rule + "".join(rows) + (footnote and f"\n{footnote}\n")
 
     def latex(self) -> str:
-        def line(cells: Sequence[str]) -> str:
-            return (
-                " & ".join(" ".join(cell.split()).translate(str.maketrans(_LATEX)) for cell in cells)
-                + " \\\\\n"
-            )
+        def escaped(text: str) -> str:
+            return " ".join(text.split()).translate(str.maketrans(_LATEX))
 
+        header, *rows = (" & ".join(cells) + " \\\\\n" for cells in self._cells(escaped, "\\textbf{{{}}}"))
         columns = "l" * self.text_columns + "r" * (len(self.header) - self.text_columns)
         footnote = f"\\multicolumn{{{len(columns)}}}{{l}}{{{self.measure}.}}\n" if self.measure else ""
-        return (
-            f"% Needs \\usepackage{{booktabs}}.\n\\begin{{tabular}}{{{columns}}}\n\\toprule\n{line(self.header)}"
-            f"\\midrule\n{''.join(map(line, self.rows))}\\bottomrule\n{footnote}\\end{{tabular}}\n"
+        tabular = (
+            f"\\begin{{tabular}}{{{columns}}}\n\\toprule\n{header}"
+            f"\\midrule\n{''.join(rows)}\\bottomrule\n{footnote}\\end{{tabular}}"
         )
+        if not self.is_float:
+            return f"% Needs \\usepackage{{booktabs}}.\n{tabular}\n"
+        return (
+            "% Needs \\usepackage{booktabs} and \\usepackage{graphicx}.\n\\begin{table}[tbp]\n\\centering\n"
+            f"\\caption{{{escaped(self.caption)}}}\n\\label{{tab:{self.name}}}\n\\vspace{{1ex}}\n"
+            f"\\resizebox{{\\ifdim\\width>\\linewidth\\linewidth\\else\\width\\fi}}{{!}}{{%\n{tabular}}}\n\\end{{table}}\n"
+        )
+
+    def _cells(self, escaped: Callable[[str], str], in_bold: str) -> list[list[str]]:
+        """The header first."""
+        return [
+            [
+                in_bold.format(escaped(cell)) if (row, n) in self.bold else escaped(cell)
+                for n, cell in enumerate(cells)
+            ]
+            for row, cells in enumerate((self.header, *self.rows), start=-1)
+        ]
 
 
 def even_decimals(

@@ -2,7 +2,7 @@
 
 import itertools
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -152,7 +152,11 @@ def _json(path: Path) -> Any:
 # The results that come with a game. docs/reference/formats.md describes their file
 
 
-def read_baselines(path: Path) -> list[EvaluationRecord]:
+def read_baselines(path: Path, datasets: Collection[str] = ()) -> list[EvaluationRecord]:
+    """Those that name their data are read only if it is among `datasets`. Any others then give way to them."""
+    results = read_json(path)["results"]
+    of_datasets = [result for result in results if result.get("data") in datasets]
+    general = [one for one in results if "data" not in one and not (of_datasets and one["updates"])]
     return [
         EvaluationRecord(
             source=Path(f"baseline {result['name']}"),
@@ -164,7 +168,7 @@ def read_baselines(path: Path) -> list[EvaluationRecord]:
             trained=bool(result["updates"]),
             is_baseline=True,
         )
-        for result in read_json(path)["results"]
+        for result in (*of_datasets, *general)
     ]
 
 
@@ -190,7 +194,7 @@ def comparable_baselines(evaluations: Sequence[EvaluationRecord], notes: list[st
         return []
     chosen = []
     left_out: dict[str, list[str]] = {}
-    for baseline in read_baselines(path):
+    for baseline in read_baselines(path, {result.data.identity for result in results if result.data}):
         if obstacle := _obstacle(baseline, tasks, [result.protocol for result in results]):
             left_out.setdefault(obstacle, []).append(baseline.algorithm)
         else:

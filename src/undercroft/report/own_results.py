@@ -234,7 +234,14 @@ def _training(run: RunFolder, spec: RunSpec) -> dict[str, Any]:
     if not stages and type(origin.get("step")) is int:  # with no lineage, only the stage before is known
         earlier_updates = origin["step"]
     dataset = spec.dataset
-    data = TrainingData(dataset["steps"], dataset["fingerprint"], str(dataset.get("identity") or ""))
+    data = TrainingData(
+        dataset["steps"],
+        dataset["fingerprint"],
+        str(dataset.get("identity") or ""),
+        "+".join(Path(path).name for path in (dataset["path"], *dataset.get("other_paths", ()))),
+        dataset["episodes"],
+        frozenset((*dataset.get("learned_worlds", ()), *dataset.get("held_out_worlds", ()))),
+    )
     return {
         "algorithm": spec.algorithm,
         "seed": str(spec.settings["train_seed"]),

@@ -59,7 +59,8 @@ def _method_names(evaluations: Sequence[EvaluationRecord]) -> dict[int, str]:
     spelled_out = {e.experiment: e.settings for e in evaluations if e.experiment and e.settings}
     settings = {id(e): e.settings or spelled_out.get(e.experiment or "", {}) for e in evaluations}
     presets = {each["preset"] for each in settings.values() if "preset" in each}
-    datasets, starts = _data_numbers(evaluations)
+    numbers, starts = _data_numbers(evaluations)
+    datasets = _data_labels(evaluations, numbers)
 
     families: dict[tuple[str, Any], list[EvaluationRecord]] = defaultdict(list)
     experiments: dict[str, set[str | None]] = defaultdict(set)
@@ -121,6 +122,16 @@ def _data_numbers(evaluations: Sequence[EvaluationRecord]) -> tuple[dict[int, in
         reverse=True,
     )
     return _numbered([(e, own(e)) for e in with_data]), _numbered([(e, inherited(e)) for e in with_start])
+
+
+def _data_labels(
+    evaluations: Sequence[EvaluationRecord], numbers: Mapping[int, int]
+) -> Mapping[int, int | str]:
+    """The datasets' names, if each number goes with one name, and each name with one number."""
+    names = {id(e): e.data.name for e in evaluations if e.data and id(e) in numbers}
+    pairs = {(numbers[place], name) for place, name in names.items()}
+    is_one_to_one = len(pairs) == len(set(names.values())) == len(set(numbers.values()))
+    return names if is_one_to_one and all(names.values()) else numbers
 
 
 def _numbered(datasets: Sequence[tuple[EvaluationRecord, Hashable]]) -> dict[int, int]:

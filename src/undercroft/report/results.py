@@ -24,6 +24,9 @@ class TrainingData(NamedTuple):
     fingerprint: str = ""
     identity: str = ""
     """The same for the same episodes, in any order or container."""
+    name: str = ""
+    episodes: int = 0
+    worlds: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,15 @@
 """The report's tables."""
 
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from undercroft.config.files import standard_key
 from undercroft.data.counts import count_parts
+from undercroft.errors import unknown
 from undercroft.game import Outcomes
 from undercroft.report.analysis import Analysis, Comparison, TaskResult
 from undercroft.report.behaviour import (
@@ -21,10 +23,12 @@ from undercroft.report.behaviour import (
 )
 from undercroft.report.caveats import seeds_by_task
 from undercroft.report.differences import CHECKPOINT_KEYS, RUN_KEYS, Variation
-from undercroft.report.formats import Table, even_decimals, intervals, p_value
+from undercroft.report.formats import Table, counted, even_decimals, intervals, p_value
 from undercroft.report.pooling import describe
 from undercroft.report.results import TITLES, tasks_of, title_of
-from undercroft.stats import WelchTest
+from undercroft.stats import Estimate, WelchTest
+
+_SIGNIFICANCE = 0.05
 
 
 def statistic_title(key: str) -> str:
@@ -43,27 +47,133 @@ def make_tables(analysis: Analysis) -> dict[str, Table]:
             tables.append(table)
             measures[table.name] = comparison.title
     limited = {name: title for name, title in measures.items() if title not in TITLES.values()}
-    return {table.name: replace(table, measure=limited.get(table.name, "")) for table in tables if table.rows}
+    return {
+        table.name: replace(table, measure=limited.get(table.name, "")) for table in tables if table.rows
+    } | {table.name: table for table in paper_tables(analysis)}
 
 
-def _aggregates(comparison: Comparison, suffix: str) -> Table:
+def _aggregates(comparison: Comparison, suffix: str, columns: Sequence[str] = ()) -> Table:
     shown = comparison.aggregates | comparison.teacher_aggregates
     records = [
         {"algorithm": name, "statistic": key, **estimate._asdict()}
         for name, estimates in shown.items()
         for key, estimate in estimates.items()
     ]
-    keys = comparison.shown_statistics()
+    keys = columns or comparison.shown_statistics()
     best = max(abs(estimates["mean"].value) for estimates in comparison.aggregates.values())
     # Beside a teacher and a gap near 100, weak agents still keep two figures.
     interval = intervals((estimates[key] for estimates in shown.values() for key in keys), [best / 10])
+    bold = set()
+    for column, key in enumerate(keys, start=1):
+        rivals = {name: estimates[key] for name, estimates in comparison.aggregates.items()}
+        bold |= {(list(shown).index(name), column) for name in _tied_for_best(rivals, lowest="gap_" in key)}
     return Table(
         f"aggregates{suffix}",
         f"{comparison.title}, with 95% intervals.",
         ["Algorithm", *map(statistic_title, keys)],
         [[name, *(interval(estimates[key]) for key in keys)] for name, estimates in shown.items()],
         records,
+        bold=bold if columns else (),
     )
+
+
+# For a paper: with the best in bold, and the protocol in the caption
+
+
+_TIES = "Bold marks the best, and those whose intervals overlap its interval."
+
+
+def paper_tables(analysis: Analysis) -> Iterator[Table]:
+    main = analysis.comparisons[0]
+    protocol = _protocol_in_words(analysis)
+    table = _aggregates(main, "", _chosen_columns(main, analysis.options.columns))
+    yield replace(table, name="paper", caption=f"{table.caption} {_TIES} {protocol}", is_float=True)
+    if len(analysis.by_task) > 1:
+        table = _by_task(analysis, for_paper=True)
+        ties = "Bold marks each task's best, and those that a t-test does not tell from it."
+        yield replace(
+            table, name="paper_by_task", caption=f"{table.caption} {ties} {protocol}", is_float=True
+        )
+    if (table := _by_dataset(analysis)).rows:
+        yield replace(table, caption=f"{table.caption} {_TIES} {protocol}")
+
+
+def _chosen_columns(comparison: Comparison, columns: Sequence[str]) -> list[str]:
+    offered = list(next(iter(comparison.aggregates.values())))
+    names = [
+        standard_key(name)
+        for entry in ([columns] if isinstance(columns, str) else columns)
+        for name in entry.split(",")
+    ]
+    by_name = {"gap" if "gap_" in key else key: key for key in offered}
+    for name in (name for name in names if name not in by_name):
+        raise unknown("column", name, by_name)
+    return [by_name[name] for name in names] or comparison.shown_statistics()
+
+
+def _tied_for_best(estimates: Mapping[str, Estimate], *, lowest: bool = False) -> list[str]:
+    """One result alone is not the best of anything."""
+    if len(estimates) < 2:
+        return []
+    best = (min if lowest else max)(estimates.values(), key=lambda estimate: estimate.value)
+    return [name for name, one in estimates.items() if one.high >= best.low and one.low <= best.high]
+
+
+def _protocol_in_words(analysis: Analysis) -> str:
+    """What all the results share. Their names say the rest."""
+    groups = list(analysis.groups.values())
+    protocols = [group[0].protocol for group in groups if group[0].trained] or [
+        group[0].protocol for group in groups
+    ]
+    shared = {
+        key: value for key, value in protocols[0].items() if all(p.get(key) == value for p in protocols)
+    }
+    tasks = analysis.comparisons[0].tasks
+    facts = [tasks[0] if len(tasks) == 1 else counted(len(tasks), "task")] if tasks else []
+    if seeds := [count for group in groups if group[0].trained for count in seeds_by_task(group)]:
+        facts.append(f"training seeds: {_span(seeds)}")
+    facts.append(f"games for each: {_span([len(one.games) for group in groups for one in group])}")
+    if updates := [one.updates for group in groups for one in group if one.updates]:
+        facts.append(f"updates: {_span(updates)}")
+    return f"Protocol: {'; '.join(filter(None, (*facts, describe(shared))))}."
+
+
+def _span(values: Sequence[int]) -> str:
+    return " to ".join(f"{value:,}" for value in sorted({min(values), max(values)})) if values else ""
+
+
+def _by_dataset(analysis: Analysis) -> Table:
+    """Empty unless some method was trained on several datasets."""
+    main = analysis.comparisons[0]
+    cells: dict[str, dict[str, Estimate]] = defaultdict(dict)
+    for name, (first, *_) in analysis.groups.items():
+        if first.data and (mark := f"dataset {first.data.name}") in name:
+            method = name.replace(f", {mark}", "").replace(f"{mark}, ", "").replace(f" ({mark})", "")
+            cells[method][first.data.name] = main.aggregates[name]["mean"]
+    datasets = list(dict.fromkeys(dataset for row in cells.values() for dataset in row))
+    write = intervals(estimate for row in cells.values() for estimate in row.values())
+    bold = {
+        (list(cells).index(method), column)
+        for column, dataset in enumerate(datasets, start=1)
+        for method in _tied_for_best(
+            {method: row[dataset] for method, row in cells.items() if dataset in row}
+        )
+    }
+    return Table(
+        "paper_by_dataset",
+        f"Mean {main.title.lower()} by the dataset that was learned from, with 95% intervals.",
+        ["Algorithm", *datasets],
+        [
+            [method, *(write(row[name]) if name in row else "" for name in datasets)]
+            for method, row in cells.items()
+        ],
+        [{"algorithm": m, "dataset": d, **e._asdict()} for m, row in cells.items() for d, e in row.items()],
+        bold=bold,
+        is_float=True,
+    )
+
+
+# For the page
 
 
 def _improvement(comparison: Comparison, suffix: str) -> Table:
@@ -80,7 +190,7 @@ def _improvement(comparison: Comparison, suffix: str) -> Table:
     )
 
 
-def _by_task(analysis: Analysis) -> Table:
+def _by_task(analysis: Analysis, for_paper: bool = False) -> Table:
     means = [[result.mean for result in row.values()] for row in analysis.by_task.values()]
     # Tasks can have unlike scales, and each keeps two figures.
     number = even_decimals(
@@ -97,6 +207,16 @@ def _by_task(analysis: Analysis) -> Table:
     names = list(
         dict.fromkeys((*analysis.groups, *(name for row in analysis.by_task.values() for name in row)))
     )
+    bold = set()
+    for place, (task, row) in enumerate(analysis.by_task.items()):
+        rivals = {name: result.mean for name, result in row.items() if name in analysis.groups}
+        best = max(rivals, key=rivals.__getitem__, default=None)
+        for name in rivals if best and len(rivals) > 1 else ():
+            test = analysis.t_tests.get((task, name, best or "")) or analysis.t_tests.get(
+                (task, best or "", name)
+            )
+            if test is None or test.p_value >= _SIGNIFICANCE:
+                bold.add((place, 1 + names.index(name)))
     return Table(
         "by_task",
         f"Mean {analysis.comparisons[0].title.lower()} ± its standard error, which is over training seeds "
@@ -108,6 +228,7 @@ def _by_task(analysis: Analysis) -> Table:
             for t, row in analysis.by_task.items()
             for name, r in row.items()
         ],
+        bold=bold if for_paper else (),
     )
 
 
@@ -141,19 +262,16 @@ def _ends(analysis: Analysis) -> Table:
 
 
 def _protocol(analysis: Analysis) -> Table:
-    def span(values: Sequence[int]) -> str:
-        return " to ".join(f"{value:,}" for value in sorted({min(values), max(values)})) if values else ""
-
     records = [
         {
             "algorithm": name,
             "protocol": describe(evaluations[0].protocol) or "not stated",
             "preset": evaluations[0].settings.get("preset", ""),
-            "data_steps": span([e.data.steps for e in evaluations if e.data and e.data.steps]),
+            "data_steps": _span([e.data.steps for e in evaluations if e.data and e.data.steps]),
             "tasks": len(tasks_of(evaluations)),
-            "training_seeds": span(seeds_by_task(evaluations) if evaluations[0].trained else []),
+            "training_seeds": _span(seeds_by_task(evaluations) if evaluations[0].trained else []),
             "games": sum(len(evaluation.games) for evaluation in evaluations),
-            "updates": span([e.updates for e in evaluations if e.updates is not None]),
+            "updates": _span([e.updates for e in evaluations if e.updates is not None]),
         }
         for name, evaluations in analysis.groups.items()
     ]

@@ -239,7 +239,7 @@ def _required(path: Path, base: type[Any]) -> type[Any]:
     return kind
 
 
-OFFLINE = ("bc", "cql", "iql", "awac", "rem")
+OFFLINE = ("bc", "fbc", "cql", "iql", "awac", "rem")
 BUILT_IN = (*OFFLINE, "ppo")
 
 

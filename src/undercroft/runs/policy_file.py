@@ -81,6 +81,8 @@ def write_policy_file(
     # The file is for sharing, so it does not say where things lay on this machine.
     origin = spec.init_from and spec.init_from | {"path": Path(spec.init_from["path"]).name}
     spec = replace(spec, dataset=spec.dataset | {"path": Path(spec.dataset["path"]).name}, init_from=origin)
+    if others := spec.dataset.get("other_paths"):
+        spec.dataset["other_paths"] = [Path(path).name for path in others]
     sources = sorted(code.rglob("*.py")) if code else []
     document = {
         "format": FORMAT,

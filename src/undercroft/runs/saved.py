@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from undercroft.data.tapes import is_builtin
 from undercroft.errors import UndercroftError, require, unknown
 from undercroft.game.parts import builtin_files
 from undercroft.game.registry import game_names, load_game
@@ -107,7 +108,7 @@ def _open_file(source: Path, path: Path) -> SavedPolicy:
 
 def is_shipped(source: Path) -> bool:
     """A file or folder of one's own with such a name comes first."""
-    return str(source).lower().startswith(_PREFIX) and not os.path.lexists(source)
+    return str(source).lower().startswith(_PREFIX) and not (os.path.lexists(source) or is_builtin(source))
 
 
 def shipped_file(source: Path) -> Path:

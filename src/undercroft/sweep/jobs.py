@@ -27,17 +27,23 @@ class DataJob:
 
     game: str
     tasks: tuple[str, ...]
-    source: str | None
+    source: str | tuple[str, ...] | None
     extras: tuple[str, ...] = field(default=(), repr=False)  # receipts are made of the repr
     """What a tape's replay is to give besides."""
+    label: str = field(default="", repr=False)
+    """What tells it from the sweep's other datasets of these tasks."""
 
     @property
     def name(self) -> str:
-        return f"data/{'+'.join(self.tasks) or 'all'}"
+        return f"data/{'+'.join(self.tasks) or 'all'}{self.label}"
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return (self.source,) if isinstance(self.source, str) else self.source or ()
 
     def __call__(self, cpus: int, has_gpu: bool) -> None:
-        source = self.source or published_store(load_game(self.game), self.tasks)
-        open_with_extras(Path(source), self.tasks, self.extras).close()
+        for source in self.sources or [published_store(load_game(self.game), self.tasks)]:
+            open_with_extras(Path(source), self.tasks, self.extras).close()
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,13 @@ import difflib
 import itertools
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from undercroft.config.fields import field_names, fill
-from undercroft.config.settings import ON_POLICY_SHARE, ModelConfig, TrainConfig
+from undercroft.config.settings import ON_POLICY_SHARE, DataConfig, ModelConfig, TrainConfig
 from undercroft.data.importing import located
 from undercroft.data.opening import game_of
 from undercroft.data.tapes import is_builtin
@@ -24,11 +24,12 @@ from undercroft.game.registry import choose_game, definition_of, game_names, gam
 from undercroft.runs.agent import build_agent
 from undercroft.runs.saved import is_shipped, shipped_file
 from undercroft.sweep.jobs import ALL_CHECKPOINTS, DataJob, RunJob
-from undercroft.sweep.spec import Spec
+from undercroft.sweep.spec import OWN_DATA, Spec
 from undercroft.training.configure import RunConfig, merge_config, resolve_config
 
 _MOST_COMBINATIONS = 10_000
 _ORIGINS = ("init",)
+_DATA = "data"
 
 
 def plan_runs(spec: Spec, folder: Path) -> list[RunJob]:
@@ -52,7 +53,7 @@ def _plan_game(spec: Spec, game: Game, folder: Path) -> list[RunJob]:
         for algorithm in spec.algorithms
     }
     known = {algorithm: config.names for algorithm, config in merged.items()}
-    every_name = {*_ORIGINS, *itertools.chain(*known.values())}
+    every_name = {*_ORIGINS, _DATA, *itertools.chain(*known.values())}
     for name in {*spec.settings, *spec.grid, *itertools.chain(*spec.variants)} - every_name:
         raise unknown("setting", name, every_name)
     later = [
@@ -73,7 +74,16 @@ def _plan_game(spec: Spec, game: Game, folder: Path) -> list[RunJob]:
 
     def add(job: RunJob, config: RunConfig) -> RunJob:
         """Returns the run that it is, which may have been planned already."""
-        identity = repr((job.data.tasks, job.algorithm, config.settings, config.init, job.after))
+        identity = repr(
+            (
+                job.data.tasks,
+                config.needs_data and job.data.source,
+                job.algorithm,
+                config.settings,
+                config.init,
+                job.after,
+            )
+        )
         if identity not in runs:
             require(
                 job.name not in names, f"Two different runs would both be named {job.name}. Rename a file."
@@ -85,14 +95,16 @@ def _plan_game(spec: Spec, game: Game, folder: Path) -> list[RunJob]:
                 *field_names(Environments.of(game).PlayConfig),
             }
             its_own = tuple({n: v for n, v in options.items() if n not in others} for options in evaluations)
+            its_own = tuple(_on_own_data(its_own, job.data.sources if config.needs_data else ()))
             runs[identity] = replace(job, evaluations=its_own, uses_data=config.needs_data)
         return runs[identity]
 
     runs: dict[str, RunJob] = {}
     names, encoders = set[str](), set[str]()
     for tasks, algorithm in itertools.product(_task_groups(spec, game), spec.algorithms):
-        data = _data_job(spec, game, tasks)
         for variant, combination, seed in itertools.product(spec.variants, combinations, spec.seeds):
+            named = (spec.settings | variant | combination).get(_DATA, spec.options.data)
+            data = _data_job(spec, game, tasks, named, is_varied=_DATA in variant | combination)
             takes = {*_ORIGINS, *known[algorithm]}
             varied = {name: value for name, value in (variant | combination).items() if name in takes}
             given = {name: value for name, value in spec.settings.items() if name in takes} | varied
@@ -107,8 +119,9 @@ def _plan_game(spec: Spec, game: Game, folder: Path) -> list[RunJob]:
                 f"{algorithm} needs data of {game.name}. Add a line such as `data: games.store`.",
             )
             shown = (dict.fromkeys(_ORIGINS, config.init.name) if config.init else {}) | {**config.settings}
-            group = "+".join(tasks) or Path(data.source or game.name).stem
+            group = "+".join(tasks) or ("" if data.label else _data_name(data.sources)) or game.name
             label = f"{group}/{_label(config, {name: shown.get(name) for name in varied})}"
+            label += data.label if config.needs_data else ""
             ending = f"-seed{shown['train_seed']}"
             first = add(RunJob(label + ending, folder, algorithm, base | given, data, ()), config)
             for sequel in spec.sequels:
@@ -126,10 +139,29 @@ def _plan_game(spec: Spec, game: Game, folder: Path) -> list[RunJob]:
 
 def _config(algorithm: str, arguments: dict[str, Any], data: DataJob) -> RunConfig:
     """The sweep's data is for every run that leaves it a share of the batch."""
-    alone = resolve_config(algorithm, None, arguments, may_resume=False)
-    if alone.needs_data or not data.source or "online_share" in arguments:
-        return alone
-    return resolve_config(algorithm, None, arguments | {"online_share": ON_POLICY_SHARE}, may_resume=False)
+    weights = {"data_weights": ()}  # they are checked against the data, which may not have been fetched yet
+    count = len(fill(DataConfig, arguments).data_weights)
+    require(
+        count in (0, len(data.sources)), f"There are {count} data_weights for {len(data.sources)} datasets."
+    )
+    config = resolve_config(algorithm, None, arguments | weights, may_resume=False)
+    if data.source and not config.needs_data and "online_share" not in arguments:
+        shared = arguments | weights | {"online_share": ON_POLICY_SHARE}
+        config = resolve_config(algorithm, None, shared, may_resume=False)
+    given = list(fill(DataConfig, arguments).data_weights)
+    return replace(config, settings={**config.settings, "data_weights": given})
+
+
+def _on_own_data(evaluations: Iterable[dict[str, Any]], sources: Sequence[str]) -> Iterator[dict[str, Any]]:
+    for options in evaluations:
+        if options.get("seeds_from") == OWN_DATA:
+            yield from (options | {"seeds_from": source} for source in sources)
+        else:
+            yield options
+
+
+def _data_name(sources: Sequence[str]) -> str:
+    return "+".join(Path(source).stem.replace(":", "-") for source in sources)
 
 
 def _sequel_arguments(sequel: dict[str, Any], first: RunConfig) -> tuple[dict[str, Any], bool]:
@@ -172,7 +204,14 @@ def _check_parts(config: RunConfig, spec: Spec, known_encoders: set[str]) -> Non
 
 
 def _choose_game(spec: Spec, name: str | None) -> Game:
-    data, options = spec.options.data, spec.options.game_options
+    named = [
+        spec.options.data,
+        spec.settings.get(_DATA),
+        *spec.grid.get(_DATA, ()),
+        *(v.get(_DATA) for v in spec.variants),
+    ]
+    data = next((str(one[0] if isinstance(one, list) else one) for one in named if one), None)
+    options = spec.options.game_options
     if name and name.lower() in game_names():
         return choose_game(name, options)
     if name and data:
@@ -196,7 +235,10 @@ def _task_groups(spec: Spec, game: Game) -> Iterator[tuple[str, ...]]:
         "data has {task} in it, so name the tasks.",
     )
     if not spec.tasks:
-        yield () if spec.options.data else default_data(game, str(spec.options.preset).lower())
+        has_data = spec.options.data or any(
+            _DATA in part for part in (spec.settings, spec.grid, *spec.variants)
+        )
+        yield () if has_data else default_data(game, str(spec.options.preset).lower())
     for name in spec.tasks:
         if name.lower() in ("all", *Benchmark.of(game).categories):
             yield from (
@@ -210,12 +252,17 @@ def _task_groups(spec: Spec, game: Game) -> Iterator[tuple[str, ...]]:
             yield task_names(game, name.split("+"))
 
 
-def _data_job(spec: Spec, game: Game, tasks: tuple[str, ...]) -> DataJob:
-    source = spec.options.data and spec.options.data.replace("{task}", "+".join(tasks))
-    require(not source or is_builtin(source) or located(source).exists(), f"{source} does not exist.")
+def _data_job(spec: Spec, game: Game, tasks: tuple[str, ...], named: Any, *, is_varied: bool) -> DataJob:
+    """A list of datasets is a mixture."""
+    listed = named if isinstance(named, list) else [named] if named else []
+    sources = tuple(str(one).replace("{task}", "+".join(tasks)) for one in listed)
+    for source in sources:
+        require(is_builtin(source) or located(source).exists(), f"{source} does not exist.")
     preset = game.presets.get(str(spec.options.preset or "small").lower(), {})
     encoder = str(spec.settings.get("encoder") or preset.get("encoder"))
-    return DataJob(game.name, tasks, source, Training.of(game).preset_encoders.get(encoder, ()))
+    extras = Training.of(game).preset_encoders.get(encoder, ())
+    label = f"-data={_tidy(_data_name(sources))}" if is_varied else ""
+    return DataJob(game.name, tasks, sources[0] if len(sources) == 1 else sources or None, extras, label)
 
 
 def _evaluations(spec: Spec, game: Game, play_settings: set[str]) -> tuple[dict[str, Any], ...]:
@@ -225,7 +272,7 @@ def _evaluations(spec: Spec, game: Game, play_settings: set[str]) -> tuple[dict[
         given = {name: value for name, value in evaluation.items() if not (every and name == "checkpoint")}
         check_option_names(given.keys() - play_settings, game)
         options, own = fill(PlayOptions, given), fill(Environments.of(game).PlayConfig, given)
-        check_options(options)
+        check_options(replace(options, seeds_from=None) if given.get("seeds_from") == OWN_DATA else options)
         TrainConfig().way_of_playing(options.greedy, options.sample_temperature)
         Environments.of(varied_game(game, play=own)).tasks_to_play(task_names(game, options.character), ())
         typed = given | vars(options) | vars(own)

@@ -14,8 +14,7 @@ from undercroft.sweep.jobs import Job
 from undercroft.system.cache import cache_folder
 from undercroft.system.machine import usable_cores
 from undercroft.system.progress import say
-from undercroft.system.ray_cluster import joined
-from undercroft.system.workers import THREAD_LIMITS, Worker, WorkerDiedError, WorkerFailedError, ready
+from undercroft.system.workers import THREAD_LIMITS, Worker, WorkerDiedError, WorkerFailedError, joined, ready
 from undercroft.version import __version__
 
 _SAVING_SECONDS = 60.0

@@ -12,6 +12,8 @@ from undercroft.data.tapes import is_builtin
 from undercroft.errors import UndercroftError, require, unknown
 from undercroft.runs.saved import is_shipped
 
+OWN_DATA = "{data}"
+"""As an evaluation's `seeds_from`: each run's own data."""
 _SOURCES = ("data", "seeds_from")
 _PATHS = (*_SOURCES, "init_from")
 _FILE = re.compile(r".*\.py(:\w+)?")
@@ -64,6 +66,9 @@ def read_spec(path: Path, changes: Mapping[str, Any]) -> Spec:
     sequels = [_located(_mapping(entry, "then"), path.parent) for entry in _listed(document.get("then"))]
     for key, value in _located({standard_key(key): value for key, value in changes.items()}, Path()).items():
         section, _, name = key.rpartition(".")
+        if key == "data":  # it holds for every run
+            for varied in (grid, *variants):
+                varied.pop(key, None)
         require(
             key not in ("settings", "grid", "variants", "then", "eval"),
             f"Change one entry of {key}, as in eval.episodes=5.",
@@ -124,7 +129,7 @@ def _located(entries: dict[str, Any], folder: Path) -> dict[str, Any]:
     def whole(key: str, value: Any) -> Any:
         if isinstance(value, list):
             return [whole(key, entry) for entry in value]
-        if (key in _SOURCES and is_builtin(str(value))) or is_shipped(Path(str(value))):
+        if value == OWN_DATA or (key in _SOURCES and is_builtin(str(value))) or is_shipped(Path(str(value))):
             return value
         if key in _SOURCES and not (folder / str(value)).exists() and _DATASET_ID.fullmatch(str(value)):
             return value

@@ -7,6 +7,7 @@ They are fresh interpreters rather than `multiprocessing` children, so that a us
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -14,16 +15,17 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
+from types import ModuleType
 from typing import IO, Any
 from weakref import WeakSet
 
-from undercroft.errors import UndercroftError
-from undercroft.system.interrupts import exit_by_unwinding
+from undercroft.errors import UndercroftError, import_optional, require
+from undercroft.system.interrupts import exit_by_unwinding, sigterm_handler_kept
 from undercroft.system.machine import keep_freed_memory, keeping_everything
 
 THREAD_LIMITS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
@@ -186,3 +188,35 @@ def _exit_with_parent(grace: float) -> None:
         _unwound.wait(grace)
     shutil.rmtree(os.environ["TMPDIR"], ignore_errors=True)
     os.killpg(0, signal.SIGKILL)
+
+
+@contextmanager
+def joined(address: str) -> Iterator[ModuleType]:
+    """Yield `ray`. A caller's own connection is used as it is, and left open."""
+    ray = import_optional("ray", "Running on a cluster", "cluster")
+    require(address != "local", "--ray joins a cluster that is up. For this machine alone, leave it out.")
+    if ray.is_initialized():
+        yield ray
+        return
+    _require_listening(address)
+    try:
+        with sigterm_handler_kept():  # Ray's own prints a stack trace, as for a crash
+            ray.init(address, log_to_driver=False, logging_level="ERROR")
+    except (ConnectionError, ValueError, RuntimeError) as error:
+        raise UndercroftError(f"The Ray cluster at {address} cannot be joined: {error}") from error
+    try:
+        yield ray
+    finally:
+        ray.shutdown()
+
+
+def _require_listening(address: str) -> None:
+    """Ray itself goes on trying for minutes."""
+    host, _, port = address.removeprefix("ray://").rpartition(":")
+    if host and port.isdecimal():
+        try:
+            socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+        except (OSError, OverflowError) as error:
+            raise UndercroftError(
+                f"Nothing answers at {address} ({error}). Start Ray there first."
+            ) from error

@@ -1,7 +1,7 @@
 """The one place where a run's settings are merged. No setting's default depends on the value of another."""
 
 import dataclasses
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -83,7 +83,8 @@ class RunConfig:
     algorithm: str
     preset: str
     tasks: tuple[str, ...]
-    data: Path | None
+    sources: tuple[Path, ...]
+    """The datasets, in the order of `data_weights`."""
     init: Path | None
     out: Path
     code: Code
@@ -97,6 +98,10 @@ class RunConfig:
     @cached_property
     def groups(self) -> Groups:
         return filled(self.kinds, self.settings)
+
+    @property
+    def data(self) -> Path | None:
+        return self.sources[0] if self.sources else None
 
     @property
     def names(self) -> list[str]:
@@ -158,6 +163,7 @@ def resolve_config(
     config = replace(config, settings=values_of(config.groups) | own_parts)
     _check_evaluation(config)
     _check_online(config)
+    _check_weights(config)
     if config.begun:
         _check_resume(config, config.begun)
     return config
@@ -171,22 +177,25 @@ def merge_config(
     flags = {name: value for name, value in flags.items() if name not in CHOICES or value not in (None, ())}
     given = from_file | flags
     name, code = _find_code(str(algorithm), given)
-    data, init, out = (_path(given.get(choice)) for choice in ("data", "init", "out"))
+    sources = _paths(given.get("data"))
+    init, out = (_path(given.get(choice)) for choice in ("init", "out"))
 
     begun = _begun(out) if may_resume else None
-    game = _choose_game(given, data, begun, init, out)
+    game = _choose_game(given, sources[0] if sources else None, begun, init, out)
+    for source in sources[1:]:
+        require_fit(game_of(source), game, source)
     preset = str(given.get("preset") or (begun.preset if begun else "small")).lower()
     if preset not in game.presets:
         raise unknown("preset", preset, game.presets)
     tasks = task_names(game, given.get("character"))
     if out is None:
-        out = _default_folder(game, name, preset, tasks, data, given)
+        out = _default_folder(game, name, preset, tasks, sources, given)
         if may_resume and (begun := _begun(out)):
             require_nothing_dropped(out, begun, given)
     if begun:
         from_file, flags = (migrate.upgraded_settings(values, begun) for values in (from_file, flags))
         init = init or _path(flags.get("init"))
-        data = data or _data_of(out, begun)
+        sources = sources or _data_of(out, begun)
         tasks = tasks or tuple(begun.character)
     kinds = setting_groups(game, name, code, begun.agent_of if begun else None)
 
@@ -196,7 +205,7 @@ def merge_config(
         layers["saved run"] = begun.settings
     else:
         layers["preset"] = game.presets[preset]
-        layers["data"] = _encoder_for_data(game, preset, kinds, data, given)
+        layers["data"] = _encoder_for_data(game, preset, kinds, sources, given)
         layers["algorithm"] = _algorithm_defaults(game, preset, kinds)
         layers["init"] = _network_shape(init, game, code, given) if init else {}
     layers["config file"] = from_file
@@ -211,7 +220,7 @@ def merge_config(
                 settings[setting] = values[setting]
                 origins[setting] = origin
 
-    config = RunConfig(game, name, preset, tasks, data, init, out, code, kinds, settings, origins, begun)
+    config = RunConfig(game, name, preset, tasks, sources, init, out, code, kinds, settings, origins, begun)
     _check_names(config, (from_file | flags).keys())
     return config
 
@@ -230,17 +239,17 @@ def require_nothing_dropped(run: Path, begun: RunSpec, given: Collection[str]) -
 
 
 def _encoder_for_data(
-    game: Game, preset: str, kinds: Groups, data: Path | None, given: Mapping[str, Any]
+    game: Game, preset: str, kinds: Groups, sources: Sequence[Path], given: Mapping[str, Any]
 ) -> dict[str, Any]:
     """The preset's encoder, in a form that does without what the data lacks. Published data has no further fields."""
     forms = Training.of(game).preset_encoders
     usual = game.presets[preset].get("encoder")
     on_policy = issubclass(kinds.algorithm, OnPolicyConfig)
     if usual not in forms or (
-        not data and fill(OnlineConfig, given).share(on_policy=on_policy, has_data=False) == 1
+        not sources and fill(OnlineConfig, given).share(on_policy=on_policy, has_data=False) == 1
     ):
         return {}
-    offered = fields_offered(data, game) if data else set()
+    offered = set.intersection(*[fields_offered(source, game) for source in sources] or [set()])
     fitting = next(name for name, read in forms.items() if offered >= set(read))
     return {} if fitting == usual else {"encoder": fitting}
 
@@ -277,6 +286,10 @@ def _network_shape(init: Path, game: Game, code: Code, given: Mapping[str, Any])
 
 def _path(value: Any) -> Path | None:
     return Path(str(value)).expanduser() if value else None
+
+
+def _paths(value: Any) -> tuple[Path, ...]:
+    return tuple(filter(None, map(_path, value if isinstance(value, list | tuple) else [value])))
 
 
 def _begun(out: Path | None) -> RunSpec | None:
@@ -327,24 +340,26 @@ def _default_folder(
     algorithm: str,
     preset: str,
     tasks: tuple[str, ...],
-    data: Path | None,
+    sources: Sequence[Path],
     given: Mapping[str, Any],
 ) -> Path:
-    about = "+".join(tasks) if 0 < len(tasks) <= 3 else data.stem if data else game.name.replace("/", "-")
+    names = tasks if 0 < len(tasks) <= 3 else [source.stem for source in sources] or [game.name]
+    about = "+".join(names).replace("/", "-").replace(":", "-")
     seeds = {name: value for name, value in {**game.presets[preset], **given}.items() if name == "train_seed"}
     name = f"{algorithm}-{about}-{preset}-seed{fill(TrainConfig, seeds).train_seed}"
     return (_path(given.get("checkpoints_path")) or Path("runs")) / name
 
 
-def _data_of(out: Path, begun: RunSpec) -> Path | None:
-    """None for a run that has no data, and for published data that is to be found again."""
-    path = _path(begun.dataset["path"])
-    if path is None or located(path).exists() or is_builtin(path):
-        return path
-    require(
-        "data" not in begun.given, f"{out} learned from {path}, which is not there now. Name it by --data."
-    )
-    return None
+def _data_of(out: Path, begun: RunSpec) -> tuple[Path, ...]:
+    """Empty for a run that has no data, and for published data that is to be found again."""
+    paths = _paths([begun.dataset["path"], *begun.dataset.get("other_paths", ())])
+    for path in (path for path in paths if not (located(path).exists() or is_builtin(path))):
+        require(
+            "data" not in begun.given,
+            f"{out} learned from {path}, which is not there now. Name it by --data.",
+        )
+        return ()
+    return paths
 
 
 # The checks that span groups of settings
@@ -421,6 +436,14 @@ def _check_online(config: RunConfig) -> None:
         require(common.seq_len > 1, "seq_len is the length of a rollout here, and must be at least 2.")
         require(common.sampler == "sequential", "An on-policy algorithm needs the sampler sequential.")
         require(not common.holdout, "An on-policy algorithm has no held-out loss. Leave out holdout.")
+
+
+def _check_weights(config: RunConfig) -> None:
+    weights, datasets = len(config.groups.common.data_weights), len(config.sources)
+    require(
+        weights in (0, datasets),
+        f"There are {weights} data_weights for {datasets} datasets. Give one for each.",
+    )
 
 
 def _check_resume(config: RunConfig, begun: RunSpec) -> None:

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from undercroft.data.counts import count_actions
 from undercroft.data.dataset import Dataset
-from undercroft.data.schema import DERIVED, Arrays, Derive, start_step_of
+from undercroft.data.schema import DERIVED, MIXED_FROM, Arrays, Derive, start_step_of
 from undercroft.errors import require, unknown
 from undercroft.game import Training
 from undercroft.game.parts import extra_names
@@ -75,6 +75,38 @@ class TrainingData:
         data.agent = copy.copy(self.agent)
         data.agent.config = replace(self.agent.config, **settings)
         return data
+
+    def mixture(self) -> list["TrainingData"]:
+        """With `data_weights`: each dataset's games, with its share of the rows, by the largest remainders."""
+        weights, rows = np.array(self.agent.config.data_weights), self.agent.config.batch_size
+        if len(weights) < 2:
+            return []
+        due = rows * weights / weights.sum()
+        counts = due.astype(int)
+        counts[np.argsort(counts - due, kind="stable")[: rows - counts.sum()]] += 1
+        require(
+            counts.all(), f"With data_weights so uneven, a dataset has none of {rows} rows. Raise batch_size."
+        )
+        parts = []
+        for number, count in enumerate(counts.tolist()):
+            places = [n for n, e in enumerate(self._stored.episodes) if e.metadata.get(MIXED_FROM) == number]
+            require(
+                bool(places),
+                f"No game of dataset {number + 1} is left to learn from. Leave out data_weights.",
+            )
+            parts.append(self.select(places).in_batches(batch_size=count, data_weights=()))
+        return parts
+
+    @property
+    def input_names(self) -> list[str]:
+        """The fields that the encoder is given."""
+        encoder = self.agent.network.encoder
+        observed = (
+            [field.name for field in encoder.reader.fields]
+            if encoder.reader
+            else self.agent.game.observations
+        )
+        return [*observed, *encoder.extra_inputs]
 
     @property
     def epoch_steps(self) -> int:

@@ -96,7 +96,7 @@ class Learner:
         metrics, self._memories = self._losses(trajectory, self._memories)
         norm = self._optimizer.minimise(metrics["loss"], learning_rate)
         if self._needs.target_rate is not None:
-            _follow(self.copies["target"], self.network, self._needs.target_rate)
+            follow(self.copies["target"], self.network, self._needs.target_rate)
         return metrics | {"loss": metrics["loss"].detach(), "grad_norm": norm}
 
     @torch.no_grad()
@@ -220,7 +220,7 @@ def td_targets(trajectory: Trajectory[Tensor], gamma: float, n_step: int) -> Tar
     rewards = trajectory.rewards[:, :steps]
     reaches = goes_on[:, :steps]  # the step after those summed so far
     discounts = gamma * reaches
-    horizons = torch.ones_like(reaches, dtype=torch.int64) if n_step > 1 else None
+    horizons = torch.ones_like(reaches, dtype=torch.int64)
     for ahead in range(1, n_step):
         window = slice(ahead, ahead + steps)
         counts = reaches & is_known[:, window]
@@ -228,7 +228,7 @@ def td_targets(trajectory: Trajectory[Tensor], gamma: float, n_step: int) -> Tar
         reaches = counts & goes_on[:, window]
         discounts = torch.where(counts, gamma * discounts * reaches, discounts)
         horizons = counts + horizons
-    return Targets(rewards, discounts, is_known[:, :steps].float(), horizons)
+    return Targets(rewards, discounts, is_known[:, :steps].float(), horizons if n_step > 1 else None)
 
 
 def _later(outputs: Tensor, horizons: Tensor | None) -> Tensor:
@@ -239,7 +239,7 @@ def _later(outputs: Tensor, horizons: Tensor | None) -> Tensor:
 
 
 @torch.no_grad()
-def _follow(target: Network, network: Network, rate: float) -> None:
+def follow(target: Network, network: Network, rate: float) -> None:
     torch._foreach_lerp_(list(target.parameters()), list(network.parameters()), rate)
     for follower, leader in zip(target.buffers(), network.buffers(), strict=True):
         follower.copy_(leader)

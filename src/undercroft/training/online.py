@@ -30,8 +30,8 @@ from undercroft.training.sources import (
     Augmented,
     PreviousActions,
     ScaledRewards,
-    StoreSource,
     learnable,
+    recorded_source,
     ticks_a_step,
 )
 
@@ -105,7 +105,7 @@ class OnlinePlan:
         source = ScaledRewards(source, unclipped, replace(agent.config, batch_size=self.games))
         if recorded := self._recorded_rows(data):
             seed = agent.config.train_seed
-            stored = StoreSource(recorded, seed, measuring=False)
+            stored = recorded_source(recorded, seed)
             source = Mixture(source, Augmented(stored, recorded.agent, seed, changes=True, drops_steps=True))
         return PreviousActions(source, agent)
 
@@ -122,7 +122,7 @@ class OnlinePlan:
             seed=(config.train_seed, _BUFFER_STREAM),
         )
         if recorded := self._recorded_rows(data):
-            source = Mixture(source, StoreSource(recorded, config.train_seed, measuring=False))
+            source = Mixture(source, recorded_source(recorded, config.train_seed))
         source = learnable(source, agent, config.train_seed, rows=self._group.rows(config.batch_size))
         return agent.wrap_source(source, data.action_shares) if data else source
 

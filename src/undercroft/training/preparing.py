@@ -3,7 +3,7 @@
 import hashlib
 import itertools
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,10 +13,11 @@ import numpy as np
 
 from undercroft.data.dataset import Dataset, require_fields
 from undercroft.data.identity import dataset_identity, doubles_note, first_copies, identities, world_of
+from undercroft.data.mixing import best_games, mixed, nested
 from undercroft.data.moments import Starts
 from undercroft.data.opening import open_with_extras
 from undercroft.data.published import published_store
-from undercroft.data.schema import Arrays
+from undercroft.data.schema import MIXED_FROM, Arrays
 from undercroft.errors import require
 from undercroft.evaluation.worlds import first_online_seed
 from undercroft.game import Environments, Game
@@ -29,7 +30,7 @@ from undercroft.runs.agent import Agent, build_agent
 from undercroft.runs.documents import RunSpec
 from undercroft.runs.lineage import Lineage
 from undercroft.runs.saved import saved_spec
-from undercroft.system.progress import say
+from undercroft.system.progress import say, silenced
 from undercroft.training.configure import RunConfig, cannot_resume
 from undercroft.training.data import TrainingData, fields_asked_for, require_playable_inputs
 from undercroft.training.feature_cache import as_read_by
@@ -48,25 +49,26 @@ class Prepared(NamedTuple):
     plan: OnlinePlan | None
 
 
-def prepare(config: RunConfig, group: ProcessGroup, stack: ExitStack) -> Prepared:
+def prepare(config: RunConfig, group: ProcessGroup, stack: ExitStack, *, announce: bool = True) -> Prepared:
     settings = config.groups.common
     group.rows(settings.batch_size)  # it raises if they do not divide
     group.seed(settings.train_seed)
     agent = build_agent(config.outline(), config.code)
     agent.require_logits()
     require_playable_inputs(agent)
-    source, stored = _open_data(config, agent, stack) if config.needs_data else (None, None)
+    origin, stored = _open_data(config, agent, stack) if config.needs_data else ({"path": ""}, None)
 
     start = None
     if config.begun:
-        agent.spec = _resumed_spec(agent, config, source, stored)
+        agent.spec = _resumed_spec(agent, config, origin, stored)
     else:
         if config.init:
-            start = StartingPolicy(config.init, agent, stored.path if stored else None)
+            with nullcontext() if announce else silenced(True):
+                start = StartingPolicy(config.init, agent, stored.path if stored else None)
         else:
             agent.network.encoder.initialize()
             agent.network.encoder.initialize_heads(agent.network.heads, agent.network.action_sizes)
-        agent.spec = _new_spec(agent, config, source, stored, start.lineage if start else Lineage())
+        agent.spec = _new_spec(agent, config, origin, stored, start.lineage if start else Lineage())
 
     ancestors = start.lineage if start else Lineage.before(agent.spec.init_from)
     starts = _starts(agent, config, ancestors) if agent.online.start_from else None
@@ -74,7 +76,7 @@ def prepare(config: RunConfig, group: ProcessGroup, stack: ExitStack) -> Prepare
     training, held_out = (None, None) if stored is None else _training_data(agent, stored, stack)
     if not (start or config.begun):
         agent.network.encoder.fit(training.observations() if training else _random_play(agent))
-    if start:  # last, as the agent has now been fitted to its data
+    if start and announce:  # last, as the agent has now been fitted to its data
         agent.spec = replace(agent.spec, init_from=start.keep_its_play())
     return Prepared(agent, training, held_out, plan)
 
@@ -95,19 +97,36 @@ def _random_play(agent: Agent) -> Iterator[Arrays]:
     yield {name: np.array([observation[name] for observation in seen]) for name in game.observations}
 
 
-def _open_data(config: RunConfig, agent: Agent, stack: ExitStack) -> tuple[Path, Dataset]:
-    game = config.game
-    source = config.data or published_store(game, config.tasks or default_data(game, config.preset))
+def _open_data(config: RunConfig, agent: Agent, stack: ExitStack) -> tuple[dict[str, Any], Dataset]:
+    """The games that the run is given, and what its spec says of where they came from."""
+    game, most, best_share = config.game, agent.config.max_episodes, agent.algorithm.needs.best_share
+    sources = config.sources or [published_store(game, config.tasks or default_data(game, config.preset))]
     asked = (*fields_asked_for(agent), *extras_read_by(agent.network.encoder))
     replayed = [name for name in extra_names(game) if name in asked]
     keep_doubles = agent.spec.dataset.get("keeps_doubles", False)
-    stored = stack.enter_context(open_with_extras(source, config.tasks, replayed, keep_doubles=keep_doubles))
-    require_fields(stored, game)
-    return source, stored
+    datasets = [
+        stack.enter_context(open_with_extras(source, config.tasks, replayed, keep_doubles=keep_doubles))
+        for source in sources
+    ]
+    for dataset in datasets:
+        require_fields(dataset, game)
+    origin: dict[str, Any] = {"path": str(sources[0])}
+    if len(sources) > 1:
+        origin["other_paths"] = list(map(str, sources[1:]))
+    if (
+        most or best_share < 1
+    ):  # a report tells those apart by the settings, and knows the data as it was named
+        games = [identities(dataset, game) for dataset in datasets]
+        origin["identity"] = origin["chosen_from"] = dataset_identity(itertools.chain(*games))
+        datasets = [
+            one.select(nested(its, most)) if most else one for one, its in zip(datasets, games, strict=True)
+        ]
+    stored = datasets[0] if len(datasets) == 1 else stack.enter_context(mixed(datasets, game))
+    return origin, stored.select(best_games(stored, game, best_share)) if best_share < 1 else stored
 
 
 def _new_spec(
-    agent: Agent, config: RunConfig, source: Path | None, stored: Dataset | None, ancestors: Lineage
+    agent: Agent, config: RunConfig, origin: Mapping[str, Any], stored: Dataset | None, ancestors: Lineage
 ) -> RunSpec:
     game, settings = config.game, agent.config
     if stored is None:
@@ -118,15 +137,17 @@ def _new_spec(
     else:
         found = {game.episode_task(episode.metadata) for episode in stored.episodes}
         tasks = sorted(task for task in found if task and game_of_task(task)) or [game.default_task]
-        record = {"path": str(source), "fingerprint": stored.fingerprint, "episodes": len(stored)}
-        record |= {"steps": stored.steps, **split_games(stored, game, settings.holdout, ancestors)}
+        record = {"fingerprint": stored.fingerprint, "episodes": len(stored)}
+        record |= {"steps": stored.steps, **split_games(stored, game, settings.holdout, ancestors), **origin}
     if config.games_in_play:
         first = first_online_seed(settings.train_seed)
         record["first_online_seed"] = ancestors.next_online_seed(first, settings.train_seed)
     return replace(agent.spec, tasks=tasks, dataset=record)
 
 
-def _resumed_spec(agent: Agent, config: RunConfig, source: Path | None, stored: Dataset | None) -> RunSpec:
+def _resumed_spec(
+    agent: Agent, config: RunConfig, origin: Mapping[str, Any], stored: Dataset | None
+) -> RunSpec:
     """The games must be the same, though they may have moved."""
     spec, record = agent.spec, agent.spec.dataset
     if (stored.fingerprint if stored else "") != record["fingerprint"]:
@@ -138,7 +159,7 @@ def _resumed_spec(agent: Agent, config: RunConfig, source: Path | None, stored: 
         raise cannot_resume(
             config.out, f"it played {', '.join(spec.tasks)} and would now play {', '.join(tasks)}"
         )
-    return replace(spec, dataset=record | {"path": str(source or "")})
+    return replace(spec, dataset={**record, **origin})
 
 
 def _starts(agent: Agent, config: RunConfig, ancestors: Lineage) -> Starts:
@@ -170,6 +191,7 @@ def _training_data(
     held_out = record.get("held_out_places", [])
     unused = {*held_out, *record.get("double_places", ())}
     training = data.select([place for place in range(len(stored)) if place not in unused])
+    training.mixture()  # it raises for a dataset that would have no rows
     make_source(training, seed=0, measuring=True)  # it works out the derived fields, which may fail
     training.fit_agent()
     if len(agent.game.action_heads) > 1:  # for the report; one head's counts say little
@@ -190,7 +212,12 @@ def split_games(stored: Dataset, game: Game, share: float, ancestors: Lineage) -
         "The starting policy held out every one of these games, and they stay held out. Add other games.",
     )
     # Short games without seeds repeat by chance, and how often they do is part of what is learned.
-    distinct = sorted({*first_copies(games), *(n for n, game in enumerate(games) if not game.has_seed)})
+    # A game that two datasets of a mixture share counts in each.
+    places = [episode.metadata.get(MIXED_FROM) for episode in stored.episodes]
+    in_datasets = [
+        game._replace(actions=f"{game.actions} {place}") for game, place in zip(games, places, strict=True)
+    ]
+    distinct = sorted({*first_copies(in_datasets), *(n for n, game in enumerate(games) if not game.has_seed)})
     if doubles := sorted(set(range(len(games))) - set(distinct)):
         say(f"In the data, {doubles_note(len(doubles))}.")
     if share and not unused and worlds <= ancestors.learned:

@@ -15,7 +15,7 @@ from undercroft.data.replay_buffer import ReplayBuffer
 from undercroft.data.schema import EPISODE, STEP
 from undercroft.data.sequential import LocatingBuffer, with_further_steps
 from undercroft.data.single_steps import ClipSampler, UniformSampler
-from undercroft.data.trajectory import Source, SourceWrapper, Trajectory
+from undercroft.data.trajectory import Source, SourceWrapper, Trajectory, join_rows
 from undercroft.errors import require
 from undercroft.game import Environments, Training
 from undercroft.game.registry import game_in
@@ -39,15 +39,12 @@ class StoreSource(Source):
 
     def __init__(self, data: TrainingData, seed: int, *, measuring: bool) -> None:
         agent, dataset = data.agent, data.dataset
-        encoder, needs = agent.network.encoder, agent.algorithm.needs
+        needs = agent.algorithm.needs
         self._data = data
         self._stored_game = game_in(agent.spec)
-        observed = (
-            [field.name for field in encoder.reader.fields] if encoder.reader else agent.game.observations
-        )
-        self._observations = (*observed, *encoder.extra_inputs)
+        self._observations = data.input_names
         self._extras = (*needs.fields, *needs.derived, *data.metadata)
-        wanted = (*observed, "actions", "rewards", "dones", *fields_asked_for(agent))
+        wanted = (*self._observations, "actions", "rewards", "dones", *fields_asked_for(agent))
         fields = [name for name in dict.fromkeys(wanted) if name not in data.derived]
         self.sampler = _make_sampler(data, seed, fields, measuring)
         self._starts = np.cumsum([0, *(episode.steps for episode in dataset.episodes)])
@@ -94,6 +91,34 @@ class StoreSource(Source):
     def close(self) -> None:
         if isinstance(self.sampler, ReplayBuffer | ClipSampler):
             self.sampler.close()
+
+
+class MixedStores(Source):
+    """Each dataset has its own rows of every batch."""
+
+    def __init__(self, parts: Sequence[TrainingData], seed: int) -> None:
+        self._sources = [
+            StoreSource(part, seed + number, measuring=False) for number, part in enumerate(parts)
+        ]
+
+    def __next__(self) -> Trajectory[np.ndarray]:
+        return join_rows([next(source) for source in self._sources])
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"buffer": {"datasets": [source.state_dict() for source in self._sources]}}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        for source, position in zip(self._sources, state["buffer"]["datasets"], strict=True):
+            source.load_state_dict(position)
+
+    def close(self) -> None:
+        for source in self._sources:
+            source.close()
+
+
+def recorded_source(data: TrainingData, seed: int, *, measuring: bool = False) -> Source:
+    parts = [] if measuring else data.mixture()
+    return MixedStores(parts, seed) if parts else StoreSource(data, seed, measuring=measuring)
 
 
 def ticks_a_step(agent: Agent) -> int:
@@ -157,7 +182,7 @@ def make_source(
     data: TrainingData, seed: int, *, measuring: bool = False, rows: slice = slice(None)
 ) -> Source:
     """With `measuring`, nothing is augmented."""
-    source = learnable(StoreSource(data, seed, measuring=measuring), data.agent, seed, measuring, rows)
+    source = learnable(recorded_source(data, seed, measuring=measuring), data.agent, seed, measuring, rows)
     return source if measuring else data.agent.wrap_source(source, data.action_shares)
 
 

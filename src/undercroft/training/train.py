@@ -1,7 +1,7 @@
 """Starting, or resuming, a run."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -54,7 +54,7 @@ def train(
     algorithm: StrPath,
     *,
     out: StrPath | None = None,
-    data: StrPath | None = None,
+    data: StrPath | Sequence[StrPath] | None = None,
     character: Characters = None,
     game: Any = None,
     game_options: GameOptions = None,
@@ -69,10 +69,10 @@ def train(
     It leaves the caller's random generators as they were. Calls in several threads take turns.
 
     Args:
-        algorithm: `bc`, `cql`, `iql`, `awac`, `rem`, `ppo`, or a .py file with an algorithm, encoder or core.
+        algorithm: `bc`, `fbc`, `cql`, `iql`, `awac`, `rem`, `ppo`, or a .py file with an algorithm, encoder or core.
         out: The run folder; by default, one under `runs/` named for the run.
         data: A store, `builtin`, a Minari dataset, or anything else that `import_data` reads; by default, the
-            published data of the tasks. `ppo` needs none.
+            published data of the tasks. `ppo` needs none. Several are mixed, as `data_weights` says.
         character: Train on, and play, only these tasks.
         game: `nethack`, `minecraft`, `crafter`, a Gymnasium id such as `CartPole-v1` or `module:ID`, or a .py file
             with a function that makes an environment. By default, the data's.
