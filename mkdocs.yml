@@ -19,13 +19,18 @@ nav:
       - how-to/data.md
       - how-to/training.md
       - how-to/evaluation.md
+      - how-to/moments.md
       - how-to/online.md
+      - how-to/offline-rl.md
       - how-to/reports.md
       - how-to/sweeps.md
       - how-to/own-algorithm.md
       - how-to/own-game.md
+      - how-to/gymnasium.md
+      - how-to/crafter.md
       - how-to/minecraft.md
       - how-to/from-katakomba.md
+      - how-to/from-d3rlpy.md
   - Explanation:
       - explanation/algorithms.md
       - explanation/numbers.md
@@ -38,6 +43,7 @@ nav:
       - reference/api.md
       - reference/settings.md
       - reference/formats.md
+      - reference/datasets.md
       - reference/limits.md
       - reference/benchmarks.md
       - reference/citing.md

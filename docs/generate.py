@@ -19,7 +19,7 @@ from undercroft.config.fields import (
     type_hints,
 )
 from undercroft.game import Environments, Training
-from undercroft.game.registry import load_game
+from undercroft.game.registry import choose_game
 from undercroft.runs.agent import BUILT_IN, built_in_algorithm
 from undercroft.training.configure import resolve_config
 
@@ -34,7 +34,7 @@ GROUPS = {
     "Hardware": settings.DeviceConfig,
     "Online play": settings.OffPolicyConfig,
 }
-GAMES = {"nethack": "NetHack", "minecraft": "Minecraft"}
+GAMES = {"nethack": "NetHack", "minecraft": "Minecraft", "CartPole-v1": "Gymnasium"}
 
 
 def on_page_markdown(markdown: str, **context: Any) -> str:
@@ -56,13 +56,13 @@ def settings_page() -> Iterator[str]:
             f"`{algorithm}`", {name: (columns[name], _resolved("bc", g)) for g, name in GAMES.items()}
         )
     for game, name in GAMES.items():
-        training = Training.of(load_game(game))
+        training = Training.of(choose_game(game))
         yield f"## {name}"
-        for kind in (training.Config, training.AgentConfig, Environments.of(load_game(game)).PlayConfig):
+        for kind in (training.Config, training.AgentConfig, Environments.of(choose_game(game)).PlayConfig):
             if field_names(kind):
                 yield inspect.getdoc(kind) or ""
                 yield _table(kind, {"Default": defaults_of(kind) | _resolved("bc", game)})
-        for preset in [preset for preset in load_game(game).presets if preset != "small"]:
+        for preset in [preset for preset in choose_game(game).presets if preset != "small"]:
             yield _changes(
                 f"The preset `{preset}`", {name: (_resolved("bc", game, preset), _resolved("bc", game))}
             )

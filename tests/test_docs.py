@@ -11,6 +11,7 @@ import pytest
 import undercroft
 from undercroft import cli
 from undercroft.cli import parsing
+from undercroft.game.registry import load_game
 from undercroft.runs.agent import BUILT_IN
 from undercroft.runs.saved import saved_spec
 from undercroft.training import configure
@@ -53,6 +54,8 @@ def test_the_tutorial_runs(tmp_path, monkeypatch):
     for line in re.findall(r"^cat .*?^END$|^[^\n]+", script, re.S | re.M):
         program, *words = shlex.split(line)
         assert (cli.main(words) if program == "undercroft" else subprocess.call(line, shell=True)) == 0, line
+    lake = undercroft.read_results(tmp_path / "lake")
+    assert {(record["algorithm"], record["score"]) for record in lake} == {("bc", 0), ("cql", 1)}
     assert "bc" in (tmp_path / "report/index.html").read_text()
 
 
@@ -65,6 +68,11 @@ def test_the_specs_in_the_docs_are_what_they_say(tmp_path):
     runs = undercroft.run_sweep(tmp_path / "spec.yaml", tmp_path / "out", dry_run=True)["runs"]
     names = {run["name"].removeprefix("mon-hum-neu/").split("-seed")[0] for run in runs}
     assert names == {"bc", "bc-then-ppo", "bc-then-iql"}
+    (sizes,) = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/how-to/offline-rl.md").read_text(), re.S)
+    (tmp_path / "spec.yaml").write_text(sizes)
+    assert (
+        len(undercroft.run_sweep(tmp_path / "spec.yaml", tmp_path / "out", dry_run=True)["runs"]) == 2 * 3 * 3
+    )
 
 
 class Parsed(Exception):
@@ -81,7 +89,9 @@ def test_the_other_commands_parse(page, monkeypatch):
     monkeypatch.setattr(parsing.tyro, "cli", parse_only)
     # The flags depend on files that the examples only name.
     game = "minecraft" if "minecraft" in page else "nethack"
-    monkeypatch.setattr(configure, "game_of", lambda data: "minecraft" if "sandbox" in data.name else game)
+    monkeypatch.setattr(
+        configure, "game_of", lambda data: load_game("minecraft" if "sandbox" in data.name else game)
+    )
     monkeypatch.setattr(configure, "fields_offered", lambda data, game: set())
     monkeypatch.setattr(configure, "saved_spec", lambda init: saved_spec(Path("builtin:monk")))
     for line in COMMANDS[page]:
@@ -94,7 +104,7 @@ def test_the_generated_reference_has_every_function_and_setting():
     assert {"train", "evaluate", "Policy", "Algorithm"} <= set(re.findall(r"^### (\w+)", functions, re.M))
     listed = set(re.findall(r"^\| `(\w+)`", settings, re.M))
     for algorithm in BUILT_IN:
-        for game in ("nethack", "minecraft"):
+        for game in ("nethack", "minecraft", "CartPole-v1"):
             assert configure.resolve_config(algorithm, None, {"game": game}).settings.keys() <= listed
 
 

@@ -173,7 +173,7 @@ def merge_config(
     algorithm: StrPath, config_file: StrPath | None, flags: Mapping[str, Any], *, may_resume: bool = True
 ) -> RunConfig:
     """Nothing but the names is checked. `flags` has settings and `CHOICES`, of which None means "not given"."""
-    from_file = {} if config_file is None else {"preset": "paper"} | read_config_file(Path(config_file))
+    from_file = {} if config_file is None else read_config_file(Path(config_file))
     flags = {name: value for name, value in flags.items() if name not in CHOICES or value not in (None, ())}
     given = from_file | flags
     name, code = _find_code(str(algorithm), given)
@@ -184,7 +184,8 @@ def merge_config(
     game = _choose_game(given, sources[0] if sources else None, begun, init, out)
     for source in sources[1:]:
         require_fit(game_of(source), game, source)
-    preset = str(given.get("preset") or (begun.preset if begun else "small")).lower()
+    usual = "paper" if config_file and "paper" in game.presets else begun.preset if begun else "small"
+    preset = str(given.get("preset") or usual).lower()
     if preset not in game.presets:
         raise unknown("preset", preset, game.presets)
     tasks = task_names(game, given.get("character"))
