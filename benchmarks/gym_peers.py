@@ -22,6 +22,7 @@ from harness import Options, show
 import undercroft
 from undercroft.evaluation.results import standard_error
 from undercroft.evaluation.worlds import game_seeds
+from undercroft.runs.folder import RunFolder
 
 BATCH = {"bc": 100, "cql": 32}
 EVAL_SEED = 77
@@ -31,9 +32,9 @@ GAMES = 50
 @dataclass(frozen=True)
 class GymPeers(Options):
     peer_python: Path
-    updates: int = 3000
+    updates: int = 2000
     seeds: int = 3
-    ppo_steps: int = 100_000
+    ppo_steps: int = 30_000
 
 
 def ours(algorithm, dataset, options, **settings):
@@ -52,7 +53,6 @@ def peer(options, **order):
 
 
 def our_ppo(seed, options):
-    """The time is that of the whole command."""
     with tempfile.TemporaryDirectory() as run:
         flags = [
             "--game",
@@ -67,8 +67,9 @@ def our_ppo(seed, options):
             [sys.executable, "-m", "undercroft", "train", "ppo", *flags], stdout=sys.stderr, check=True
         )
         seconds = time.perf_counter() - started
+        learning = RunFolder(Path(run)).read_metrics()[-1]["seconds"]
         played = undercroft.evaluate(run, episodes=GAMES, seed=EVAL_SEED, greedy=True, workers=1)
-    return {"score": played.mean_score, "seconds": seconds}
+    return {"score": played.mean_score, "seconds": learning, "with_start_up": seconds}
 
 
 def summary(runs):

@@ -3,6 +3,7 @@ import re
 import runpy
 import shlex
 import shutil
+import statistics
 import subprocess
 from pathlib import Path
 
@@ -54,8 +55,11 @@ def test_the_tutorial_runs(tmp_path, monkeypatch):
     for line in re.findall(r"^cat .*?^END$|^[^\n]+", script, re.S | re.M):
         program, *words = shlex.split(line)
         assert (cli.main(words) if program == "undercroft" else subprocess.call(line, shell=True)) == 0, line
-    lake = undercroft.read_results(tmp_path / "lake")
-    assert {(record["algorithm"], record["score"]) for record in lake} == {("bc", 0), ("cql", 1)}
+    poles = undercroft.read_results(tmp_path / "pole")
+    clone, learner = (
+        statistics.fmean(r["score"] for r in poles if r["algorithm"] == name) for name in ("bc", "cql")
+    )
+    assert (clone < 30, learner > 70) == (True, True)
     assert "bc" in (tmp_path / "report/index.html").read_text()
 
 

@@ -16,7 +16,14 @@ from undercroft.runs.folder import RunFolder
 
 UNPACKED = {"data_mode": "in_memory"}  # games of four steps cost more to open than to learn from
 TD = UNPACKED | {"gamma": 0.9, "tau": 0.05}
-RECALL = {"bc": {}, "cql": TD, "iql": TD, "awac": TD, "rem": TD | {"num_heads": 8}}
+RECALL = {
+    "bc": {},
+    "fbc": {"best_share": 0.5},
+    "cql": TD,
+    "iql": TD,
+    "awac": TD,
+    "rem": TD | {"num_heads": 8},
+}
 
 
 @pytest.fixture(scope="module")

@@ -12,8 +12,8 @@ from undercroft.algorithms.ppo import PPOConfig, generalised_advantages, has_tar
 from undercroft.data.trajectory import Trajectory
 from undercroft.game import OnlineTraining
 from undercroft.game.registry import load_game
-from undercroft.play.actions import Controls
 from undercroft.play.actor import ELAPSED, IS_LOST, RASHNESS
+from undercroft.play.players import Controls
 
 QUARTERS = (0.0, log(3))
 ENTROPY = log(4) / 4 + 3 * log(4 / 3) / 4

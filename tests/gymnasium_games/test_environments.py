@@ -99,7 +99,7 @@ def test_ppo_learns_from_nothing_and_resumes_only_with_its_options(capsys):
 @pytest.mark.parametrize(
     ("algorithm", "actions", "settings"),
     [
-        ("cql", "grid", {}),
+        ("cql", "grid", {"alpha": 10}),
         ("iql", "switches", {"sampler": "uniform", "data_mode": "in_memory", "seq_len": 1, "batch_size": 64}),
         ("awac", "shifted", {"core": "lstm", "rnn_hidden_dim": 16}),
         ("rem", "shifted", {"core": "lru", "rnn_hidden_dim": 16}),
@@ -220,9 +220,9 @@ def test_a_sweep_takes_several_games():
         ("train bc --game CartPole-v1", "Name your own by --data"),
         (
             "train bc --game Acrobot-v1 --data STORE",
-            "is of CartPole-v1, not of Acrobot-v1, whose observations",
+            "games of CartPole-v1, not of Acrobot-v1, whose observations",
         ),
-        ("eval builtin:monk --game CartPole-v1", "is of nethack, not of CartPole-v1"),
+        ("eval builtin:monk --game CartPole-v1", "plays nethack, not CartPole-v1"),
         ("eval random --game missing.py", "missing.py does not exist"),
     ],
 )

@@ -15,7 +15,7 @@ from undercroft.minecraft.actions import choose
 from undercroft.minecraft.config import MinecraftConfig
 from undercroft.minecraft.joint_actions import JOINT_HEAD, PACES
 from undercroft.minecraft.rules import BUTTONS, ITEMS
-from undercroft.play.actions import Controls
+from undercroft.play.players import Controls
 from undercroft.runs.saved import saved_spec
 
 NAMES = JOINT_HEAD.options

@@ -201,7 +201,7 @@ def _agent(
 ) -> PolicySpec:
     spec = saved.spec
     stored = varied(game_in(spec), trusts_code=True) if trusts_game else game_in(spec)
-    game = choose_game(options.game, options.game_options, stored, saved.source)
+    game = choose_game(options.game, options.game_options, stored, saved.source, is_agent=True)
     game = with_actions(game, saved.model.action_set if saved.model else None)
     config = fill(EvaluationConfig, spec.settings)
     greedy, temperature = config.way_of_playing(options.greedy, options.sample_temperature)

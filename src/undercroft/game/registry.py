@@ -60,7 +60,12 @@ def game_in(holder: NamesGame) -> Game:
 
 
 def choose_game(
-    choice: Any, options: GameOptions = None, stored: Game | None = None, source: object = ""
+    choice: Any,
+    options: GameOptions = None,
+    stored: Game | None = None,
+    source: object = "",
+    *,
+    is_agent: bool = False,
 ) -> Game:
     """The game that the user has named, if any. It must suit the `stored` one, which is that of `source`."""
     keywords = as_json(parse_keywords(options, "game_options"))
@@ -75,17 +80,19 @@ def choose_game(
         game, keywords = _ready(family().make(choice, keywords, stored)), {}
     require(not keywords, f"{game.name} takes no game_options. They are for a Gymnasium environment.")
     if stored is not None:
-        require_fit(stored, game, source)
+        require_fit(stored, game, source, is_agent=is_agent)
     return game
 
 
-def require_fit(stored: Game, game: Game, source: object) -> None:
+def require_fit(stored: Game, game: Game, source: object, *, is_agent: bool = False) -> None:
     """Data and agents of the one must be of use in the other."""
     if _signature(stored) != _signature(game):
         spaces = (
             ", whose observations or actions differ" if definition_of(stored) and definition_of(game) else ""
         )
-        raise UndercroftError(f"{source} is of {stored.name}, not of {game.name}{spaces}.")
+        if is_agent:
+            raise UndercroftError(f"{source} plays {stored.name}, not {game.name}{spaces}.")
+        raise UndercroftError(f"{source} holds games of {stored.name}, not of {game.name}{spaces}.")
 
 
 def one_game(games: Sequence[Game], holder: str) -> Game:

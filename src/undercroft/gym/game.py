@@ -63,7 +63,7 @@ SMALL = {
     "batch_size": 32,
     "seq_len": 16,
     "start": "random",
-    "learning_rate": 2e-3,
+    "learning_rate": 1e-3,
     "schedule": "linear",
     "update_steps": 10_000,
     "greedy": True,
@@ -71,13 +71,14 @@ SMALL = {
     "eval_episodes": 20,
     "checkpoint_every": 5000,
 }
+# Normalised rewards leave advantages too small to matter, and scaling them up magnified noise on sparse tasks.
 TD_SETTINGS = {
     "gamma": 0.99,
     "tau": 0.02,
     "jump_chance": 0.02,
-    "reward_scale": 5.0,
-    "alpha": 20.0,
-    "temperature": 20.0,
+    "normalize_rewards": False,
+    "alpha": 0.1,
+    "temperature": 3.0,
 }
 ONLINE_SETTINGS = {
     "batch_size": 32,

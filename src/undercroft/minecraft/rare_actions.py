@@ -19,7 +19,7 @@ from undercroft.errors import require
 from undercroft.game import Environments
 from undercroft.minecraft.config import RareActionConfig
 from undercroft.nn.network import Outputs, by_head
-from undercroft.play.actions import Controls
+from undercroft.play.players import Controls
 from undercroft.runs.agent import Agent, Code
 from undercroft.runs.documents import RunSpec
 

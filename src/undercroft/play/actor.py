@@ -19,9 +19,8 @@ from undercroft.data.tape import Tape, TapedEpisode, pack_tape, unpack_tape
 from undercroft.data.trajectory import Trajectory
 from undercroft.errors import DamagedError, UndercroftError
 from undercroft.game import Environments, Game, GameInterruptedError, OnlineTraining, Outcomes
-from undercroft.play.actions import Controls
 from undercroft.play.driver import Assignment, Driver, Finished, Interrupted, LiveEpisode, RolloutSpec
-from undercroft.play.players import Decision, NetworkPlayer
+from undercroft.play.players import Controls, Decision, NetworkPlayer
 from undercroft.play.policy import Policy, make_policy
 from undercroft.play.pool import Heartbeat
 from undercroft.runs.agent import FEATURES, Code, build_agent

@@ -17,7 +17,8 @@ from undercroft.nn.device import borrowed_generator, choose_device
 from undercroft.nn.frozen import FrozenNetwork, freeze
 from undercroft.nn.network import Inputs, Outputs
 from undercroft.nn.onnx_graph import MEMORY, PREVIOUS_ACTIONS, Graph, UntraceableError
-from undercroft.play.actions import Chooser, Controls
+from undercroft.play.actions import Chooser
+from undercroft.play.players import Controls
 from undercroft.runs.agent import Agent, build_agent, with_play_settings
 from undercroft.runs.checkpoints import Which
 from undercroft.runs.policy_file import write_policy_file

@@ -70,7 +70,7 @@ def trace_episode(policy: "Policy", dataset: Dataset) -> Arrays:
     """Of the dataset's one game."""
     agent = policy._agent
     game = checked_game(dataset)
-    require_fit(game, agent.game, "The recorded game")
+    require_fit(agent.game, game, "The policy", is_agent=True)
     require_actions(dataset[0]["actions"], game, dataset.path)
     in_its_form = Training.of(agent.game).as_learned(dataset, agent.groups.game)
     actions = in_its_form.get("actions", dataset[0]["actions"]).astype(np.int64)

@@ -272,7 +272,7 @@ def _algorithm_defaults(game: Game, preset: str, kinds: Groups) -> dict[str, Any
 
 def _network_shape(init: Path, game: Game, code: Code, given: Mapping[str, Any]) -> dict[str, Any]:
     spec = saved_spec(init)
-    require_fit(game_in(spec), game, init)
+    require_fit(game_in(spec), game, init, is_agent=True)
     for role in _PARTS:
         require(
             role not in spec.code or role in code or bool(given.get(role)),
@@ -302,7 +302,7 @@ def _choose_game(
 ) -> Game:
     choice, options = given.get("game"), given.get("game_options")
     if begun and begun.game_definition:  # it may have been named with other options than its data has
-        game = choose_game(choice, options, game_in(begun), out)
+        game = choose_game(choice, options, game_in(begun), out, is_agent=True)
         if data:
             require_fit(game_of(data), game, data)
         return game
@@ -310,7 +310,7 @@ def _choose_game(
         return choose_game(choice, options, game_of(data), data)
     spec = begun or (saved_spec(init) if init else None)
     if spec and (spec.game_definition or not (choice or given.get("character"))):
-        return choose_game(choice, options, game_in(spec), init or out)
+        return choose_game(choice, options, game_in(spec), init or out, is_agent=True)
     return choose_game(game_of_tasks(given.get("character")) if choice is None else choice, options)
 
 
@@ -381,7 +381,7 @@ def _check_names(config: RunConfig, given: Collection[str]) -> None:
         ]
         if owners:
             raise UndercroftError(
-                f"{name} is a setting of {owners[-1]}, and the game here is {config.game.name}."
+                f"{name} is a setting of {', '.join(owners)}, and the game here is {config.game.name}."
             )
         raise unknown(f"{config.algorithm} setting", name, (*names, *CHOICES))
 

@@ -35,7 +35,7 @@ from undercroft.system.machine import keep_freed_memory
 from undercroft.system.progress import ProgressBar
 from undercroft.training.configure import resolve_config
 from undercroft.training.data import TrainingData
-from undercroft.training.learner import follow
+from undercroft.training.learner import Follower
 from undercroft.training.preparing import prepare
 from undercroft.training.process_group import process_group
 from undercroft.training.sources import make_source
@@ -181,6 +181,7 @@ class _Fit:
         keep_freed_memory()
         networks = (self._network, self._target, self._policy.network)
         memories = [network.initial_state(games.agent.config.batch_size) for network in networks]
+        follower = Follower(self._target, self._network)
         optimizer = Optimizer(self._network, clip_grad_norm=1, fused=True)
         # A source for measuring, as an augmented observation is not one that the policy would act on.
         with (
@@ -200,7 +201,7 @@ class _Fit:
                 errors = pick(outputs["q"], batch.actions.clamp(min=0))[:, :-1] - targets
                 weights = (batch.weights * (~batch.is_last | batch.is_terminal))[:, :-1]
                 optimizer.minimise((weights * errors.square()).sum(), _LEARNING_RATE * (1 - update / updates))
-                follow(self._target, self._network, _TARGET_RATE)
+                follower.step(_TARGET_RATE)
                 bar.update(update)
 
     @torch.no_grad()

@@ -80,6 +80,8 @@ class Learner:
         self.copies: dict[str, Network] = {
             name: copy.deepcopy(self.network).requires_grad_(False).to(device).eval() for name in roles
         }
+        if "target" in self.copies:
+            self._follower = Follower(self.copies["target"], self.network)
         lookahead = agent.algorithm.lookahead
         self._forwards = {"network": Forward(self.network, config, lookahead, shared=group.size > 1)}
         self._forwards |= {name: Forward(network, config, lookahead) for name, network in self.copies.items()}
@@ -96,7 +98,7 @@ class Learner:
         metrics, self._memories = self._losses(trajectory, self._memories)
         norm = self._optimizer.minimise(metrics["loss"], learning_rate)
         if self._needs.target_rate is not None:
-            follow(self.copies["target"], self.network, self._needs.target_rate)
+            self._follower.step(self._needs.target_rate)
         return metrics | {"loss": metrics["loss"].detach(), "grad_norm": norm}
 
     @torch.no_grad()
@@ -238,11 +240,23 @@ def _later(outputs: Tensor, horizons: Tensor | None) -> Tensor:
     return outputs[rows[:, None], steps + horizons]
 
 
-@torch.no_grad()
-def follow(target: Network, network: Network, rate: float) -> None:
-    torch._foreach_lerp_(list(target.parameters()), list(network.parameters()), rate)
-    for follower, leader in zip(target.buffers(), network.buffers(), strict=True):
-        follower.copy_(leader)
+class Follower:
+    """Moves a target network toward the trained one."""
+
+    def __init__(self, target: Network, network: Network) -> None:
+        self._targets: list[Tensor] = list(target.parameters())
+        self._leaders: list[Tensor] = list(network.parameters())
+        # By name, since a module may replace its buffer.
+        pairs = zip(target.modules(), network.modules(), strict=True)
+        self._buffers = [
+            (ours, theirs, name) for ours, theirs in pairs for name, _ in theirs.named_buffers(recurse=False)
+        ]
+
+    @torch.no_grad()
+    def step(self, rate: float) -> None:
+        torch._foreach_lerp_(self._targets, self._leaders, rate)
+        for ours, theirs, name in self._buffers:
+            getattr(ours, name).copy_(getattr(theirs, name))
 
 
 def _require_per_step(losses: Losses, shape: torch.Size) -> None:

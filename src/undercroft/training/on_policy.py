@@ -14,8 +14,8 @@ from undercroft.algorithms.ppo import PPOUpdate
 from undercroft.data.trajectory import Trajectory
 from undercroft.game import OnlineTraining
 from undercroft.nn.network import Outputs
-from undercroft.play.actions import Controls
 from undercroft.play.actor import IS_FRESH, LOG_PROBABILITIES
+from undercroft.play.players import Controls
 from undercroft.runs.agent import Agent
 from undercroft.runs.policy_file import under
 from undercroft.training.budget import Budget

@@ -13,6 +13,8 @@ from torch import Tensor
 from undercroft.data.trajectory import Source, SourceWrapper, Trajectory
 
 _BATCHES_AHEAD = 3
+_WORTH_A_THREAD = 0.002
+"""In seconds a batch. A quicker source costs less than passing Python's lock between two threads does."""
 
 
 class DeviceTransfer:
@@ -24,6 +26,7 @@ class DeviceTransfer:
 
     def __init__(self, device: torch.device, *, overlap: bool, firsts_too: bool) -> None:
         self._device = device
+        self.is_to_cpu = device.type == "cpu"
         self._firsts_too = firsts_too
         self._stream = torch.cuda.Stream(device) if overlap and device.type == "cuda" else None
 
@@ -39,7 +42,7 @@ class DeviceTransfer:
         return replace(pinned, observations=observations, extras=extras)
 
     def receive(self, trajectory: Trajectory[Tensor]) -> Trajectory[Tensor]:
-        if self._device.type == "cpu":
+        if self.is_to_cpu:
             return trajectory
         # No thread sends games in play ahead. The GPU is still at the last update, so a copy overlaps even from here.
         if self._stream is not None and not trajectory.actions.is_pinned():
@@ -83,21 +86,25 @@ class Prefetched(SourceWrapper):
         self._transfer = transfer
         self._position = source.state_dict()
         self._thread = ThreadPoolExecutor(1, "prefetch")
+        self._uses_thread = True
         self._coming: deque[Future[tuple[Trajectory[Tensor], dict[str, Any]]]] = deque()
         self.seconds_waited = 0.0
 
     def start(self) -> None:
-        """The first is made here and now, since refilling a buffer is long, and is not training time."""
-        if not self._coming:
-            self._coming.append(Future())
-            self._coming[0].set_result(self._produce())
-            self._coming += (self._thread.submit(self._produce) for _ in range(_BATCHES_AHEAD - 1))
+        """The first are made here and now, since refilling a buffer is long, and is not training time."""
+        seconds = []
+        while len(self._coming) < _BATCHES_AHEAD:
+            started = time.monotonic()
+            self._coming.append(self._produce_now())
+            seconds.append(time.monotonic() - started)
+        if seconds:
+            self._uses_thread = not self._transfer.is_to_cpu or min(seconds) > _WORTH_A_THREAD
 
     def __next__(self) -> Trajectory[Tensor]:
         self.start()
         asked = time.monotonic()
         trajectory, self._position = self._coming.popleft().result()
-        self._coming.append(self._thread.submit(self._produce))
+        self._coming.append(self._thread.submit(self._produce) if self._uses_thread else self._produce_now())
         self.seconds_waited += time.monotonic() - asked
         return trajectory
 
@@ -112,6 +119,14 @@ class Prefetched(SourceWrapper):
     def close(self) -> None:
         self._thread.shutdown(cancel_futures=True)
         super().close()
+
+    def _produce_now(self) -> Future[tuple[Trajectory[Tensor], dict[str, Any]]]:
+        future: Future[tuple[Trajectory[Tensor], dict[str, Any]]] = Future()
+        try:
+            future.set_result(self._produce())
+        except Exception as error:  # it belongs to that batch, which the run may never reach
+            future.set_exception(error)
+        return future
 
     def _produce(self) -> tuple[Trajectory[Tensor], dict[str, Any]]:
         return self._transfer.send(next(self.source)), self.source.state_dict()
