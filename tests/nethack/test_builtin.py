@@ -55,3 +55,22 @@ def test_a_sweep_takes_it(tmp_path):
     (tmp_path / "spec.yaml").write_text("{algorithms: [bc], tasks: [mon-hum-neu], seeds: [0], data: builtin}")
     (run,) = undercroft.run_sweep(tmp_path / "spec.yaml", tmp_path / "out", dry_run=True)["runs"]
     assert run["name"] == "mon-hum-neu/bc-seed0"
+
+
+@pytest.mark.parametrize(
+    ("name", "games", "players"), [("medium", 100, 1), ("noisy", 240, 1), ("mixed", 405, 4)]
+)
+def test_the_sets_of_mixed_quality_are_listed_and_replay(name, games, players, tmp_path):
+    source = f"builtin:{name}"
+    (listed,) = (
+        one for task in undercroft.list_data() for one in task["builtin_sets"] if one["name"] == source
+    )
+    episodes = find_tapes(Path(source)).tape.episodes
+    assert (listed["episodes"], listed["steps"] >= 2e6) == (games, True)
+    assert len({episode.metadata["player"] for episode in episodes}) == players
+    assert undercroft.watch(source, tmp_path / "a.png", worst=True) == 1
+
+
+def test_an_unknown_set_is_named():
+    with pytest.raises(UndercroftError, match="Did you mean 'builtin:medium'"):
+        undercroft.open_dataset("builtin:medum")
