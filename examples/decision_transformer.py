@@ -34,8 +34,8 @@ class DTConfig:
     """The score to aim at in play."""
     return_scale: float = 10_000.0
     """Returns are divided by this."""
-    base_encoder: str = "notebook"
-    """The game's encoder, to which the return is added."""
+    base_encoder: str | None = None
+    """The game's encoder, to which the return is added. By default NetHack's notebook, or another game's usual."""
     context: int = 32
     """The steps that each layer attends to."""
     attention_layers: int = 2
@@ -52,7 +52,8 @@ class WithReturn(Encoder):
 
     def __init__(self, config: DTConfig, game, game_config) -> None:
         super().__init__()
-        self.base = game.make_encoder(config.base_encoder, game_config)
+        usual = "notebook" if game.name == "nethack" else game.presets["small"].get("encoder", "")
+        self.base = game.make_encoder(config.base_encoder or usual, game_config)
         self.width = self.base.width
         self.reader = self.base.reader
         self.scores_actions = self.base.scores_actions

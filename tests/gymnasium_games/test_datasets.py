@@ -47,7 +47,7 @@ def test_a_minari_dataset_survives_the_trip_in_both_directions(data_format, mina
         assert (dataset.game, len(dataset)) == ("CartPole-v1", 8)
     assert {episode.end for episode in dataset.episodes} == {"terminated", "step_limit"}
 
-    undercroft.export_data("mine/pole-v0", minari_folder / "back-v0", format="minari")
+    undercroft.export_data("mine/pole-v0", "minari/back-v0", format="minari")
     back = minari.load_dataset("back-v0")
     for number, (before, after) in enumerate(zip(original, back, strict=True)):
         assert dataset.episodes[number].terminal == before.terminations[-1]
@@ -166,6 +166,16 @@ def test_episodes_that_repeat_by_chance_are_all_kept():
         undercroft.import_data(["a.store", "dry.store"], "mixed.store")
 
 
+def test_a_list_of_observations_is_by_step_whatever_its_entries():
+    pair = gymnasium.spaces.Tuple([gymnasium.spaces.Discrete(5)] * 2)
+    flags = {"terminations": [0, 1], "truncations": [0, 1]}
+    episode = {"observations": [[0, 1], [2, 3]], "actions": [0, 1], "rewards": [0, 0], **flags}
+    undercroft.write_store("games.store", [episode], game=(pair, gymnasium.spaces.Discrete(2)))
+    assert undercroft.open_dataset("games.store")[0]["observations.0"].tolist() == [0, 2]
+    undercroft.export_data("games.store", "minari/pairs-v0", format="minari")
+    assert minari.load_dataset("pairs-v0")[0].truncations.tolist() == [False, True]
+
+
 def pole(**changes):
     flags = {"terminations": [False, False, True], "truncations": [False] * 3}
     return {"observations": np.ones((4, 4)), "actions": [0, 1, 0], "rewards": [1, 1, 0.5], **flags} | changes
@@ -173,7 +183,7 @@ def pole(**changes):
 
 def test_observations_may_number_the_steps_or_one_more():
     episodes = [
-        pole(metadata={"player": np.str_("me")}),
+        pole(metadata={"player": np.str_("me"), "score": 99}),
         pole(observations=np.ones((3, 4)), terminations=[0] * 3),
     ]
     assert undercroft.write_store("games.store", iter(episodes), game="CartPole-v1").steps == 6
@@ -196,7 +206,7 @@ def test_observations_may_number_the_steps_or_one_more():
         ({"rewards": [1, 1]}, r"rewards has the shape \[2\]"),
         ({"actions": [0, 2, 0]}, "actions has 2 at step 1, which is out of range"),
         ({"actions": [0, 0, -1]}, "actions has -1 at step 2"),
-        ({"actions": [0, 0.5, 0]}, "actions has values that int32 cannot hold"),
+        ({"actions": [0, 0.5, 0]}, "actions, from step 1, has values that int32 cannot hold"),
         ({"terminations": [False, True, True]}, "terminations is true at step 1, before the last"),
         ({"truncation": True}, "Unknown key 'truncation'. Did you mean 'truncations'"),
         ({"metadata": {"env": odd_envs}}, "metadata cannot be kept as JSON"),

@@ -56,6 +56,8 @@ def test_a_clone_balances_the_pole_and_goes_through_every_command(cartpole_store
     undercroft.export_policy("run", "agent.onnx")
     policy = undercroft.load_policy("agent.safetensors")
     assert score_in(gymnasium.make("CartPole-v1"), policy, games=1) == 500
+    with pytest.raises(UndercroftError, match=r"has the shape \[3\], and its space \[4\]"):
+        policy.act(np.zeros(3))
     states = undercroft.open_dataset(cartpole_store)[0]["observations"]
     graph = onnxruntime.InferenceSession("agent.onnx")
     (logits, *_) = graph.run(None, policy.network_inputs(states, policy.initial_state(200))[0])
@@ -216,6 +218,7 @@ def test_a_sweep_takes_several_games():
         ("train ppo --game nowhere:Thing-v0", "No module named 'nowhere'"),
         ("train ppo --game CartPole-v1 --game-options speed=3", "unexpected keyword argument 'speed'"),
         ("train ppo --game CartPole-v1 --game-options fast", "takes KEY=VALUE or a JSON object, not 'fast'"),
+        ("train ppo --game FrozenLake-v1 --game-options is_slippery=no", "Write true or false"),
         ("train ppo --game nethack --game-options speed=3", "nethack takes no game_options"),
         ("train bc --game CartPole-v1", "Name your own by --data"),
         (

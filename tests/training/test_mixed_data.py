@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import gymnasium
@@ -9,6 +10,8 @@ import torch
 import undercroft
 from undercroft import UndercroftError, cli
 from undercroft.data.trajectory import Trajectory
+from undercroft.runs.folder import RunFolder
+from undercroft.runs.lineage import deciding_settings, experiment_name
 from undercroft.runs.saved import saved_spec
 from undercroft.training.learner import td_targets
 
@@ -89,6 +92,36 @@ def test_datasets_are_mixed_by_weight_and_a_loss_sees_which_is_which(capsys):
             undercroft.train("bc", data=data, data_weights=weights, out="bad", **SMALL)
 
 
+def test_opposite_mixtures_are_not_pooled_and_each_keeps_its_best_games():
+    data = [walks("lost.store", 10, 0), walks("won.store", 10, 1, first_seed=100)]
+    for seed, order in enumerate((data, data[::-1])):
+        undercroft.train(
+            "fbc",
+            data=order,
+            data_weights=[1, 4],
+            train_seed=seed,
+            out=f"runs/{seed}",
+            update_steps=1,
+            **SMALL,
+        )
+        undercroft.evaluate(f"runs/{seed}", episodes=1, workers=1)
+    names = {record["algorithm"] for record in undercroft.read_results("runs")}
+    assert names == {"fbc (dataset lost.store+won.store)", "fbc (dataset won.store+lost.store)"}
+
+
+def test_a_run_from_before_a_setting_was_added_is_the_same_experiment():
+    run = RunFolder(
+        undercroft.train("iql", data=walks("a.store", 2, 1), out="run", update_steps=1, **SMALL).run
+    )
+    spec = run.read_spec()
+    added = ("data_weights", "max_episodes", "n_step")
+    earlier = replace(
+        spec, settings={name: value for name, value in spec.settings.items() if name not in added}
+    )
+    assert experiment_name(run, earlier) == experiment_name(run, spec)
+    assert deciding_settings(run, earlier) == deciding_settings(run, spec)
+
+
 def test_datasets_with_other_fields_mix_and_join_on_those_that_they_share(nethack_store):
     undercroft.record(
         "random", "scored.store", observations=["scores"], episodes=1, max_steps=20, seed=7, workers=1
@@ -161,8 +194,8 @@ def test_n_step_targets_stop_at_the_ends_of_games():
 )
 def test_n_steps_reach_a_reward_that_one_step_cannot_without_a_target_update(settings):
     walks("won.store", 4, 1)
-    frozen = {"tau": 0, "gamma": 0.5, "normalize_rewards": False, "reward_scale": 8, "update_steps": 150}
-    for n_step, value in ((1, 0), (5, 1)):
+    frozen = {"tau": 0, "gamma": 0.9, "normalize_rewards": False, "update_steps": 150}
+    for n_step, value in ((1, 0), (5, 0.9**3)):
         run = undercroft.train(
             "iql", data="won.store", out=str(n_step), n_step=n_step, **SMALL | frozen | settings
         ).run
@@ -171,7 +204,13 @@ def test_n_steps_reach_a_reward_that_one_step_cannot_without_a_target_update(set
 
 def test_an_estimate_is_near_the_true_value_of_a_policy_that_did_not_make_the_data(capsys):
     undercroft.train(
-        "bc", data=walks("keen.store", 40, 0.8), out="run", update_steps=50, greedy=False, **SMALL
+        "bc",
+        data=walks("keen.store", 40, 0.8),
+        out="run",
+        update_steps=50,
+        greedy=False,
+        holdout=0.5,
+        **SMALL,
     )
     policy = undercroft.load_policy("run")
     chances = policy.decide(np.arange(4), policy.initial_state(4)).state.probabilities
@@ -188,6 +227,9 @@ def test_an_estimate_is_near_the_true_value_of_a_policy_that_did_not_make_the_da
     result = json.loads(capsys.readouterr().out)
     assert result["value"] == pytest.approx(truth, abs=0.02)
     assert result["data_value"] < truth / 2
+    assert (
+        undercroft.estimate("run", data="keen.store", update_steps=1).episodes == 40
+    )  # the held-out games too
     assert undercroft.estimate(
         "run", data=data, update_steps=400, gamma=0.9, greedy=True
     ).value == pytest.approx(0.9**3, abs=0.02)

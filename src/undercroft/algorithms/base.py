@@ -108,8 +108,6 @@ class TDConfig(Settings):
     """Divide rewards by the running root mean square of their discounted sums."""
     clip_range: Positive = 10.0
     """Then clip them to plus or minus this."""
-    reward_scale: Positive = 1.0
-    """Then multiply them by this. Larger values weigh the TD loss more, and sharpen the advantages."""
     n_step: Annotated[int, Field(gt=0, le=1024)] = 1
     """A target sums the rewards of this many steps, or up to the game's end, before it bootstraps."""
 

@@ -82,6 +82,10 @@ def parse_keywords(given: Mapping[str, Any] | Sequence[str] | str | None, name: 
 
 
 def _value(text: str, source: str) -> Any:
+    require(
+        text.strip().lower() not in ("yes", "no", "on", "off"),
+        f"{source} is {text}, which could be a word or a switch. Write true or false, or \"'{text}'\" for the word.",
+    )
     try:
         return ast.literal_eval(text.strip())
     except (ValueError, SyntaxError, TypeError, RecursionError):

@@ -21,6 +21,7 @@ from undercroft.system.progress import say
 
 _REQUIRED = ("observations", "actions", "rewards", "terminations", "truncations")
 _OPTIONAL = ("metadata", "seed", "end", "id", "infos")
+_FLOATS = ("float16", "float32", "float64")
 _OF_STEPS = ("actions", "rewards", "dones")
 
 
@@ -40,9 +41,8 @@ def write_store(
     path = Path(out)
     refuse_existing(path)
     require(not names_a_tape(path), f"{out} is named as a tape. Write a store, and export that as one.")
-    require(
-        not isinstance(episodes, Mapping), "episodes is one dict. Give a list, or another iterable, of them."
-    )
+    is_several = isinstance(episodes, Iterable) and not isinstance(episodes, Mapping)
+    require(is_several, "episodes must be a list, or another iterable, of dicts.")
     rules = choose_game(game, game_options)
     coming = (
         episode if isinstance(episode, Mapping) else getattr(episode, "__dict__", {}) for episode in episodes
@@ -71,17 +71,16 @@ def fields_for(game: Game, first: Mapping[str, Any]) -> tuple[Field, ...]:
     given = {*first, *(shown if isinstance(shown, Mapping) else ())}
     fields = (*game.fields, *(field for field in Environments.of(game).extra_fields if field.name in given))
     rewards = first.get("rewards")
-    are_floats = any(
-        isinstance(reward, float | np.floating) for reward in np.ravel(np.array(rewards, object))
-    )
+    listed = rewards if isinstance(rewards, list | tuple) else [rewards]
+    are_floats = any(isinstance(one, float) or getattr(one, "dtype", None) in _FLOATS for one in listed)
     return tuple(replace(f, dtype="float32") if f.name == "rewards" and are_floats else f for f in fields)
 
 
 def _left_out(game: Game, fields: tuple[Field, ...], episode: Mapping[str, Any]) -> list[str]:
     observations = episode["observations"]
-    if not isinstance(observations, Mapping) or Variants.of(game).signature:
-        return []
-    return sorted(observations.keys() - {field.name for field in fields})
+    shown = observations[0] if isinstance(observations, list) else observations
+    kept = {part for field in fields for part in (field.name, *field.name.split("."))}
+    return sorted(map(str, shown.keys() - kept)) if isinstance(shown, Mapping) else []
 
 
 def encode_episode(
@@ -131,7 +130,7 @@ def _encode(
     end = str(episode.get("end") or ("terminated" if terminal else "step_limit" if truncated else "cut"))
     result = {"score": float(np.sum(episode["rewards"], dtype=np.float64)), "end": end, "milestones": []}
     return encoder.finish(
-        _metadata(game, episode, result),
+        _metadata(game, episode, result) | ({"truncated": True} if terminal and truncated else {}),
         end=end,
         terminal=terminal,
         final_observation=final if all(has_final) else None,
@@ -139,8 +138,11 @@ def _encode(
 
 
 def _observations(forms: NativeForms, observations: Any) -> Mapping[str, Any]:
-    if isinstance(observations, list) and observations and isinstance(observations[0], Mapping | tuple):
+    if isinstance(observations, list) and observations:
         by_step = [forms.as_fields(observation) for observation in observations]
+        require(
+            all(isinstance(step, Mapping) for step in by_step), "Each of the observations must be a dict."
+        )
         return {name: [step.get(name) for step in by_step] for name in by_step[0]}
     seen = forms.as_fields(observations)
     require(isinstance(seen, Mapping), "observations must be a dict of arrays.")
@@ -173,6 +175,8 @@ def _checked(array: np.ndarray, field: Field, steps: int | None = None) -> np.nd
     with np.errstate(all="ignore"):
         typed = array.astype(field.dtype, copy=False)
     fits = np.isfinite(typed).all() if typed.dtype.kind == "f" else np.array_equal(typed, array)
+    if typed.dtype.kind in "iu" and array.ndim == 1 and not fits:
+        name += f", from step {(typed != array).argmax():,},"
     remedy = " For rewards with fractions, give floats from the first episode on." * (field.name == "rewards")
     require(bool(fits), f"{name} has values that {field.dtype} cannot hold.{remedy}")
     return typed
@@ -204,10 +208,10 @@ def _metadata(game: Game, episode: Mapping[str, Any], result: Mapping[str, Any])
     given = episode.get("metadata") or {}
     require(isinstance(given, Mapping), "metadata must be a dict.")
     given = {**given, **({} if episode.get("seed") is None else {"seed": episode["seed"]})}
-    if task := given.get("task") or (game.default_task if Variants.of(game).signature else None):
-        given = (
-            game.episode_metadata(task if Variants.of(game).signature else game.task(task), result) | given
-        )
+    if Variants.of(game).signature:  # its score is the sum of its rewards, which may have been relabelled
+        given |= game.episode_metadata(game.default_task, result)
+    elif task := given.get("task"):
+        given = game.episode_metadata(game.task(task), result) | given
     try:
         return json.loads(json.dumps(given, default=lambda value: value.tolist()))
     except (AttributeError, TypeError, ValueError) as error:

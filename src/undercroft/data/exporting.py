@@ -116,7 +116,7 @@ def _write(dataset: Dataset, path: Path, game: Game, form: MinariForm, dataset_i
     minari = load_minari()
     path.mkdir()
     storage = minari.dataset.minari_storage.MinariStorage.new(
-        path / "data",
+        path.absolute() / "data",  # Minari joins a relative one to itself
         form.observation_space,
         form.action_space,
         form.env_spec,
@@ -139,12 +139,17 @@ def _write(dataset: Dataset, path: Path, game: Game, form: MinariForm, dataset_i
             if definition_of(game):
                 del group["actions"]
                 group["actions"] = NativeForms.of(game).native_actions(dataset[index]["actions"])
+            is_truncated = not episode.terminal or episode.metadata.get("truncated") is True
             is_last = np.arange(episode.steps) == episode.steps - 1
-            for name, flag in (("terminations", episode.terminal), ("truncations", not episode.terminal)):
+            for name, flag in (("terminations", episode.terminal), ("truncations", is_truncated)):
                 group.create_dataset(name, data=is_last & flag, compression="gzip")
             write_attributes(
                 group, episode.metadata | {"id": index, "total_steps": episode.steps, "end": episode.end}
             )
+    if lacking := sum(episode.final is None for episode in episodes):
+        say(
+            f"{lacking:,} games have no final observation, which Minari needs, so their last one is repeated."
+        )
     name = re.sub(r"[^-\w]", "-", path.name)
     storage.update_metadata(
         {

@@ -61,6 +61,10 @@ def dataset_identity(games: Iterable[Identity]) -> str:
     return hashlib.sha256("\n".join(lines).encode()).hexdigest()
 
 
+def short_name(game: Identity) -> str:
+    return hashlib.sha256(f"{game.world} {game.actions}".encode()).hexdigest()[:10]
+
+
 def first_copies(games: Sequence[Identity]) -> list[int]:
     """The places of the games, with each counted once."""
     firsts: dict[Identity, int] = {}

@@ -11,7 +11,7 @@ import numpy as np
 
 from undercroft.data.conversion import common_fields
 from undercroft.data.dataset import Dataset
-from undercroft.data.identity import Identity, first_copies
+from undercroft.data.identity import Identity, first_copies, identities, short_name
 from undercroft.data.schema import MIXED_FROM
 from undercroft.data.store import Store, opens
 from undercroft.data.writer import EpisodeEncoder, store_writer
@@ -33,13 +33,14 @@ def nested(games: Sequence[Identity], count: int, seed: int = 0) -> list[int]:
 def best_games(dataset: Dataset, game: Game, share: float) -> list[int]:
     """The places of that share of each task's games, by the sum of their rewards."""
     returns = [float(episode["rewards"].sum(dtype=np.float64)) for episode in dataset]
+    names = list(map(short_name, identities(dataset, game)))  # they break ties, whatever the order
     by_task = defaultdict(list)
     for place, episode in enumerate(dataset.episodes):
         by_task[game.episode_task(episode.metadata)].append(place)
     best = []
     for places in by_task.values():
         count = max(1, math.ceil(round(share * len(places), 6)))
-        best += sorted(places, key=lambda place: -returns[place])[:count]
+        best += sorted(places, key=lambda place: (-returns[place], names[place]))[:count]
     return sorted(best)
 
 

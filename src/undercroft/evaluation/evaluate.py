@@ -154,7 +154,7 @@ def _choose_games(
         protocol |= {"seeds": f"of {Path(options.start_from).name}", "seed_set": offered.identity}
         protocol[START_STEP] = options.start_step
     elif options.seeds_from is not None:
-        of_a_part = bool(player.saved and "chosen_from" in player.saved.spec.dataset)
+        of_a_part = bool(player.saved and "is_a_part" in player.saved.spec.dataset)
         worlds, seeds = stored_worlds(
             Path(options.seeds_from), game, tasks, options.episodes, lineage, of_a_part=of_a_part
         )

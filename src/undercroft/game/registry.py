@@ -11,7 +11,7 @@ from undercroft.config.fields import as_json
 from undercroft.config.files import parse_keywords
 from undercroft.errors import UndercroftError, require, unknown
 from undercroft.game.base import Family, Game
-from undercroft.game.parts import Environments, Variants
+from undercroft.game.parts import Benchmark, Environments, Variants
 
 DEFAULT_GAME = "nethack"
 
@@ -104,7 +104,12 @@ def one_game(games: Sequence[Game], holder: str) -> Game:
     if len(names) == 1:
         names = [f"{name} ({variant})" for name, variant, *_ in kinds]
     require(len(kinds) == 1, f"{holder} holds one game, and these are of {' and '.join(names)}.")
-    return games[0]
+    return best_described(games)
+
+
+def best_described(games: Sequence[Game]) -> Game:
+    """The first that has reference scores, or else the first."""
+    return max(games, key=lambda game: bool(Benchmark.of(game).reference_scores(game.default_task)))
 
 
 def definition_of(game: Game) -> Mapping[str, Any] | None:

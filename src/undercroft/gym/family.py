@@ -33,7 +33,7 @@ class Gymnasium(Family):
 
     def make(self, choice: Any, options: Mapping[str, Any], like: Game | None) -> Game:
         earlier = like if isinstance(like, GymGame) else None
-        if isinstance(choice, tuple):
+        if isinstance(choice, tuple | list):
             require(len(choice) == 2, "Give the observation space and the action space.")
             return _game(UNNAMED, Recipe(), *choice)
         if isinstance(choice, gymnasium.Env):
@@ -152,7 +152,10 @@ def _tried(name: str, recipe: Recipe, options: Mapping[str, Any]) -> GymGame:
     with explained(f"Making {name}"), closing(envs.make_env(recipe)) as env:
         if recipe.code:
             recipe = recipe.model_copy(update={"step_limit": env.spec and env.spec.max_episode_steps})
-        return _game(name, recipe, env.observation_space, env.action_space)
+        game = _game(name, recipe, env.observation_space, env.action_space)
+        shown = game.spaces.copied(env.reset(seed=0)[0])
+        game.check_observations({key: array[None] for key, array in shown.items()})
+        return game
 
 
 def _game(name: str, recipe: Recipe, observation_space: Any, action_space: Any) -> GymGame:

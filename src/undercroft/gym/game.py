@@ -71,7 +71,7 @@ SMALL = {
     "eval_episodes": 20,
     "checkpoint_every": 5000,
 }
-# Normalised rewards leave advantages too small to matter, and scaling them up magnified noise on sparse tasks.
+# Normalised rewards leave advantages too small to matter. With a larger alpha, CQL learns to put off the goal.
 TD_SETTINGS = {
     "gamma": 0.99,
     "tau": 0.02,

@@ -193,6 +193,13 @@ class Spaces:
         return {field.name: np.array(leaf.within(observation), field.dtype) for leaf, field in self._pairs()}
 
     def check(self, fields: Arrays) -> None:
+        """They are `[steps, ...]`."""
+        for field in self._fields:
+            shape = list(fields[field.name].shape[1:])
+            require(
+                shape == list(field.shape),
+                f"{field.name} has the shape {shape}, and its space {list(field.shape)}.",
+            )
         for leaf in (leaf for leaf in self.leaves if leaf.is_discrete):
             starts, sizes = leaf.ranges()
             values = fields[leaf.name]

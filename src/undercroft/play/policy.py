@@ -172,7 +172,9 @@ class Policy:
         `generators` gives each game its own random numbers. `in_place` is quicker, and uses up `state`.
         """
         state = state if in_place else state.select(np.arange(len(state.waits)))
-        actions, outputs, state = self._step(self._forms.as_fields(observations), state, generators, scores)
+        observations = self._forms.as_fields(observations)
+        self._forms.check_observations(dict(observations))
+        actions, outputs, state = self._step(observations, state, generators, scores)
         tensors = {name: torch.from_numpy(array).to(state.memory.device) for name, array in outputs.items()}
         return PolicyStep(self._forms.native_actions(actions), tensors, state)
 

@@ -19,7 +19,6 @@ from undercroft.report.analysis import Analysis
 from undercroft.report.drawing import TEACHER, WIDTH, Palette, add_legend, legend_height, rows_height, wrapped
 from undercroft.report.pooling import method_of
 from undercroft.report.results import EvaluationRecord, Groups, title_of, with_limits
-from undercroft.runs.documents import TRAINING_SEEDS
 from undercroft.stats import Estimate
 
 _PANELS_A_ROW = 3
@@ -172,14 +171,9 @@ _OF_SEEDS = ("seeds", "eval_seed", "seen", "seed_set")
 
 class DataPoint(NamedTuple):
     episodes: int
-    steps: int
     value: float
     low: float
     high: float
-
-
-def _is_seen(result: EvaluationRecord) -> bool:
-    return bool(result.protocol.get("seen")) or result.protocol.get("seeds") == TRAINING_SEEDS
 
 
 def _rules(result: EvaluationRecord) -> str:
@@ -191,19 +185,19 @@ def data_curves(analysis: Analysis) -> dict[str, list[DataPoint]]:
     aggregates = analysis.comparisons[0].aggregates
     sized = [(name, runs[0], runs[0].data) for name, runs in analysis.groups.items() if runs[0].data]
     chains: list[tuple[object, frozenset[str], str, list[DataPoint]]] = []
-    for name, first, data in sorted(sized, key=lambda entry: -entry[2].episodes):
+    for name, first, data in sorted(sized, key=lambda entry: -len(entry[2].games)):
         settings = {key: value for key, value in first.settings.items() if key != "max_episodes"}
-        kind = (first.algorithm, settings, _rules(first), _is_seen(first), first.protocol.get("eval_seed"))
-        point = DataPoint(data.episodes, data.steps, *aggregates[name]["mean"])
-        for other, worlds, _, points in chains:
-            if other == kind and data.worlds < worlds and data.episodes < points[0].episodes:
+        kind = (first.algorithm, settings, _rules(first), first.is_seen, first.protocol.get("eval_seed"))
+        point = DataPoint(len(data.games), *aggregates[name]["mean"])
+        for other, games, _, points in chains:
+            if other == kind and data.games < games and 0 < point.episodes < points[0].episodes:
                 points.insert(0, point)
                 break
         else:
             label = (
                 re.sub(r"max episodes \w+(, )?", "", method_of(name)).replace(", )", ")").removesuffix(" ()")
             )
-            chains.append((kind, data.worlds, label + _SEEN * _is_seen(first), [point]))
+            chains.append((kind, data.games, label + _SEEN * first.is_seen, [point]))
     curves: dict[str, list[DataPoint]] = {}
     for *_, label, points in (chain for chain in chains if len(chain[3]) > 1):
         curves[label if label not in curves else f"{label}, {len(curves) + 1}"] = points
@@ -218,7 +212,7 @@ def _data_figure(curves: Mapping[str, Sequence[DataPoint]], title: str) -> Figur
         look: dict[str, Any] = palette.look(name.removesuffix(_SEEN)) | {
             "linestyle": ":" if name.endswith(_SEEN) else "-"
         }
-        games, _, values, lows, highs = zip(*points, strict=True)
+        games, values, lows, highs = zip(*points, strict=True)
         axes.fill_between(games, lows, highs, color=look["color"], alpha=0.15, linewidth=0)
         (lines[name],) = axes.plot(games, values, linewidth=1.4, markersize=3.5, **look)
     sizes = sorted({point.episodes for points in curves.values() for point in points})
@@ -233,12 +227,17 @@ def _data_figure(curves: Mapping[str, Sequence[DataPoint]], title: str) -> Figur
 def _seen_and_unseen(analysis: Analysis) -> dict[str, tuple[Estimate, Estimate]]:
     aggregates = analysis.comparisons[0].aggregates
     firsts = {name: runs[0] for name, runs in analysis.groups.items()}
-    seen = {(one.method, _rules(one)): name for name, one in firsts.items() if _is_seen(one)}
-    return {
-        method_of(name): (aggregates[seen[one.method, _rules(one)]]["mean"], aggregates[name]["mean"])
-        for name, one in firsts.items()
-        if not _is_seen(one) and (one.method, _rules(one)) in seen
-    }
+    seen = {(one.method, _rules(one)): name for name, one in firsts.items() if one.is_seen}
+    unseen = [name for name, one in firsts.items() if not one.is_seen and (one.method, _rules(one)) in seen]
+    are_distinct = len(set(map(method_of, unseen))) == len(unseen)
+    pairs = {}
+    for name in unseen:
+        its_seen = seen[firsts[name].method, _rules(firsts[name])]
+        pairs[method_of(name) if are_distinct else name] = (
+            aggregates[its_seen]["mean"],
+            aggregates[name]["mean"],
+        )
+    return pairs
 
 
 def _seen_figure(pairs: Mapping[str, tuple[Estimate, Estimate]], title: str) -> Figure:

@@ -239,8 +239,7 @@ def _training(run: RunFolder, spec: RunSpec) -> dict[str, Any]:
         dataset["fingerprint"],
         str(dataset.get("identity") or ""),
         "+".join(Path(path).name for path in (dataset["path"], *dataset.get("other_paths", ()))),
-        dataset["episodes"],
-        frozenset((*dataset.get("learned_worlds", ()), *dataset.get("held_out_worlds", ()))),
+        frozenset(dataset.get("given_games", ())),
     )
     return {
         "algorithm": spec.algorithm,

@@ -11,6 +11,7 @@ from undercroft.errors import require, unknown
 from undercroft.game import Benchmark
 from undercroft.game.parts import normalized
 from undercroft.game.registry import game_of_task
+from undercroft.runs.documents import TRAINING_SEEDS
 
 EVALUATION_SEEDS = "evaluation"
 VALIDATION_SEEDS = "validation"
@@ -25,8 +26,8 @@ class TrainingData(NamedTuple):
     identity: str = ""
     """The same for the same episodes, in any order or container."""
     name: str = ""
-    episodes: int = 0
-    worlds: frozenset[str] = frozenset()
+    games: frozenset[str] = frozenset()
+    """Those that it was given, before it held any out or chose the best."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,11 @@ class EvaluationRecord:
     @property
     def tasks(self) -> set[str]:
         return {game["task"] for game in self.games}
+
+    @property
+    def is_seen(self) -> bool:
+        """Whether the player learned from these worlds."""
+        return bool(self.protocol.get("seen")) or self.protocol.get("seeds") == TRAINING_SEEDS
 
     @property
     def updates(self) -> int | None:

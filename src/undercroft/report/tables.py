@@ -1,5 +1,6 @@
 """The report's tables."""
 
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -52,7 +53,9 @@ def make_tables(analysis: Analysis) -> dict[str, Table]:
     } | {table.name: table for table in paper_tables(analysis)}
 
 
-def _aggregates(comparison: Comparison, suffix: str, columns: Sequence[str] = ()) -> Table:
+def _aggregates(
+    comparison: Comparison, suffix: str, columns: Sequence[str] = (), rivals: Sequence[Sequence[str]] = ()
+) -> Table:
     shown = comparison.aggregates | comparison.teacher_aggregates
     records = [
         {"algorithm": name, "statistic": key, **estimate._asdict()}
@@ -64,16 +67,16 @@ def _aggregates(comparison: Comparison, suffix: str, columns: Sequence[str] = ()
     # Beside a teacher and a gap near 100, weak agents still keep two figures.
     interval = intervals((estimates[key] for estimates in shown.values() for key in keys), [best / 10])
     bold = set()
-    for column, key in enumerate(keys, start=1):
-        rivals = {name: estimates[key] for name, estimates in comparison.aggregates.items()}
-        bold |= {(list(shown).index(name), column) for name in _tied_for_best(rivals, lowest="gap_" in key)}
+    for (column, key), names in itertools.product(enumerate(keys, start=1), rivals):
+        best_ones = _tied_for_best({name: shown[name][key] for name in names}, lowest="gap_" in key)
+        bold |= {(list(shown).index(name), column) for name in best_ones}
     return Table(
         f"aggregates{suffix}",
         f"{comparison.title}, with 95% intervals.",
         ["Algorithm", *map(statistic_title, keys)],
         [[name, *(interval(estimates[key]) for key in keys)] for name, estimates in shown.items()],
         records,
-        bold=bold if columns else (),
+        bold=bold,
     )
 
 
@@ -86,7 +89,7 @@ _TIES = "Bold marks the best, and those whose intervals overlap its interval."
 def paper_tables(analysis: Analysis) -> Iterator[Table]:
     main = analysis.comparisons[0]
     protocol = _protocol_in_words(analysis)
-    table = _aggregates(main, "", _chosen_columns(main, analysis.options.columns))
+    table = _aggregates(main, "", _chosen_columns(main, analysis.options.columns), _rivals(analysis))
     yield replace(table, name="paper", caption=f"{table.caption} {_TIES} {protocol}", is_float=True)
     if len(analysis.by_task) > 1:
         table = _by_task(analysis, for_paper=True)
@@ -109,6 +112,16 @@ def _chosen_columns(comparison: Comparison, columns: Sequence[str]) -> list[str]
     for name in (name for name in names if name not in by_name):
         raise unknown("column", name, by_name)
     return [by_name[name] for name in names] or comparison.shown_statistics()
+
+
+def _rivals(analysis: Analysis) -> list[list[str]]:
+    """The names of the results that faced the same test. A score on seen worlds competes with none."""
+    alike = defaultdict(list)
+    for name, (first, *_) in analysis.groups.items():
+        if not first.is_seen:
+            rules = [first.protocol.get(key) for key in ("environment", "options", "wrappers", "start_step")]
+            alike[repr((rules, first.step_limit))].append(name)
+    return list(alike.values())
 
 
 def _tied_for_best(estimates: Mapping[str, Estimate], *, lowest: bool = False) -> list[str]:
@@ -146,17 +159,20 @@ def _by_dataset(analysis: Analysis) -> Table:
     """Empty unless some method was trained on several datasets."""
     main = analysis.comparisons[0]
     cells: dict[str, dict[str, Estimate]] = defaultdict(dict)
+    names = {}
     for name, (first, *_) in analysis.groups.items():
         if first.data and (mark := f"dataset {first.data.name}") in name:
             method = name.replace(f", {mark}", "").replace(f"{mark}, ", "").replace(f" ({mark})", "")
+            names[method, first.data.name] = name
             cells[method][first.data.name] = main.aggregates[name]["mean"]
     datasets = list(dict.fromkeys(dataset for row in cells.values() for dataset in row))
     write = intervals(estimate for row in cells.values() for estimate in row.values())
     bold = {
         (list(cells).index(method), column)
         for column, dataset in enumerate(datasets, start=1)
+        for alike in _rivals(analysis)
         for method in _tied_for_best(
-            {method: row[dataset] for method, row in cells.items() if dataset in row}
+            {method: row[dataset] for method, row in cells.items() if names.get((method, dataset)) in alike}
         )
     }
     return Table(
@@ -208,8 +224,10 @@ def _by_task(analysis: Analysis, for_paper: bool = False) -> Table:
         dict.fromkeys((*analysis.groups, *(name for row in analysis.by_task.values() for name in row)))
     )
     bold = set()
-    for place, (task, row) in enumerate(analysis.by_task.items()):
-        rivals = {name: result.mean for name, result in row.items() if name in analysis.groups}
+    for (place, (task, row)), alike in itertools.product(
+        enumerate(analysis.by_task.items()), _rivals(analysis)
+    ):
+        rivals = {name: result.mean for name, result in row.items() if name in alike}
         best = max(rivals, key=rivals.__getitem__, default=None)
         for name in rivals if best and len(rivals) > 1 else ():
             test = analysis.t_tests.get((task, name, best or "")) or analysis.t_tests.get(

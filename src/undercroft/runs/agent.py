@@ -91,11 +91,8 @@ class Agent:
         self.online: OnlineConfig = self.groups.online
         self.game = with_actions(game, getattr(self.groups.game, "action_set", None))
         self.algorithm = algorithm_class(spec.algorithm, code)(self.groups.algorithm, self.game.action_sizes)
-        if theirs := spec.dataset.get(
-            "own_td_settings"
-        ):  # its file had settings of these names before we did
-            ours = {name: value for name, value in spec.settings.items() if name not in theirs}
-            self.algorithm._td_of_old_run = fill(TDConfig, ours) if self.algorithm.td_config else None
+        if spec.dataset.get("has_own_n_step") and self.algorithm.td_config:
+            self.algorithm._td_of_old_run = fill(TDConfig, spec.settings | {"n_step": 1})
         self.on_policy = isinstance(self.algorithm.config, OnPolicyConfig)
         self.network = Network(
             self._make_encoder(),

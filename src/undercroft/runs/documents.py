@@ -70,6 +70,7 @@ class Stage:
 class _Dataset(_Shape):
     path: str
     other_paths: list[str] = []
+    given_games: list[str] = []
     fingerprint: str
     episodes: Annotated[int, Field(ge=0, le=10**8)]
     steps: _Count

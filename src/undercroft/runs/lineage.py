@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from undercroft.config.fields import adjustable_names, defaults_of
+from undercroft.config.fields import adjustable_names, as_json, defaults_of
 from undercroft.config.settings import OffPolicyConfig, TrainConfig
 from undercroft.data.identity import world_of
 from undercroft.game import Training, Variants
@@ -17,7 +17,7 @@ from undercroft.runs.documents import RunSpec, Stage, game_of_agent, validated
 from undercroft.runs.folder import RunFolder, whole_source
 from undercroft.runs.saved import SavedPolicy
 
-_TD_DEFAULTS = {"reward_scale": 1.0, "n_step": 1}
+_TD_DEFAULTS = {"n_step": 1}
 _ALGORITHM_DEFAULTS = {"bc": {"label_smoothing": 0.0, "class_weighting": 0.0}}
 """For the settings that a run need not state. An algorithm's own config cannot be asked without torch."""
 
@@ -62,7 +62,7 @@ def _groups(spec: RunSpec) -> tuple[type[Any], ...]:
 
 def _defaults(spec: RunSpec) -> dict[str, Any]:
     of_td = _TD_DEFAULTS if "clip_range" in spec.settings else {}
-    return defaults_of(*_groups(spec)) | _ALGORITHM_DEFAULTS.get(spec.algorithm, {}) | of_td
+    return as_json(defaults_of(*_groups(spec))) | _ALGORITHM_DEFAULTS.get(spec.algorithm, {}) | of_td
 
 
 def _short_hash(data: bytes) -> str:

@@ -53,8 +53,8 @@ def upgraded_spec(spec: RunSpec) -> RunSpec:
         record["first_online_seed"] = 4 * 10**15 + settings["train_seed"] % 10**6 * 10**9
         record["online_games"] = _MOST_ONLINE_GAMES
         record["env_steps"] = settings.get("env_steps") or 0
-    if theirs := sorted({"n_step", "reward_scale"} & settings.keys()):
-        record["own_td_settings"] = theirs
+    if "n_step" in settings:  # a researcher's own, which their loss sees to
+        record["has_own_n_step"] = True
     used_rare_actions = bool({"prior_correction", "random_moves"} & spec.playing.keys())
     spec = replace(
         spec,

@@ -67,7 +67,7 @@ def read_spec(path: Path, changes: Mapping[str, Any]) -> Spec:
     for key, value in _located({standard_key(key): value for key, value in changes.items()}, Path()).items():
         section, _, name = key.rpartition(".")
         if key == "data":  # it holds for every run
-            for varied in (grid, *variants):
+            for varied in (settings, grid, *variants):
                 varied.pop(key, None)
         require(
             key not in ("settings", "grid", "variants", "then", "eval"),

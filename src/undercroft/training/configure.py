@@ -19,6 +19,7 @@ from undercroft.evaluation.worlds import MAX_GAMES, MAX_SEED
 from undercroft.game import Game, OnlineTraining, Training, Variants
 from undercroft.game.base import task_names
 from undercroft.game.registry import (
+    best_described,
     choose_game,
     definition_of,
     game_in,
@@ -181,9 +182,7 @@ def merge_config(
     init, out = (_path(given.get(choice)) for choice in ("init", "out"))
 
     begun = _begun(out) if may_resume else None
-    game = _choose_game(given, sources[0] if sources else None, begun, init, out)
-    for source in sources[1:]:
-        require_fit(game_of(source), game, source)
+    game = _choose_game(given, sources, begun, init, out)
     usual = "paper" if config_file and "paper" in game.presets else begun.preset if begun else "small"
     preset = str(given.get("preset") or usual).lower()
     if preset not in game.presets:
@@ -298,20 +297,34 @@ def _begun(out: Path | None) -> RunSpec | None:
 
 
 def _choose_game(
-    given: Mapping[str, Any], data: Path | None, begun: RunSpec | None, init: Path | None, out: Path | None
+    given: Mapping[str, Any],
+    sources: Sequence[Path],
+    begun: RunSpec | None,
+    init: Path | None,
+    out: Path | None,
 ) -> Game:
     choice, options = given.get("game"), given.get("game_options")
-    if begun and begun.game_definition:  # it may have been named with other options than its data has
-        game = choose_game(choice, options, game_in(begun), out, is_agent=True)
-        if data:
-            require_fit(game_of(data), game, data)
+    stored = [game_of(source) for source in sources]
+    is_resumed = begun is not None and begun.game_definition is not None
+    if stored or is_resumed:
+        if begun and is_resumed:  # it may have been named with other options than its data has
+            game = choose_game(choice, options, game_in(begun), out, is_agent=True)
+        else:
+            alike = [
+                one for one in stored if one.name == stored[0].name and _variant(one) == _variant(stored[0])
+            ]
+            game = choose_game(choice, options, best_described(alike), sources[0])
+        for one, source in zip(stored, sources, strict=True):
+            require_fit(one, game, source)
         return game
-    if data:
-        return choose_game(choice, options, game_of(data), data)
     spec = begun or (saved_spec(init) if init else None)
     if spec and (spec.game_definition or not (choice or given.get("character"))):
         return choose_game(choice, options, game_in(spec), init or out, is_agent=True)
     return choose_game(game_of_tasks(given.get("character")) if choice is None else choice, options)
+
+
+def _variant(game: Game) -> str:
+    return Variants.of(game).variant
 
 
 def _find_code(algorithm: str, given: Mapping[str, Any]) -> tuple[str, Code]:

@@ -103,7 +103,7 @@ def estimate(
     gamma = config.groups.algorithm.gamma
     with process_group(device) as group, ExitStack() as stack:
         require(group.size == 1, "An estimate is made by one process. Leave out torchrun.")
-        agent, games, _, _ = prepare(config, group, stack, announce=False)
+        agent, games, _, _ = prepare(config, group, stack, is_kept=False)
         assert games is not None
         returns = [
             lfilter([1], [1, -gamma], game["rewards"][::-1]) for game in games.dataset
@@ -132,7 +132,7 @@ def _settings_for(policy: Policy) -> dict[str, Any]:
     )
     own = {role: str(path) for role, path in agent.code.items() if role != "algorithm"}
     own |= vars(agent.groups.encoder) | vars(agent.groups.core)
-    rewards = {"normalize_rewards": False, "clip_range": 1e30, "reward_scale": 1, "n_step": 1}
+    rewards = {"normalize_rewards": False, "clip_range": 1e30, "n_step": 1}
     return {**own, **rewards, **_BATCH, "holdout": 0, "start_within": None}
 
 

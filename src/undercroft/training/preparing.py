@@ -12,7 +12,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from undercroft.data.dataset import Dataset, require_fields
-from undercroft.data.identity import dataset_identity, doubles_note, first_copies, identities, world_of
+from undercroft.data.identity import (
+    dataset_identity,
+    doubles_note,
+    first_copies,
+    identities,
+    short_name,
+    world_of,
+)
 from undercroft.data.mixing import best_games, mixed, nested
 from undercroft.data.moments import Starts
 from undercroft.data.opening import open_with_extras
@@ -49,7 +56,8 @@ class Prepared(NamedTuple):
     plan: OnlinePlan | None
 
 
-def prepare(config: RunConfig, group: ProcessGroup, stack: ExitStack, *, announce: bool = True) -> Prepared:
+def prepare(config: RunConfig, group: ProcessGroup, stack: ExitStack, *, is_kept: bool = True) -> Prepared:
+    """If the agent is not kept, it may learn from games that its starting policy held out."""
     settings = config.groups.common
     group.rows(settings.batch_size)  # it raises if they do not divide
     group.seed(settings.train_seed)
@@ -63,12 +71,14 @@ def prepare(config: RunConfig, group: ProcessGroup, stack: ExitStack, *, announc
         agent.spec = _resumed_spec(agent, config, origin, stored)
     else:
         if config.init:
-            with nullcontext() if announce else silenced(True):
+            with nullcontext() if is_kept else silenced(True):
                 start = StartingPolicy(config.init, agent, stored.path if stored else None)
         else:
             agent.network.encoder.initialize()
             agent.network.encoder.initialize_heads(agent.network.heads, agent.network.action_sizes)
-        agent.spec = _new_spec(agent, config, origin, stored, start.lineage if start else Lineage())
+        agent.spec = _new_spec(
+            agent, config, origin, stored, start.lineage if start and is_kept else Lineage()
+        )
 
     ancestors = start.lineage if start else Lineage.before(agent.spec.init_from)
     starts = _starts(agent, config, ancestors) if agent.online.start_from else None
@@ -76,7 +86,7 @@ def prepare(config: RunConfig, group: ProcessGroup, stack: ExitStack, *, announc
     training, held_out = (None, None) if stored is None else _training_data(agent, stored, stack)
     if not (start or config.begun):
         agent.network.encoder.fit(training.observations() if training else _random_play(agent))
-    if start and announce:  # last, as the agent has now been fitted to its data
+    if start and is_kept:  # last, as the agent has now been fitted to its data
         agent.spec = replace(agent.spec, init_from=start.keep_its_play())
     return Prepared(agent, training, held_out, plan)
 
@@ -113,14 +123,21 @@ def _open_data(config: RunConfig, agent: Agent, stack: ExitStack) -> tuple[dict[
     origin: dict[str, Any] = {"path": str(sources[0])}
     if len(sources) > 1:
         origin["other_paths"] = list(map(str, sources[1:]))
-    if (
-        most or best_share < 1
-    ):  # a report tells those apart by the settings, and knows the data as it was named
-        games = [identities(dataset, game) for dataset in datasets]
-        origin["identity"] = origin["chosen_from"] = dataset_identity(itertools.chain(*games))
-        datasets = [
-            one.select(nested(its, most)) if most else one for one, its in zip(datasets, games, strict=True)
-        ]
+    games = [identities(dataset, game) for dataset in datasets]
+    # A report tells a chosen part from the whole by the settings, and knows the data as it was named.
+    origin["identity"] = dataset_identity(itertools.chain(*games))
+    if agent.config.data_weights:  # which go by the order
+        origin["identity"] = hashlib.sha256(repr(list(map(dataset_identity, games))).encode()).hexdigest()
+    places = [nested(its, most) if most else range(len(its)) for its in games]
+    origin["given_games"] = sorted(
+        {short_name(its[n]) for its, some in zip(games, places, strict=True) for n in some}
+    )
+    if most or best_share < 1:
+        origin["is_a_part"] = True
+    datasets = [dataset.select(some) for dataset, some in zip(datasets, places, strict=True)]
+    if best_share < 1 and agent.config.data_weights:  # or a dataset could have no games for its rows
+        datasets = [dataset.select(best_games(dataset, game, best_share)) for dataset in datasets]
+        best_share = 1
     stored = datasets[0] if len(datasets) == 1 else stack.enter_context(mixed(datasets, game))
     return origin, stored.select(best_games(stored, game, best_share)) if best_share < 1 else stored
 
@@ -159,7 +176,9 @@ def _resumed_spec(
         raise cannot_resume(
             config.out, f"it played {', '.join(spec.tasks)} and would now play {', '.join(tasks)}"
         )
-    return replace(spec, dataset={**record, **origin})
+    return replace(
+        spec, dataset=record | {key: origin[key] for key in ("path", "other_paths") if key in origin}
+    )
 
 
 def _starts(agent: Agent, config: RunConfig, ancestors: Lineage) -> Starts:

@@ -343,7 +343,7 @@ class ScaledRewards(SourceWrapper):
         self._count += len(rewards) * self._seq_len
         scale = max(_SMALLEST_SCALE, (self._squares / self._count) ** 0.5) if config.normalize_rewards else 1
         scaled = (rewards / scale).clip(-config.clip_range, config.clip_range)
-        return replace(trajectory, rewards=(config.reward_scale * scaled).astype(np.float32))
+        return replace(trajectory, rewards=scaled.astype(np.float32))
 
     def state_dict(self) -> dict[str, Any]:
         statistics = {"sums": self._sums.tolist(), "squares": self._squares, "count": self._count}
