@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Only what is imported gets compiled, which takes a fraction of the time of compiling all that is installed.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install quickstart docs test lint soak gpu-check release-check
+.PHONY: install quickstart docs test lint pytest soak gpu-check release-check
 
 install: .venv/installed
 
@@ -21,7 +21,10 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test: lint
+test: install
+	$(MAKE) --no-print-directory --jobs 2 lint pytest
+
+pytest: install
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 docs: install

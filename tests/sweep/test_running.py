@@ -122,6 +122,7 @@ def test_on_ray_a_run_outlives_its_node_and_goes_on_to_play_and_games_are_record
     spec = write_spec(tmp_path, recall_store, settings=settings, then=then)
     environment = os.environ | {"HOME": str(tmp_path), "RAY_USAGE_STATS_ENABLED": "0"}
     environment |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # which, on Linux too, keeps Ray to loopback
+    environment |= {"RAY_worker_niceness": "0"}  # or they would starve beside the other tests
     script = [sys.executable, Path(__file__).with_name("two_nodes.py"), spec, tmp_path / "out"]
     told = json.loads(
         subprocess.run(script, env=environment, stdout=subprocess.PIPE, check=True).stdout.splitlines()[-1]
