@@ -24,6 +24,8 @@ COMMANDS = {
     "data verify": "Check every checksum of a store",
     "data subset": "Make a store of some of another's games",
     "data export": "Write a store as a tape, or in Katakomba's, MineRL's or Minari's format",
+    "data label": "Infer the keys of NetHack games that have only screens",
+    "data train-labeller": "Train a model of your own for that",
     "record": "Save a policy's games as a store or a tape",
     "train": "Train an agent, or resume its training",
     "eval": "Score an agent on seeded games",
@@ -78,11 +80,11 @@ def _dispatch(words: list[str]) -> None:
     (name,) = (name for name, commands in _MODULES.items() if words[0] in commands)
     with keeping_everything():
         module = importlib.import_module(f"{__name__}.{name}")
-    getattr(module, f"{words[depth - 1]}_main")(words[depth:])
+    getattr(module, f"{words[depth - 1].replace('-', '_')}_main")(words[depth:])
 
 
 def _overview(prefix: str) -> str:
-    rows = "\n".join(f"  {name:<15}{job}" for name, job in COMMANDS.items() if name.startswith(prefix))
+    rows = "\n".join(f"  {name:<21}{job}" for name, job in COMMANDS.items() if name.startswith(prefix))
     return (
         "usage: undercroft COMMAND [OPTIONS]\n\nTrain game-playing agents from recorded play.\n\n"
         f"{rows}\n\n`undercroft COMMAND --help` lists a command's options."

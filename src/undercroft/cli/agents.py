@@ -72,7 +72,8 @@ class Record(Playing):
     out: Path
     """The store to write, or the tape if it ends in .tape. The same command again goes on after a stop."""
     policy: str = "demonstrator"
-    """Any policy that `eval` takes, such as a run folder, `builtin:monk`, `autoascend` or `demonstrator`."""
+    """Any policy that `eval` takes, such as a run folder, `builtin:monk`, `autoascend` or `demonstrator`; or
+    `human`, to play NetHack yourself in this terminal."""
 
 
 def eval_main(arguments: Sequence[str]) -> None:

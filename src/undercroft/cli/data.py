@@ -7,7 +7,8 @@ from typing import Annotated, Any, Literal
 
 from tyro.conf import Positional, arg
 
-from undercroft.cli.parsing import Printing, parse
+from undercroft import nethack
+from undercroft.cli.parsing import Printing, Switch, parse
 from undercroft.cli.printing import cause_facts, counts, figure, print_facts, print_json, print_table
 from undercroft.data.exporting import export_data
 from undercroft.data.importing import import_data, notice_lines
@@ -80,11 +81,14 @@ def download_main(arguments: Sequence[str]) -> None:
 class Import(Printing):
     source: Annotated[Positional[tuple[Path, ...]], arg(metavar="SOURCE [SOURCE ...]")]
     """`builtin`; tapes; Katakomba's HDF5 files; NLD's folders, zips or recordings; MineRL's folders or zips;
-    or stores to join."""
+    people's ttyrecs, as in NLD-NAO; or stores to join."""
     out: Path
     """The store to write, or the tape if it ends in .tape."""
     character: tuple[str, ...] = ()
     """Keep only the games of these tasks."""
+    where: tuple[str, ...] = ()
+    """Keep only the games that meet these conditions, such as role=Val version~3.6 'points>=1000' 'depth>=10'
+    ascended=true."""
     workers: int | None = None
     """Processes to use; by default, one for each core."""
     seeds: Path | None = None
@@ -100,6 +104,7 @@ def import_main(arguments: Sequence[str]) -> None:
         command.source,
         command.out,
         character=command.character,
+        where=command.where,
         workers=command.workers,
         seeds=command.seeds,
         observations=command.observations,
@@ -138,9 +143,17 @@ def info_main(arguments: Sequence[str]) -> None:
         "ends": counts(info["ends"]),
         **cause_facts(info["game"], info["causes"], info["ends"]),
         "actions": _actions(info),
+        "model-labelled": f"{labelled:,} games" if (labelled := info["model_labelled_episodes"]) else "",
+        "no actions": _lacking(info, "actions", "`data label` infers NetHack's"),
+        "no rewards": _lacking(info, "rewards", "bc needs none"),
         "fields": ", ".join(info["fields"]),
     }
     print_facts({name: printable(value) for name, value in facts.items() if value})
+
+
+def _lacking(info: Mapping[str, Any], what: str, remedy: str) -> str:
+    games = info[f"episodes_without_{what}"]
+    return f"in {games:,} of {info['episodes']:,} games ({remedy})" if games else ""
 
 
 def _scores(info: Mapping[str, Any]) -> str:
@@ -211,6 +224,61 @@ def subset_main(arguments: Sequence[str]) -> None:
     for path, written in ((options["out"], info), (options["test_out"], info.get("test"))):
         if written:
             print(f"Wrote {path}: {written['episodes']} games, {written['steps']:,} steps.")
+
+
+@dataclass(frozen=True)
+class Label(Printing):
+    data: Annotated[Positional[Path], arg(metavar="DATA")]
+    """A store of NetHack games, or anything that `data import` reads."""
+    out: Path
+    """The store to write."""
+    model: Path | None = None
+    """A labeller of your own, from `data train-labeller`."""
+    overwrite_actions: Switch = False
+    """Ignore the keys that the data has, and say how well they were inferred."""
+    workers: int | None = None
+    """Processes to use; by default, one for each core."""
+
+
+def label_main(arguments: Sequence[str]) -> None:
+    options = dict(vars(parse(Label, "data label", arguments)))
+    as_json = options.pop("json")
+    summary = nethack.label_data(**options)
+    if as_json:
+        print_json(summary)
+        return
+    games = f"{summary['episodes']:,} games, {summary['steps']:,} steps"
+    print(f"Wrote {options['out']}: {games}, of which {summary['labelled']:.1%} have a key.")
+    rows = [
+        [
+            kind,
+            f"{row['steps']:,}",
+            f"{row['labelled']:.1%}",
+            f"{row['right']:.1%}" if row["labelled"] else "",
+        ]
+        for kind, row in summary["accuracy"].items()
+    ]
+    if rows:
+        print_table(["true key", "steps", "labelled", "right"], rows)
+
+
+@dataclass(frozen=True)
+class TrainLabeller(Printing):
+    data: Annotated[Positional[tuple[Path, ...]], arg(metavar="DATA [DATA ...]")]
+    """NetHack games that have their keys. Each dataset gives an equal share of two million steps, or all it has."""
+    out: Path
+    """The file to write, such as labeller.safetensors."""
+    seed: int = 0
+    """For the choice of steps, and the first weights."""
+
+
+def train_labeller_main(arguments: Sequence[str]) -> None:
+    command = parse(TrainLabeller, "data train-labeller", arguments)
+    updates = nethack.train_labeller(command.data, command.out, seed=command.seed)
+    if command.json:
+        print_json({"out": command.out, "updates": updates})
+    else:
+        print(f"Wrote {command.out}, after {updates:,} updates.")
 
 
 @dataclass(frozen=True)

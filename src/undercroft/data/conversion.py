@@ -1,10 +1,10 @@
 """Turning recordings into a store, on all cores. A game supplies the plan; this carries it out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from undercroft.data.writer import EncodedEpisode, EpisodeEncoder, store_writer
 from undercroft.errors import DamagedError, UndercroftError, require
@@ -38,6 +38,8 @@ class Recording:
     """If it fails to convert, the import stops with that error, instead of skipping it."""
     split: "Callable[[], Sequence[Recording]] | None" = None
     """Runs in a worker first. The games that it finds, if any, are converted in this recording's stead."""
+    known: Mapping[str, Any] = field(default_factory=dict)
+    """What of its metadata, `end` and `steps` is known before it is read."""
 
 
 @dataclass(frozen=True)
@@ -88,12 +90,14 @@ def join_plans(plans: Sequence[ImportPlan]) -> ImportPlan:
     )
 
 
-def run_import(plan: ImportPlan, game: Game, out: Path, workers: int | None = None) -> ImportSummary:
+def run_import(
+    plan: ImportPlan, game: Game, out: Path, workers: int | None = None, title: str = "Importing"
+) -> ImportSummary:
     """Episodes enter the store in the plan's order, however many workers there are."""
     plan = _without_copies(plan)
     notices = list(plan.notices)
     total = sum(recording.size for recording in plan.recordings)
-    with store_writer(out, game, plan.fields) as store, ProgressBar("Importing", total) as bar:
+    with store_writer(out, game, plan.fields) as store, ProgressBar(title, total) as bar:
         jobs = [partial(_convert, recording, plan.fields, store.scratch) for recording in plan.recordings]
         finished: dict[int, list[tuple[str, Converted]]] = {}
         written = done = 0
@@ -114,7 +118,9 @@ def run_import(plan: ImportPlan, game: Game, out: Path, workers: int | None = No
             bar.update(done, f"{written + len(finished)} of {len(jobs)} games")
         if not store.episodes:
             reasons = "".join(f"\n  {source}: {message}" for source, message in notices[:20])
-            raise DamagedError(f"No game could be imported.{reasons or ' None is of that character.'}")
+            raise DamagedError(
+                f"No game could be imported.{reasons or ' None is of that character, or meets those conditions.'}"
+            )
     steps = sum(episode.steps for episode in store.episodes)
     return ImportSummary(len(store.episodes), steps, out.stat().st_size, notices)
 

@@ -10,7 +10,7 @@ from typing import Any, Literal, Self, get_args
 import numpy as np
 
 from undercroft.data.blocks import Block, gather
-from undercroft.data.schema import Arrays, Episode
+from undercroft.data.schema import HAS_ACTIONS, HAS_REWARDS, Arrays, Episode, lacking
 from undercroft.data.store import Store, fingerprint
 from undercroft.data.unpacked import InMemory, LazyEpisode, Memmapped, Unpacked
 from undercroft.errors import DamagedError, UndercroftError, require, unknown
@@ -90,6 +90,16 @@ class Dataset:
     @property
     def steps(self) -> int:
         return sum(episode.steps for episode in self.episodes)
+
+    @property
+    def has_actions(self) -> bool:
+        """Whether every game has them. People's recordings have none until `label_data` infers them."""
+        return not lacking(self.episodes, HAS_ACTIONS)
+
+    @property
+    def has_rewards(self) -> bool:
+        """Whether every game has them. A recording that shows no score has rewards of 0."""
+        return not lacking(self.episodes, HAS_REWARDS)
 
     @property
     def gameids(self) -> list[str]:

@@ -1,6 +1,7 @@
 """Importing anything that can be read, other stores too, into a store or a tape."""
 
 import os
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -8,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from undercroft.data import layout
+from undercroft.data.conditions import importing_only, meeting
 from undercroft.data.conversion import (
     Converted,
     ImportPlan,
@@ -37,12 +39,15 @@ from undercroft.system.progress import say
 
 Characters = str | Sequence[str] | None
 
+_MOST_ALIKE = 20
+
 
 def import_data(
     source: StrPath | Sequence[StrPath],
     out: StrPath,
     *,
     character: Characters = None,
+    where: str | Sequence[str] = (),
     workers: int | None = None,
     seeds: StrPath | None = None,
     observations: str | Sequence[str] = (),
@@ -51,8 +56,10 @@ def import_data(
 
     Args:
         source: One or several of: `builtin`; a tape, or a folder of them; a Minari dataset; a Katakomba HDF5 file;
-            an NLD folder, zip or recording; a MineRL folder or zip; a store, to be joined with the others.
+            an NLD folder, zip or recording, of bots or of people; a MineRL folder or zip; a store, to be joined
+            with the others.
         character: Keep only the games of these tasks.
+        where: Keep only the games that meet these conditions, as for `subset_store`.
         workers: Processes to use; by default, one for each core.
         seeds: A CSV table with the columns `recording` (the end of its path) and `seed`.
         observations: Further fields for the store, which a tape's replay can give: NetHack's `blstats`, say.
@@ -70,7 +77,10 @@ def import_data(
     extras = [observations] if isinstance(observations, str) else list(observations)
     taped = [tapes for path in paths if (tapes := find_tapes(path))]
     if names_a_tape(target) and len(taped) == len(paths) and seeds is None:
-        return _copy_tapes(join_tapes(target, taped).of_tasks(character), extras, target)
+        tapes = join_tapes(target, taped).of_tasks(character)
+        kept = meeting(where, tapes.tape.episodes, game_in(tapes.tape))
+        require(bool(kept), "No game meets those conditions.")
+        return _copy_tapes(tapes.keeping(kept), extras, target)
 
     # Tapes of one game can give the same fields, whichever each was made with.
     extras += [name for tapes in taped for name in tapes.tape.extras]
@@ -80,6 +90,8 @@ def import_data(
     plan = join_plans([plan for _, plan in planned])
     if seeds is not None:
         plan = with_seeds(plan, Path(seeds))
+    if where:
+        plan = importing_only(where, plan, game)
     if names_a_tape(target):
         return _import_as_tape(plan, game, target, workers)
     return import_once_each(plan, game, target, workers)
@@ -174,7 +186,15 @@ def say_notices(notices: Sequence[Notice]) -> None:
 
 
 def notice_lines(notices: Sequence[Notice]) -> list[str]:
-    return [f"  {source}: {message}" for source, message in notices]
+    """Only the first few sources of each message are named."""
+    counts: Counter[str] = Counter()
+    lines = []
+    for source, message in notices:
+        counts[message] += 1
+        if counts[message] <= _MOST_ALIKE:
+            lines.append(f"  {source}: {message}")
+    more = {message: count - _MOST_ALIKE for message, count in counts.items() if count > _MOST_ALIKE}
+    return lines + [f"  and {count:,} more: {message}" for message, count in more.items()]
 
 
 def plan_copies(path: Path, tasks: Sequence[str]) -> tuple[Game, ImportPlan]:

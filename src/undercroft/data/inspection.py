@@ -14,7 +14,7 @@ from undercroft.data.dataset import Dataset, checked_game
 from undercroft.data.identity import Identity, dataset_identity, identities, taped_identity
 from undercroft.data.importing import located, say_notices
 from undercroft.data.opening import prepare_store
-from undercroft.data.schema import Episode
+from undercroft.data.schema import HAS_ACTIONS, HAS_REWARDS, LABELLED_BY, Episode, lacking
 from undercroft.data.store import Store
 from undercroft.data.tape import TapedEpisode
 from undercroft.data.tapes import find_tapes, verify_replays
@@ -96,6 +96,11 @@ def _statistics(
         "causes": count_causes(results),
         "tasks": dict(Counter(game.episode_task(e.metadata) or "unknown" for e in episodes).most_common()),
         "ends": dict(Counter(episode.end for episode in episodes).most_common()),
+        HAS_ACTIONS: not lacking(episodes, HAS_ACTIONS),
+        HAS_REWARDS: not lacking(episodes, HAS_REWARDS),
+        "episodes_without_actions": lacking(episodes, HAS_ACTIONS),
+        "episodes_without_rewards": lacking(episodes, HAS_REWARDS),
+        "model_labelled_episodes": sum(LABELLED_BY in episode.metadata for episode in episodes),
         "fields": {field.name: {"dtype": field.dtype, "shape": list(field.shape)} for field in fields},
     }
 

@@ -20,11 +20,20 @@ START_STEP = "start_step"
 """In the metadata of a game that its `player` took over. The actions before it are those of `earlier_players`."""
 MIXED_FROM = "mixed_from"
 """In the metadata of a game of several datasets that are trained on together: the place of its own among them."""
+HAS_ACTIONS, HAS_REWARDS = "has_actions", "has_rewards"
+"""False in the metadata of a game whose recording lacked them. Its actions are then all -1, or its rewards 0."""
+LABELLED_BY = "labelled_by"
+"""In the metadata of a game whose actions a model inferred."""
 
 
 def start_step_of(metadata: Mapping[str, Any]) -> int:
     step = metadata.get(START_STEP)
     return step if type(step) is int and step > 0 else 0
+
+
+def lacking(episodes: Iterable[Any], key: str) -> int:
+    """How many of them have `HAS_ACTIONS`, or `HAS_REWARDS`, false."""
+    return sum(episode.metadata.get(key) is False for episode in episodes)
 
 
 def sections(fields: Iterable[Field]) -> dict[str, list[Field]]:

@@ -1,23 +1,21 @@
 """Making a store of some of another's games."""
 
-import operator
-import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 
+from undercroft.data.conditions import Stored, meeting
 from undercroft.data.dataset import checked_game
 from undercroft.data.identity import Identity, doubles_note, first_copies, identities, taped_identity
 from undercroft.data.importing import Characters, say_notices
 from undercroft.data.inspection import store_info
 from undercroft.data.mixing import nested
 from undercroft.data.opening import open_dataset
-from undercroft.data.schema import Episode
-from undercroft.data.tape import TapedEpisode, names_a_tape, write_tape
+from undercroft.data.tape import names_a_tape, write_tape
 from undercroft.data.tapes import Tapes, find_tapes
 from undercroft.data.writer import store_writer
 from undercroft.errors import UndercroftError, require, unknown
@@ -26,71 +24,9 @@ from undercroft.game.registry import game_in
 from undercroft.system.files import StrPath, publishing, refuse_existing
 from undercroft.system.progress import say
 
-Stored = TypeVar("Stored", Episode, TapedEpisode)
-
-_COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
-    "<=": operator.le,
-    ">=": operator.ge,
-    "!=": operator.ne,
-    "==": operator.eq,
-    "=": operator.eq,
-    "<": operator.lt,
-    ">": operator.gt,
-    "~": operator.contains,
-}
-_CONDITION = re.compile(rf"\s*(\w+)\s*({'|'.join(_COMPARISONS)})\s*(.*?)\s*")
-
 _SAMPLINGS = ("stratified", "top", "nested")
 _SCORE_BINS = 50
 _TEST_FRACTION = 0.1
-
-
-class _Condition(NamedTuple):
-    text: str
-    key: str
-    symbol: str
-    wanted: str
-
-    def holds(self, value: Any) -> bool:
-        compare = _COMPARISONS[self.symbol]
-        if value is None:  # a game that lacks the key does not have that value, and has no other
-            return self.symbol == "!="
-        if isinstance(value, str) or self.symbol == "~":
-            return compare(str(value).lower(), self.wanted.lower())
-        try:
-            # A float cannot hold every seed.
-            return compare(value, int(self.wanted) if self.wanted.isdecimal() else float(self.wanted))
-        except TypeError:  # its value is a list, say
-            return False
-        except ValueError:
-            raise UndercroftError(
-                f"In {self.text!r}, {self.key} is a number and {self.wanted!r} is not."
-            ) from None
-
-
-def meeting(texts: Sequence[str], episodes: Sequence[Stored]) -> list[Stored]:
-    """The games that meet every condition."""
-    known = {name for episode in episodes for name in _facts(episode)}
-    kept = list(episodes)
-    for condition in [_parse(text, known) for text in texts]:
-        values = [_facts(episode).get(condition.key) for episode in kept]
-        if condition.symbol in ("<", "<=", ">", ">=") and (lacking := values.count(None)):
-            say(f"{condition.text!r} leaves out the games that have no {condition.key}: {lacking:,}.")
-        kept = [episode for episode, value in zip(kept, values, strict=True) if condition.holds(value)]
-    return kept
-
-
-def _facts(episode: Episode | TapedEpisode) -> dict[str, Any]:
-    return episode.metadata | {"steps": episode.steps, "end": episode.end}
-
-
-def _parse(text: str, known: set[str]) -> _Condition:
-    if not (match := _CONDITION.fullmatch(text)):
-        raise UndercroftError(f"{text!r} is not a condition. Write one like 'points>=1000' or 'death~newt'.")
-    key = match[1] if match[1] in known else match[1].lower()
-    if key not in known:
-        raise unknown("metadata key", key, known)
-    return _Condition(text, key, match[2], match[3])
 
 
 def subset_store(
@@ -111,7 +47,8 @@ def subset_store(
 
     Args:
         character: Keep only these tasks.
-        where: Conditions on metadata, `steps` or `end`, such as `points>=1000` or `death~newt` (contains).
+        where: Conditions on metadata, `steps`, `end`, `depth` or `ascended`, such as `points>=1000` or
+            `death~newt` (contains).
         episodes: Then keep exactly this many.
         sampling: `stratified` keeps the shape of the score histogram; `top` keeps the best scores; `nested`
             makes each smaller subset part of each larger one.
@@ -199,7 +136,7 @@ def _choose(
     sampling: str,
     seed: int,
 ) -> Sequence[Stored]:
-    kept = meeting([where] if isinstance(where, str) else where, kept)
+    kept = meeting(where, kept, game)
     require(bool(kept), f"No game of {source} meets those conditions.")
     if episodes is None:
         return kept
@@ -208,7 +145,7 @@ def _choose(
         return [kept[n] for n in nested([known_as[id(episode)] for episode in kept], episodes, seed)]
     results = [game.episode_results(episode.metadata) for episode in kept]
     require(
-        all("score" in r for r in results), "Some games have no score. Leave them out: --where 'end!=cut'."
+        all("score" in r for r in results), "Some games have no score. Leave them out: --where 'points>=0'."
     )
     scores = np.array([result["score"] for result in results])
     best = np.argsort(-scores, kind="stable")[:episodes]

@@ -17,7 +17,14 @@ from undercroft.data.tape import MAX_STEPS, Tape
 from undercroft.errors import require
 from undercroft.evaluation.options import PlayOptions, check_options, split_options
 from undercroft.evaluation.output import Journal, recording
-from undercroft.evaluation.policy_spec import WORKERS_ON_A_GPU, AnyPolicy, PolicySpec, find_policy
+from undercroft.evaluation.policy_spec import (
+    HUMAN,
+    WORKERS_ON_A_GPU,
+    AnyPolicy,
+    PolicySpec,
+    find_person,
+    find_policy,
+)
 from undercroft.evaluation.results import Evaluation, require_few_crashes, require_score
 from undercroft.evaluation.worlds import Purpose, drawn_worlds, stored_worlds
 from undercroft.game import Benchmark, Environments, Game
@@ -25,8 +32,10 @@ from undercroft.game.base import task_names
 from undercroft.game.parts import normalized, recorded_fields, showing, varied
 from undercroft.game.registry import definition_of
 from undercroft.play.driver import Assignment, RolloutSpec
+from undercroft.play.human import GamesOfAPerson, open_console
 from undercroft.play.whole_games import CRASHED, WholeGames, WholeGamesOnRay
 from undercroft.runs.lineage import Lineage, lineage_of
+from undercroft.runs.saved import is_saved_policy
 from undercroft.system.files import StrPath
 from undercroft.system.machine import usable_cores
 from undercroft.system.progress import say
@@ -51,7 +60,8 @@ def evaluate(policy: AnyPolicy, *, out: StrPath | None = None, **options: Any) -
 def record(policy: AnyPolicy, out: StrPath, **options: Any) -> Evaluation:
     """Save games, with their seeds, as a store or a .tape. They are never the games that `evaluate` plays.
 
-    If it is stopped, the same call goes on from the games that were finished.
+    If it is stopped, the same call goes on from the games that were finished. With the policy `human`, a person
+    plays in the terminal, and stopping writes what was played.
     """
     return play(policy, "record", *split_options(options), out=out)
 
@@ -66,7 +76,13 @@ def play(
 ) -> Evaluation:
     check_options(options)
     with ExitStack() as stack:
-        player = find_policy(policy, options, own_options or {}, stack)
+        if isinstance(policy, str) and policy == HUMAN and not is_saved_policy(Path(policy)):
+            require(purpose == "record", "A person's games are recorded. Use `record --policy human`.")
+            player = find_person(options, own_options or {})
+            console = stack.enter_context(open_console(player.game))
+        else:
+            player = find_policy(policy, options, own_options or {}, stack)
+            console = None
         saved = player.saved
         lineage = lineage_of(saved, options.seeds_from and Path(options.seeds_from)) if saved else Lineage()
         game = _game_to_play(player, options, recorded=out is not None)
@@ -96,8 +112,13 @@ def play(
         if len(left) < len(games):
             say(f"{len(games) - len(left)} of these games were finished earlier.")
         started = time.monotonic()
-        games_to_play = _whole_games(spec, left, options, player)
+        games_to_play = (
+            GamesOfAPerson(spec, left, console) if console else _whole_games(spec, left, options, player)
+        )
         crashed = _play_games(games_to_play, journal)
+        if console:
+            games = list(itertools.takewhile(journal.has, games))
+            require(bool(games), "No key was pressed, so there is nothing to write.")
         finished = [journal.games[one.number] for one in games if one.number not in crashed]
         if output and finished:
             output.write(finished, games)
@@ -199,7 +220,9 @@ def _whole_games(
     return WholeGames(spec, games, options.workers or min(usable_cores(), most), hang_seconds)
 
 
-def _play_games(games_to_play: WholeGames | WholeGamesOnRay, journal: Journal) -> dict[int, dict[str, Any]]:
+def _play_games(
+    games_to_play: WholeGames | WholeGamesOnRay | GamesOfAPerson, journal: Journal
+) -> dict[int, dict[str, Any]]:
     """Returns the games that crashed, by number. They stay out of the journal, so that they are tried again."""
     crashed = {}
     with closing(games_to_play.play("Playing")) as playing:

@@ -46,6 +46,8 @@ if TYPE_CHECKING:
 _LARGE_BYTES = 64 * 2**20
 """Of weights. A smaller network's step costs about as much as the game's, so a GPU has little to take over."""
 
+HUMAN = "human"
+
 WORKERS_ON_A_GPU = 2
 """Each holds a CUDA context and a copy of the network."""
 
@@ -146,6 +148,16 @@ def _script(name: str, make_script: MakeScript, options: PlayOptions) -> PolicyS
         game = choose_game(options.game or game_of_tasks(options.character), options.game_options)
     make_player = partial(ScriptPlayer, make_script=make_script)
     return PolicySpec(name, game, make_player, [game.default_task], {"play": "scripted"})
+
+
+def find_person(options: PlayOptions, own_options: Mapping[str, Any]) -> PolicySpec:
+    """Its `make_player` is not used."""
+    require(
+        options.ray is None and options.workers is None, "A person plays here. Leave out workers and ray."
+    )
+    spec = _script(HUMAN, RandomPlayer, options)
+    check_option_names(own_options, spec.game)
+    return replace(spec, protocol={"play": HUMAN})
 
 
 def _teacher(game: Game, options: PlayOptions) -> PolicySpec:

@@ -156,6 +156,10 @@ class Scripts(Part):
         """A player for the game that `env` has just begun."""
         raise UndercroftError(f"The game {self.name} has no scripted demonstrator.")
 
+    def keyboard(self) -> Mapping[bytes, int]:
+        """For a person who plays in the terminal: from what a key sends to its action."""
+        raise UndercroftError(f"The game {self.name} cannot be played by a person in the terminal.")
+
     def quickstart_sizes(self) -> QuickstartSizes:
         return QuickstartSizes()
 

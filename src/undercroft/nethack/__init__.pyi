@@ -3,6 +3,8 @@ from .encoders.chaotic_dwarf import ChaoticDwarf as ChaoticDwarf
 from .encoders.logbook.encoder import Logbook as Logbook
 from .encoders.logbook.reader import LogbookReader as LogbookReader
 from .env import NetHackChallenge as NetHackChallenge
+from .labeller import train_labeller as train_labeller
+from .labelling import label_data as label_data
 from .legacy.notebook import Notebook as Notebook
 from .legacy.notebook import NotebookReader as NotebookReader
 from .pictures import SCREEN_SHAPE as SCREEN_SHAPE

@@ -54,6 +54,14 @@ for _action, _key in enumerate(KEYS):
 _SPECIAL_NAMES = {13: "enter", 27: "escape", 32: "space"}
 
 
+def terminal_keys() -> dict[bytes, int]:
+    """What a terminal sends for each action. Alt is NetHack's meta key, and the arrows move."""
+    keys = {bytes([key] if key < 128 else [27, key - 128]): int(ACTION_OF_KEY[key]) for key in KEYS}
+    for arrow, move in zip(b"ABCD", b"kjlh", strict=True):
+        keys[b"\x1b[%c" % arrow] = keys[b"\x1bO%c" % arrow] = keys[bytes([move])]
+    return keys | {b"\n": keys[b"\r"]}
+
+
 def key_name(key: int) -> str:
     if key in _SPECIAL_NAMES:
         return _SPECIAL_NAMES[key]

@@ -42,6 +42,7 @@ from undercroft.nethack.fields import (
     OBSERVATIONS,
     SCORES,
     key_name,
+    terminal_keys,
 )
 from undercroft.nethack.measures import count_commands, progression, read_turns
 from undercroft.nethack.tasks import MAX_STEPS, NO_PROGRESS_STEPS, TASKS, task_name
@@ -249,7 +250,7 @@ class NetHack(
         return {"katakomba": write_hdf5}
 
     def plan_import(self, source: Path, tasks: Sequence[str]) -> ImportPlan | None:
-        from undercroft.nethack.importers.detect import plan_import
+        from undercroft.nethack.importers import plan_import
 
         return plan_import(source, lambda: task_names(self, tasks))
 
@@ -296,6 +297,9 @@ class NetHack(
         from undercroft.nethack.demonstrator import Demonstrator
 
         return Demonstrator(rng)
+
+    def keyboard(self) -> Mapping[bytes, int]:
+        return terminal_keys()
 
     def quickstart_sizes(self) -> QuickstartSizes:
         # AutoAscend waits on the first level until it is strong, so it and its clone score slowly.

@@ -9,6 +9,7 @@ _INTEGERS = {
     *("uid", "turns", "realtime", "starttime", "endtime"),
 }
 _WELCOME = re.compile(r"You are a (lawful|neutral|chaotic) (?:(male|female) )?(\w+) (\w+)")
+_WELCOME_BACK = re.compile(r"the (?:(lawful|neutral|chaotic) )?(?:(male|female) )?(\w+) (\w+), welcome back")
 _RACES = {"human": "Hum", "elven": "Elf", "dwarven": "Dwa", "gnomish": "Gno", "orcish": "Orc"}
 _WIZARD_MODE, _EXPLORE_MODE = 1, 2  # bits of a line's `flags`
 _STATUS_WITHOUT_TURNS = re.compile(r"Dlvl:1 [^\x1b]* Xp:1/0\x1b")
@@ -16,7 +17,8 @@ _STATUS_WITHOUT_TURNS = re.compile(r"Dlvl:1 [^\x1b]* Xp:1/0\x1b")
 
 def parse_line(line: str) -> dict[str, Any]:
     """The line's fields, typed and with `while` folded into `death` as in NLE's database."""
-    entry: dict[str, Any] = dict(part.partition("=")[::2] for part in line.strip().split("\t"))
+    separator = "\t" if "\t" in line.strip() else ":"  # before version 3.6
+    entry: dict[str, Any] = dict(part.partition("=")[::2] for part in line.strip().split(separator))
     for key in _INTEGERS & entry.keys():
         entry[key] = int(entry[key])
     if "while" in entry:
@@ -25,10 +27,13 @@ def parse_line(line: str) -> dict[str, Any]:
 
 
 def parse_welcome(text: str) -> dict[str, Any]:
-    if not (match := _WELCOME.search(text)) or match[3] not in _RACES:
+    match = _WELCOME.search(text) or _WELCOME_BACK.search(text)
+    if not match or match[3] not in _RACES:
         return {}
-    known = {"role": match[4][:3], "race": _RACES[match[3]], "align": match[1][:3].title()}
-    return known | ({"gender": match[2][:3].title()} if match[2] else {})
+    known = {"role": match[4][:3], "race": _RACES[match[3]]}
+    return known | {
+        key: word[:3].title() for key, word in (("align", match[1]), ("gender", match[2])) if word
+    }
 
 
 def unusual_rules(metadata: Mapping[str, Any], opening: str = "") -> list[str]:

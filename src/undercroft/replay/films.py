@@ -17,6 +17,7 @@ MAX_GIF_FRAMES = 2000
 """Pillow holds a GIF's frames in memory."""
 
 _LINE_PIXELS = 18
+_CAPTION_PIXELS = 600
 
 
 def require_film_path(path: Path) -> None:
@@ -42,7 +43,7 @@ def _images(replay: Replay, steps: Iterable[int]) -> Iterator[Image.Image]:
             Image.fromarray(Drawing.of(replay.game).draw(frame.observation)),
             captions(replay, frame),
         )
-        size = (scene.width, scene.height + _LINE_PIXELS * len(lines) + 6)
+        size = (max(scene.width, _CAPTION_PIXELS), scene.height + _LINE_PIXELS * len(lines) + 6)
         # H.264 needs even sides.
         image = Image.new("RGB", (size[0] + size[0] % 2, size[1] + size[1] % 2), "#303030")
         image.paste(scene)

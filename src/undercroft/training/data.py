@@ -12,7 +12,16 @@ from torch import Tensor
 
 from undercroft.data.counts import count_actions
 from undercroft.data.dataset import Dataset
-from undercroft.data.schema import DERIVED, MIXED_FROM, Arrays, Derive, start_step_of
+from undercroft.data.schema import (
+    DERIVED,
+    HAS_ACTIONS,
+    HAS_REWARDS,
+    MIXED_FROM,
+    Arrays,
+    Derive,
+    lacking,
+    start_step_of,
+)
 from undercroft.errors import require, unknown
 from undercroft.game import Training
 from undercroft.game.parts import extra_names
@@ -41,14 +50,31 @@ def stored_fields_asked_for(agent: Agent, dataset: Dataset) -> list[str]:
     return [name for name in names if name in dataset.fields]
 
 
+def require_actions_and_rewards(agent: Agent, dataset: Dataset, source: object) -> None:
+    """Of a recording that lacks them, the actions are -1 and the rewards 0, which would teach nothing in silence."""
+    needs, games = agent.algorithm.needs, len(dataset)
+    require(
+        dataset.has_actions,
+        f"{source} has no keys in {lacking(dataset.episodes, HAS_ACTIONS):,} of its {games:,} games. "
+        f"Infer them first: undercroft data label {source} --out LABELLED",
+    )
+    reads_rewards = {"rewards", "returns_to_go"} & set(fields_asked_for(agent))
+    require(
+        dataset.has_rewards or not (needs.next_step or needs.best_share < 1 or reads_rewards),
+        f"This algorithm needs rewards, and {source} has none in {lacking(dataset.episodes, HAS_REWARDS):,} of its "
+        f"{games:,} games, which show no score. Train bc, or keep the others: "
+        f"undercroft data subset {source} --where {HAS_REWARDS}=true --out SCORED",
+    )
+
+
 def require_playable_inputs(agent: Agent) -> None:
     """Better now than when the trained agent is first asked to play."""
     game, inputs = agent.game, agent.network.encoder.extra_inputs
     require(not isinstance(inputs, str), "An encoder's extra_inputs is a list of names, not one name.")
     offered = {*game.observations, *extra_names(game)}
-    if lacking := [name for name in inputs if name not in offered]:
+    if unshown := [name for name in inputs if name not in offered]:
         offered = set(agent.algorithm.play_inputs(np.zeros(1, np.float32)))
-        missing = ", ".join(name for name in lacking if name not in offered)
+        missing = ", ".join(name for name in unshown if name not in offered)
         require(
             not missing,
             f"The encoder reads {missing}, which no game shows. Give it by the algorithm's `play_inputs`.",

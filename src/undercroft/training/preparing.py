@@ -39,7 +39,12 @@ from undercroft.runs.lineage import Lineage
 from undercroft.runs.saved import saved_spec
 from undercroft.system.progress import say, silenced
 from undercroft.training.configure import RunConfig, cannot_resume
-from undercroft.training.data import TrainingData, fields_asked_for, require_playable_inputs
+from undercroft.training.data import (
+    TrainingData,
+    fields_asked_for,
+    require_actions_and_rewards,
+    require_playable_inputs,
+)
 from undercroft.training.feature_cache import as_read_by
 from undercroft.training.online import OnlinePlan
 from undercroft.training.process_group import ProcessGroup
@@ -118,8 +123,9 @@ def _open_data(config: RunConfig, agent: Agent, stack: ExitStack) -> tuple[dict[
         stack.enter_context(open_with_extras(source, config.tasks, replayed, keep_doubles=keep_doubles))
         for source in sources
     ]
-    for dataset in datasets:
+    for source, dataset in zip(sources, datasets, strict=True):
         require_fields(dataset, game)
+        require_actions_and_rewards(agent, dataset, source)
     origin: dict[str, Any] = {"path": str(sources[0])}
     if len(sources) > 1:
         origin["other_paths"] = list(map(str, sources[1:]))

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from undercroft.data.conversion import Converted, ImportPlan, Notice, Recording
+from undercroft.data.schema import HAS_REWARDS
 from undercroft.data.source_files import SourceFile
 from undercroft.data.writer import EpisodeEncoder
 from undercroft.errors import UndercroftError, require
@@ -28,8 +29,8 @@ from undercroft.nethack.importers.ttyrec import (
     match_lines,
 )
 
-_TTYREC = re.compile(r"\.ttyrec(\d?)\.bz2$", re.IGNORECASE)
-_NUMBERED = re.compile(r"(.*\.)(\d+)\.ttyrec\d?\.bz2")  # NLE's nle.PROCESS.EPISODE.ttyrec3.bz2
+_TTYREC = re.compile(r"\.ttyrec([2-9])\.bz2$", re.IGNORECASE)
+_NUMBERED = re.compile(r"(.*\.)(\d+)\.ttyrec\d\.bz2")  # NLE's nle.PROCESS.EPISODE.ttyrec3.bz2
 
 
 @dataclass(frozen=True)
@@ -101,11 +102,9 @@ def plan_nld(files: Sequence[SourceFile], tasks: Sequence[str], *, one_recording
         later = unnamed.get(file.name, [])
         if not wanted(lines, later):
             continue
-        version = int(_TTYREC.findall(file.name.name)[0] or 1)
+        version = int(_TTYREC.findall(file.name.name)[0])
         if file.size == 0:
             notices.append(Notice(str(file.name), "skipped: the file is empty"))
-        elif version < 2:
-            notices.append(Notice(str(file.name), "skipped: it has no keys (ttyrec version 1)"))
         elif version not in VERSIONS:
             notices.append(Notice(str(file.name), f"skipped: ttyrec version {version} is not known"))
         else:
@@ -237,7 +236,8 @@ def _convert(game: _Recorded, tasks: Sequence[str], encoder: EpisodeEncoder) -> 
     if not ttyrec.complete:
         remarks.append(f"stops mid-stream: imported its first {steps} steps, and marked as truncated")
     if version < 3:
-        remarks.append("has no scores (ttyrec version 2): its rewards are 0")
+        remarks.append("has no scores (ttyrec version 2), and so no rewards")
+        metadata[HAS_REWARDS] = False
     if len(strange := ttyrec.keys[arrays["actions"] == UNKNOWN_ACTION]):
         remarks.append(
             f"{len(strange)} steps have keys outside NLE's actions (codes {np.unique(strange).tolist()}): "

@@ -134,7 +134,7 @@ _MOST_CAPACITY = 1000
 @compiled
 def note_mode_and_status(notes: Any, chars: np.ndarray, row: int, column: int) -> None:
     last_turn = notes.turn
-    notes.mode = _mode(chars, row, column)
+    notes.mode = mode_of(chars, row, column)
     if notes.mode == book.COMMAND or has_at(chars[ROWS - 1], 0, _DEPTH):
         _note_status(notes, chars[ROWS - 1])
     if notes.mode == book.COMMAND and notes.turn == last_turn and _is_off_the_hero(notes, chars, row, column):
@@ -142,7 +142,7 @@ def note_mode_and_status(notes: Any, chars: np.ndarray, row: int, column: int) -
 
 
 @compiled
-def _mode(chars: np.ndarray, row: int, column: int) -> int:
+def mode_of(chars: np.ndarray, row: int, column: int) -> int:
     line, message = chars[row], chars[0]
     wrapped = len(_MORE) - column  # so much of it may be at the end of the line above
     if has_at(line, column - len(_MORE), _MORE) or (
