@@ -22,6 +22,7 @@ nav:
       - how-to/moments.md
       - how-to/online.md
       - how-to/offline-rl.md
+      - how-to/people.md
       - how-to/reports.md
       - how-to/sweeps.md
       - how-to/own-algorithm.md

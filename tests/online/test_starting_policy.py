@@ -67,3 +67,17 @@ def test_an_encoder_of_ones_own_must_be_named_again(recall_store, tmp_path):
     with pytest.raises(UndercroftError, match="Name that file again, with --encoder"):
         undercroft.train("ppo", init=tmp_path / "bc", out=tmp_path / "ppo")
     assert not (tmp_path / "ppo").exists()
+
+
+def test_play_that_ruins_a_policy_leaves_the_user_the_one_that_they_began_with(recall_run, tmp_path, capfd):
+    ruinous = {"learning_rate": 1.0, "kickstarting": 0, "entropy_bonus": 100, "update_steps": 4}
+    run = undercroft.train(
+        "ppo", init=recall_run, out=tmp_path / "ppo", eval_every=4, eval_episodes=16, **ruinous, **ONE_WORKER
+    ).run
+    first, usual, last = (
+        undercroft.evaluate(run, checkpoint=step, episodes=30, workers=1) for step in (0, None, 4)
+    )
+    assert last.mean_score < first.mean_score == usual.mean_score
+    assert "scored less than the policy that it began with" in capfd.readouterr().err
+    undercroft.export_policy(run, tmp_path / "agent.safetensors")
+    assert undercroft.load_policy(tmp_path / "agent.safetensors").step == 0

@@ -30,7 +30,7 @@ COMMANDS = {
     "train": "Train an agent, or resume its training",
     "eval": "Score an agent on seeded games",
     "estimate": "Estimate an agent's discounted return from recorded games, without playing",
-    "export": "Write a run's agent as one small file",
+    "export": "Write a run's agent as one small file, or as an arena's bot",
     "report": "Compare results: statistics, figures, tables and one HTML page",
     "watch": "Replay a stored game or an agent's, in the terminal or as a film",
     "sweep": "Run many tasks, algorithms and seeds, here or on a Ray cluster, and report on them",

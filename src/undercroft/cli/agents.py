@@ -217,13 +217,13 @@ def watch_main(arguments: Sequence[str]) -> None:
 class Export(Printing):
     run: Annotated[Positional[Path], arg(metavar="RUN")]
     out: Path
-    """The file to write, such as agent.safetensors."""
+    """The file to write, such as agent.safetensors; or the folder, for nethackers."""
     checkpoint: int | Literal["best"] | None = None
     """An update, or `best` by held-out loss or else by score in training; by default, the newest."""
-    format: Literal["safetensors", "onnx"] | None = None
-    """safetensors for Undercroft, or onnx for other programs. By default, as --out ends."""
+    format: Literal["safetensors", "onnx", "nethackers"] | None = None
+    """safetensors for Undercroft, onnx for other programs, or nethackers for that arena. By default, as --out ends."""
     trust_code: Switch = False
-    """Allow running the custom algorithm or encoder kept in the run folder, which onnx needs."""
+    """Allow running the custom algorithm or encoder kept in the run folder, which onnx and nethackers need."""
 
 
 def export_main(arguments: Sequence[str]) -> None:
@@ -235,7 +235,7 @@ def export_main(arguments: Sequence[str]) -> None:
         format=command.format,
         trust_code=command.trust_code,
     )
-    size = command.out.stat().st_size
+    size = sum(file.stat().st_size for file in (command.out, *command.out.glob("*")) if file.is_file())
     if command.json:
         print_json({"out": command.out, "bytes": size})
     else:

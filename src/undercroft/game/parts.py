@@ -213,6 +213,13 @@ class Formats(Part):
         """Writers by the names of their formats. Each is given a path that does not exist yet."""
         return {}
 
+    def bot_writers(self) -> dict[str, Callable[[Path, bool], None]]:
+        """By the name of a competition: what makes a bot of the folder that an exported policy is in.
+
+        Each is given that file, and whether its code is trusted.
+        """
+        return {}
+
     def minari_form(self) -> MinariForm | None:
         """What an export to Minari has, if that is not a dict of the observations."""
         return None

@@ -1,3 +1,4 @@
+from .arena import ArenaBot as ArenaBot
 from .encoders.cells import CellEncoder as CellEncoder
 from .encoders.chaotic_dwarf import ChaoticDwarf as ChaoticDwarf
 from .encoders.logbook.encoder import Logbook as Logbook

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors.torch import save
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -34,7 +34,7 @@ CONTEXT = 3
 """It reads this many steps on each side of a key."""
 SEVERAL_KEYS = len(KEYS)
 """A class beside the keys, for a change that no one key made."""
-LEAST_CONFIDENCE = 0.6
+LEAST_CONFIDENCE = 0.8
 
 _WORD_WIDTH, _FACT_WIDTH, _DIRECTION_WIDTH, _WIDTH = 48, 32, 32, 256
 _DROPOUT = 0.05
@@ -146,7 +146,7 @@ def train_labeller(data: StrPath | Sequence[StrPath], out: StrPath, *, seed: int
         updates = _fit(labeller, clues, targets, rng)
     weights = {name: tensor.half() for name, tensor in labeller.state_dict().items()}
     with publishing(Path(out)) as draft:
-        save_file(weights, draft, {"format": FORMAT, "version": str(VERSION)})
+        draft.write_bytes(save(weights, {"format": FORMAT, "version": str(VERSION)}))
     return updates
 
 

@@ -1,20 +1,21 @@
-"""Writing an agent as one file: for Undercroft, or as an ONNX graph for any other program."""
+"""Writing an agent for use elsewhere: as a file for Undercroft, an ONNX graph, or a competition's bot."""
 
 import json
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 
 from undercroft.errors import UndercroftError, require, unknown
-from undercroft.game import Environments
+from undercroft.game import Environments, Formats
+from undercroft.game.registry import game_in
 from undercroft.runs.checkpoints import Which
 from undercroft.runs.lineage import spec_with_lineage
 from undercroft.runs.policy_file import write_policy_file
-from undercroft.runs.saved import open_saved
+from undercroft.runs.saved import open_saved, saved_spec
 from undercroft.system.files import StrPath, publishing, refuse_existing
 
 _FORMATS = ("safetensors", "onnx")
+_WEIGHTS_OF_A_BOT = "policy.safetensors"
 
 
 def export_policy(
@@ -22,23 +23,27 @@ def export_policy(
     out: StrPath,
     *,
     checkpoint: Which = None,
-    format: Literal["safetensors", "onnx"] | None = None,
+    format: str | None = None,
     trust_code: bool = False,
 ) -> None:
-    """Write a run's agent as one file.
+    """Write a run's agent as one file, or as a folder that an arena runs.
 
     `load_policy`, `evaluate`, `watch` and `train` take a safetensors file, which has the agent's whole lineage.
     An ONNX file has one step of the network, from what `Policy.network_inputs` gives to `logits` and `next_memory`.
 
     Args:
         checkpoint: An update, or `best`; by default, the newest.
-        format: By default `onnx` if `out` ends in .onnx, and otherwise `safetensors`.
-        trust_code: Allow running the run's own algorithm, encoder or core, which ONNX needs.
+        format: By default `onnx` if `out` ends in .onnx, and otherwise `safetensors`. With `nethackers`, `out` is a
+            folder for that NetHack arena.
+        trust_code: Allow running the run's own algorithm, encoder or core, which ONNX and a bot need.
     """
     out = Path(out)
     named = out.suffix.lower().removeprefix(".")
+    bot_writers = {}
     if format not in (None, *_FORMATS):
-        raise unknown("format", str(format), _FORMATS)
+        bot_writers = Formats.of(game_in(spec := saved_spec(Path(run)))).bot_writers()
+        if format not in bot_writers:
+            raise unknown(f"format for an agent of {spec.game}", str(format), (*_FORMATS, *bot_writers))
     require(
         format in (None, named) or named not in _FORMATS, f"A file of {format} cannot be called {out.name}."
     )
@@ -50,7 +55,15 @@ def export_policy(
         return
     with open_saved(Path(run), checkpoint) as saved:
         code = saved.code_folder.path / "code" if saved.spec.code else None
-        write_policy_file(out, saved.weights(), saved.step, spec_with_lineage(saved), saved.model, code)
+        contents = (saved.weights(), saved.step, spec_with_lineage(saved), saved.model, code)
+        if format not in bot_writers:
+            write_policy_file(out, *contents)
+            return
+        saved.code(trust_code)  # it raises for code that the bot would run untrusted
+        with publishing(out) as folder:
+            folder.mkdir()
+            write_policy_file(folder / _WEIGHTS_OF_A_BOT, *contents)
+            bot_writers[format](folder / _WEIGHTS_OF_A_BOT, bool(code))
 
 
 def _as_onnx(run: StrPath, checkpoint: Which, trust_code: bool) -> bytes:

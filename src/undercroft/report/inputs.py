@@ -43,6 +43,8 @@ from undercroft.stats.samples import IN_RANGE, in_range, require_in_range
 from undercroft.system.files import StrPath, read_json
 from undercroft.system.progress import say
 
+_FEWEST_BASELINE_GAMES = 20
+
 FORMAT = "undercroft-baselines"
 VERSION = 1
 _RULES = ("environment", "max_steps", "no_progress_steps")
@@ -231,6 +233,8 @@ def _obstacle(baseline: EvaluationRecord, tasks: set[str], protocols: Sequence[M
     """Why it is not comparable with any of the results, if it is not."""
     if not tasks <= tasks_of([baseline]):
         return "They did not play all of these tasks."
+    if sum(game["task"] in tasks for game in baseline.games) < _FEWEST_BASELINE_GAMES:
+        return "They played too few games of these tasks."
     protocols = [protocol for protocol in protocols if START_STEP not in protocol]
     if not protocols:
         return "They played from the beginning, and these results took over recorded games."

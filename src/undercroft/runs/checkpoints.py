@@ -30,6 +30,9 @@ if TYPE_CHECKING:
 _WEIGHTS, _TRAINING, _STATE, _SUMS = "network.safetensors", "training.safetensors", "state.json", "SHA256SUMS"
 
 
+BELOW_THE_START = "is_below_the_start"
+"""A metric of an evaluation in online training that scored less than update 0 did."""
+
 Which = int | Literal["best"] | None
 """A checkpoint: that of an update, the best, or the newest."""
 
@@ -115,6 +118,19 @@ def held_checkpoint(run: RunFolder, step: Which = None) -> Iterator[Checkpoint]:
         yield _hold_newest(run, stack) if step is None else _hold_step(run, step, stack)
 
 
+def usual_step(run: RunFolder) -> int | None:
+    """The checkpoint to play, if not the newest. Play must not leave a user with less than they began with."""
+    flags = {r["step"]: f"eval/{BELOW_THE_START}" in r for r in run.read_metrics() if "eval/mean_score" in r}
+    if not flags or not flags[max(flags)]:
+        return None
+    best = _lowest(_scores_negated(run), checkpoint_steps(run))
+    say(
+        f"Update {max(flags)} of {run.path} scored less than the policy that it began with, so update {best} is used, "
+        "which scored best. --checkpoint chooses another."
+    )
+    return best
+
+
 def weights_that_stand(run: RunFolder, step: int, played: set[str]) -> set[str]:
     """Of the weights that were evaluated as those of `step`, the one that is the run's, if it can be told."""
     with suppress(OSError):  # in the usual case, nothing need be hashed
@@ -137,8 +153,10 @@ def _held_out_losses(run: RunFolder) -> dict[int, float]:
 
 def _badness(run: RunFolder) -> dict[int, float]:
     """By update: the held-out loss or, in a run that has none, minus the score of whole games in training."""
-    if losses := _held_out_losses(run):
-        return losses
+    return _held_out_losses(run) or _scores_negated(run)
+
+
+def _scores_negated(run: RunFolder) -> dict[int, float]:
     scores = {}
     for document in run.read_evaluations("training-"):
         games = document["episodes"]

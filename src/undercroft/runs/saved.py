@@ -14,7 +14,7 @@ from undercroft.data.tapes import is_builtin
 from undercroft.errors import UndercroftError, require, unknown
 from undercroft.game.parts import builtin_files
 from undercroft.game.registry import game_names, load_game
-from undercroft.runs.checkpoints import Which, held_checkpoint
+from undercroft.runs.checkpoints import Which, held_checkpoint, usual_step
 from undercroft.runs.documents import ModelCard, RunSpec, validated
 from undercroft.runs.folder import RunFolder
 from undercroft.runs.policy_file import load_tensors, read_metadata, read_policy_file
@@ -71,6 +71,8 @@ def open_saved(source: Path, checkpoint: Which = None) -> Iterator[SavedPolicy]:
         return
     run = RunFolder(source)
     spec = run.read_spec()
+    if checkpoint is None and spec.plays_online and spec.init_from:
+        checkpoint = usual_step(run)
     with held_checkpoint(run, checkpoint) as found:
         card = read_metadata(found.weights_path).get("model")
         model = None if card is None else validated(ModelCard, card, found.weights_path)

@@ -20,7 +20,13 @@ from undercroft.game import Environments
 from undercroft.game.registry import game_in
 from undercroft.play.live_games import LiveGames
 from undercroft.runs.agent import Agent
-from undercroft.runs.checkpoints import checkpoint_steps, find_checkpoint, prune_checkpoints, save_checkpoint
+from undercroft.runs.checkpoints import (
+    BELOW_THE_START,
+    checkpoint_steps,
+    find_checkpoint,
+    prune_checkpoints,
+    save_checkpoint,
+)
 from undercroft.runs.folder import RunFolder
 from undercroft.runs.saved import open_saved
 from undercroft.system.interrupts import deferred_interrupts
@@ -38,6 +44,7 @@ Measure = Callable[[Mapping[str, Any]], dict[str, float]]
 """The metrics of held-out games, given the source's position."""
 
 _HELD_OUT_STEPS = 32_768
+_FEWEST_GAMES_TO_COMPARE = 8
 
 
 class Loop:
@@ -120,7 +127,18 @@ class Loop:
         wanted = (budget.step or self._starts_from_a_player) and self._evaluates
         due = wanted and (budget.spent or budget.every(config.eval_every))
         if due and (scored := score_checkpoint(self._run, config, budget.step, self._group.device)):
-            self._log.write(*scored)
+            kind, means = scored
+            if self._starts_from_a_player and kind == "eval" and self._has_fallen(means["mean_score"]):
+                means[BELOW_THE_START] = 1
+            self._log.write(kind, means)
+
+    def _has_fallen(self, score: float) -> bool:
+        """Whether it is below the starting policy's, on the same games, and those are enough to tell by."""
+        starting = (
+            record.get("eval/mean_score") for record in self._run.read_metrics() if record["step"] == 0
+        )
+        is_lower = any(first is not None and score < first for first in starting)
+        return is_lower and self._agent.config.eval_episodes >= _FEWEST_GAMES_TO_COMPARE
 
     def _checkpoint(self) -> None:
         training = self._learner.training_state()

@@ -31,6 +31,8 @@ from undercroft.training.preparing import Prepared, prepare
 from undercroft.training.process_group import ProcessGroup, process_group
 from undercroft.training.sources import make_source
 
+_BRIEF_UPDATES = 250
+"""A longer run that starts from a policy is always scored, so that a loss shows."""
 _BRIEF_MINUTES = 10
 _FAILED_ALLOCATION = re.compile("can't allocate memory|out of memory|size calculation overflowed")
 
@@ -193,11 +195,12 @@ def _can_evaluate(config: RunConfig) -> bool:
 
 
 def _is_brief(config: RunConfig) -> bool:
-    """Whether the run will end before its first periodic evaluation."""
+    """Whether the run will end soon, and before its first periodic evaluation."""
     common = config.groups.common
+    updates = min(common.eval_every, _BRIEF_UPDATES) if config.init else common.eval_every
     limits = [
-        (common.update_steps, common.eval_every),
-        (config.groups.online.env_steps, common.eval_every * common.batch_steps),
+        (common.update_steps, updates),
+        (config.groups.online.env_steps, updates * common.batch_steps),
         (common.max_minutes, _BRIEF_MINUTES),
     ]
     return any(limit is not None and limit < period for limit, period in limits)

@@ -41,6 +41,7 @@ _AS_ASCII = {symbol: plain for plain, symbols in _SYMBOLS.items() for symbol in 
 _WALLS_BESIDE = "─┌┐└┘┼┴┬├┤═"
 _WAITING_MARK = re.compile(r"(--More--|\(end\)|\(\d+ of \d+\)) ?$")
 _STATUS = re.compile(r" St:\d.*\n.*HP:\d", re.DOTALL)
+_SCORE = re.compile(r" S:(\d{1,10})")
 _TITLE = re.compile(r"\[?(.*?) *\]? +(St:\d.*)")
 
 
@@ -74,6 +75,8 @@ class Emulator:
         self._stream.use_utf8 = False  # or it would ignore the switches to DEC graphics
         self._decoder = codecs.getincrementaldecoder("cp437")()
         self._is_utf8 = False
+        self._is_wide = False
+        self._score: int | None = None
         self._lines = [""] * TERMINAL_ROWS
         self._chars = np.full((TERMINAL_ROWS, TERMINAL_COLUMNS), ord(" "), np.uint8)
         self._colors = np.zeros((TERMINAL_ROWS, TERMINAL_COLUMNS), np.int8)
@@ -101,6 +104,17 @@ class Emulator:
     def shows_a_game(self) -> bool:
         """Whether NetHack's status lines are where its tty interface has them."""
         return bool(_STATUS.search("\n".join(self.lines()[_STATUS_ROW:ROWS])))
+
+    def score(self) -> int | None:
+        """As the status line last showed it. In a terminal of 80 columns, a full line has lost the last digits."""
+        line = self.lines()[_STATUS_ROW]
+        cursor = self._screen.cursor
+        self._is_wide |= cursor.x > COLUMNS or len(line) > COLUMNS
+        if self.shows_a_game() and cursor.y < _STATUS_ROW:
+            shown = _SCORE.search(line)
+            is_whole = shown and (self._is_wide or shown.end() < COLUMNS - 1)
+            self._score = int(shown[1]) if shown and is_whole else None
+        return self._score
 
     def observation(self) -> Arrays:
         lines = self.lines()

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from undercroft.data.conversion import Converted, ImportPlan, Notice, Recording
-from undercroft.data.schema import HAS_ACTIONS, HAS_REWARDS, Arrays
+from undercroft.data.schema import HAS_ACTIONS, HAS_REWARDS
 from undercroft.data.source_files import SourceFile
 from undercroft.data.writer import EpisodeEncoder
 from undercroft.errors import require
@@ -34,7 +34,8 @@ _CLOCK_SLACK_SECONDS = 300
 _FEWEST_TURNS = 10
 """People quit at once to get another character. NLD-NAO does not count those games."""
 _OF_A_CHARACTER = ("version", "role", "race")
-_SCORE = re.compile(rb" S:(\d{1,10})")
+_LEAST_SCORED = 0.99
+"""The share of a game's steps that must show the score, for it to have rewards."""
 _DEPTH = re.compile(rb"Dlvl:(\d{1,2})")
 _MAX_REWARD = np.iinfo(np.int32).max
 
@@ -223,31 +224,22 @@ def _split(whole: _Game, tasks: Sequence[str]) -> list[Recording]:
 
 
 def _convert(game: _Game, encoder: EpisodeEncoder) -> Converted:
-    screens = itertools.chain.from_iterable(session.screens() for session in game.sessions)
+    recorded = itertools.chain.from_iterable(session.steps() for session in game.sessions)
     steps = scored_steps = deepest = 0
-    score = None
-    for screen, following in itertools.pairwise(itertools.chain(screens, [None])):
-        assert screen is not None
+    for step, following in itertools.pairwise(itertools.chain(recorded, [None])):
+        assert step is not None
         require(steps < MAX_RECORDED_STEPS, f"it is over the limit of {MAX_RECORDED_STEPS:,} steps")
-        shown = _number(_SCORE, screen, ROWS - 2)
-        score = score if shown is None else shown
-        next_score = following and _number(_SCORE, following, ROWS - 2)
-        reward = next_score - score if next_score and score is not None else 0
-        step = {
-            "actions": UNKNOWN_ACTION,
-            "rewards": min(max(reward, 0), _MAX_REWARD),
-            "dones": not following,
-        }
-        encoder.append(screen | step)
+        reward = _reward(step.score, following.score) if following else 0
+        encoder.append(step.screen | {"actions": UNKNOWN_ACTION, "rewards": reward, "dones": not following})
         steps += 1
-        scored_steps += shown is not None
-        deepest = max(deepest, _number(_DEPTH, screen, ROWS - 1) or 0)
+        scored_steps += step.score is not None
+        if depth := _DEPTH.search(step.screen["tty_chars"][ROWS - 1].tobytes()):
+            deepest = max(deepest, int(depth[1]))
 
     faults = [f"{session.file.name.name}: {session.fault}" for session in game.sessions if session.fault]
     require(steps > 0, "; ".join(faults) or "it shows no game in NetHack's tty interface")
     remarks = [f"imported as far as it could be read ({fault})" for fault in faults]
-    # Menus hide the status lines now and then.
-    metadata = game.metadata | {HAS_ACTIONS: False, HAS_REWARDS: scored_steps > steps / 2}
+    metadata = game.metadata | {HAS_ACTIONS: False, HAS_REWARDS: scored_steps >= _LEAST_SCORED * steps}
     metadata["recordings"] = [session.file.name.name for session in game.sessions]
     if not game.is_logged:
         remarks.append("has no xlogfile line, so its ending is unknown")
@@ -263,6 +255,6 @@ def _convert(game: _Game, encoder: EpisodeEncoder) -> Converted:
     return encoder.finish(metadata, end=end, terminal=terminal), remarks + xlog.unusual_rules(metadata)
 
 
-def _number(pattern: re.Pattern[bytes], screen: Arrays, row: int) -> int | None:
-    match = pattern.search(screen["tty_chars"][row].tobytes())
-    return int(match[1]) if match else None
+def _reward(score: int | None, next_score: int | None) -> int:
+    """Falls in score are clipped, as in Katakomba's data."""
+    return 0 if score is None or next_score is None else min(max(next_score - score, 0), _MAX_REWARD)

@@ -42,6 +42,11 @@ class Record(NamedTuple):
     output: bytes
 
 
+class Step(NamedTuple):
+    screen: Arrays
+    score: int | None
+
+
 class Session:
     """The records `first` to `stop` of a file. The attributes are set as it is read."""
 
@@ -102,7 +107,7 @@ class Session:
             is_over |= bool(_GAME_OVER.search(record.output.decode("latin-1")))
         return [Session(self.file, *span) for span in itertools.pairwise([*firsts, self._stop])]
 
-    def screens(self) -> Iterator[Arrays]:
+    def steps(self) -> Iterator[Step]:
         """Without the server's menus, the choice of a character, and all that follows a save or the game's end."""
         emulator = Emulator()
         is_in_play = is_marked = False
@@ -123,7 +128,7 @@ class Session:
                     is_in_play = False
                 is_in_play = is_in_play or emulator.shows_a_game()
                 if is_in_play and waits:
-                    yield emulator.observation()
+                    yield Step(emulator.observation(), emulator.score())
 
 
 def _is_a_wait(seconds: float) -> bool:
