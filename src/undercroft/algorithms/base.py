@@ -125,8 +125,8 @@ class OnPolicyConfig(Settings):
     update_epochs: Annotated[int, Field(gt=0, le=1000)] = 1
     """How many times a rollout is learned from."""
     certainty: Fraction = 1.0
-    """Steps whose action had a probability above this are subsampled 1 in 8 and reweighted, which saves time.
-    Feed-forward networks only."""
+    """Steps whose action had a probability above this are subsampled 1 in 8 and reweighted, which saves time,
+    if the network is feed-forward. They do not shorten an advantage's view."""
     critic_learning_rate: Annotated[float, Field(gt=0, le=1)] = 1e-3
     """The critic's learning rate, which is constant."""
     critic_warmup: Fraction = 0.05

@@ -81,17 +81,24 @@ def has_target(rollout: Rollout) -> np.ndarray:
 
 
 def generalised_advantages(
-    rollout: Rollout, values: np.ndarray, discounts: np.ndarray, gae_lambda: float
+    rollout: Rollout, values: np.ndarray, discounts: np.ndarray, gae_lambda: float | np.ndarray
 ) -> np.ndarray:
     """Schulman et al. (2016). Every array is `[games, steps]`."""
     known = has_target(rollout)
     onward = discounts * (known & ~rollout.is_terminal)
     errors = (rollout.rewards + onward * np.roll(values, -1, 1) - values) * known
+    traces = gae_lambda * onward
     advantages = np.empty_like(values)
     later = 0
     for step in reversed(range(values.shape[1])):
-        later = advantages[:, step] = errors[:, step] + gae_lambda * onward[:, step] * later
+        later = advantages[:, step] = errors[:, step] + traces[:, step] * later
     return advantages
+
+
+def is_certain(rollout: Rollout, config: OnPolicyConfig) -> np.ndarray:
+    return rollout.extras["is_fresh"] & (
+        np.exp(rollout.extras["played_log_probabilities"]) > config.certainty
+    )
 
 
 def slices_of_time(rollout: Rollout, count: int) -> Iterator[Rollout]:
@@ -104,7 +111,7 @@ def slices_of_time(rollout: Rollout, count: int) -> Iterator[Rollout]:
 def shuffled_steps(rollout: Rollout, config: OnPolicyConfig, rng: np.random.Generator) -> Iterator[Rollout]:
     """Minibatches for a feed-forward network, `[steps, 1]`. A near-certain action has almost no gradient."""
     steps = rollout.map(lambda array: array.reshape(-1, 1, *array.shape[2:]))
-    certain = steps.extras["is_fresh"] & (np.exp(steps.extras["played_log_probabilities"]) > config.certainty)
+    certain = is_certain(steps, config)
     subsample = CERTAIN_ONE_IN * (rng.integers(CERTAIN_ONE_IN, size=certain.shape) == 0)
     steps = replace(steps, weights=np.where(certain, subsample * steps.weights, steps.weights))
     for places in np.array_split(rng.permutation(np.flatnonzero(steps.weights)), config.minibatches):
@@ -171,7 +178,10 @@ class PPOUpdate:
         with torch.no_grad():
             values = self.critic(inputs).cpu().numpy()
         discounts = self.config.gamma ** rollout.extras["elapsed"]
-        advantages = generalised_advantages(rollout, values, discounts, self.config.gae_lambda)
+        # Blame passes undiminished through steps that left no choice, such as the messages of a slow death.
+        is_forced = np.roll(is_certain(rollout, self.config), -1, 1)
+        lambdas = np.where(is_forced, 1, self.config.gae_lambda).astype(np.float32)
+        advantages = generalised_advantages(rollout, values, discounts, lambdas)
 
         inputs = inputs.flatten(0, 1)
         returns = torch.from_numpy(values + advantages).flatten().to(device)

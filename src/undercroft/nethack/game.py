@@ -120,13 +120,13 @@ PRESETS: dict[str, dict[str, Any]] = {"small": _SMALL, "large": _LARGE, "paper":
 ONLINE_SETTINGS: dict[str, Any] = {
     "seq_len": 256,
     "eval_every": 1000,
-    "learning_rate": 5e-4,
+    "learning_rate": 3e-4,
     "gamma": 0.9995,
     "certainty": 0.95,
     "reward_power": 0.5,
-    "death_penalty": 30.0,
+    "death_penalty": 500.0,
     "idle_penalty": 0.002,
-    "rashness_penalty": 200.0,
+    "rashness_penalty": 300.0,
 }
 
 

@@ -3,6 +3,7 @@
 Trained labellers depend on these tokens. A change here needs a new version of the labeller's file.
 """
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from undercroft.data.schema import Arrays
 from undercroft.nethack.encoders.logbook import book
 from undercroft.nethack.encoders.logbook.noting import mode_of
 from undercroft.nethack.encoders.text import add_token, add_words, compiled, has_at, number_after, phrase
-from undercroft.nethack.fields import ACTION_OF_KEY, COLUMNS, KEYS, ROWS
+from undercroft.nethack.fields import ACTION_OF_KEY, COLUMNS, KEYS, ROWS, UNKNOWN_ACTION
 from undercroft.system.compiling import njit
 
 WORD_PLACES, FACT_PLACES, DIRECTION_PLACES = 32, 20, 10
@@ -30,6 +31,8 @@ KEY_FLAGS = 8
 _SPACE, _HERO, _OPEN, _CLOSE, _DASH, _PLUS = b" @[]-+"
 _TURN, _DEPTH, _COUNT, _NAMES_AN_ITEM = phrase(" T:"), phrase("Dlvl:"), phrase("Count:"), phrase(" - ")
 _HIT_POINTS, _POWER, _ARMOUR, _GOLD = phrase("HP:"), phrase("Pw:"), phrase("AC:"), phrase("$:")
+_STAGGERS = re.compile(rb"Conf|Cnf|Stun|Stn")
+_MOVES = dict(zip(zip(book.ROW_STEPS, book.COLUMN_STEPS, strict=True), book.DIRECTION_ACTIONS, strict=True))
 _UNKNOWN = 999
 _LOOK_AHEAD = 4
 _RAY_CELLS = 8
@@ -68,6 +71,27 @@ def read_clues(screens: Arrays, shows_turns: bool = True) -> Clues:
     )
     _read(chars, colors, cursors, _modes(chars, cursors), shows_turns, *clues)
     return clues
+
+
+def plain_moves(screens: Arrays) -> np.ndarray:
+    """The action of each step at which a hero who is in control walked to the next cell, and otherwise -1."""
+    chars, cursors = screens["tty_chars"], _cursors(screens)
+    on_the_hero = chars[np.arange(len(chars)), cursors[:, 0], cursors[:, 1]] == _HERO
+    on_the_hero &= _modes(chars, cursors) == book.COMMAND
+    moves = np.full(len(chars), UNKNOWN_ACTION)
+    for step in np.flatnonzero(on_the_hero[:-1] & on_the_hero[1:]):
+        before, after = chars[step], chars[step + 1]
+        place, next_place = cursors[step].tolist(), cursors[step + 1].tolist()
+        action = _MOVES.get((next_place[0] - place[0], next_place[1] - place[1]))
+        if action is None or after[place[0], place[1]] == _HERO or _STAGGERS.search(before[-1].tobytes()):
+            continue
+        if _change(before, after, _DEPTH) in (0, _UNKNOWN) and _change(before, after, _TURN) in (
+            0,
+            1,
+            _UNKNOWN,
+        ):
+            moves[step] = action
+    return moves
 
 
 def _cursors(screens: Arrays) -> np.ndarray:

@@ -20,7 +20,7 @@ from undercroft.errors import UndercroftError, require
 from undercroft.nethack.encoders.logbook.book import DIRECTION_ACTIONS
 from undercroft.nethack.encoders.text import TOKENS
 from undercroft.nethack.fields import ACTION_OF_KEY, KEYS, OBSERVATIONS, UNKNOWN_ACTION
-from undercroft.nethack.key_clues import KEY_FLAGS, Clues, read_clues
+from undercroft.nethack.key_clues import KEY_FLAGS, Clues, plain_moves, read_clues
 from undercroft.nethack.measures import read_turns
 from undercroft.nn.cpu_ops import Dense, drop_out, sum_rows
 from undercroft.nn.optimizer import Optimizer
@@ -97,8 +97,11 @@ class Labeller(nn.Module):
         """The action at each of some consecutive steps, or -1 where it is unsure."""
         clues = read_clues(screens)
         confidence, actions = self(Clues(*(rows[None] for rows in _padded(clues))))[0].softmax(-1).max(-1)
-        is_sure = (confidence >= LEAST_CONFIDENCE).numpy() & ~clues.is_several_keys
-        return np.where(is_sure & (actions.numpy() != SEVERAL_KEYS), actions.numpy(), UNKNOWN_ACTION)
+        is_sure = (confidence >= LEAST_CONFIDENCE) & (actions != SEVERAL_KEYS)
+        inferred = np.where(is_sure, actions, UNKNOWN_ACTION)
+        # The model knows bots' habits, and can doubt a plain move where no bot would make one.
+        moves = plain_moves(screens)
+        return np.where(clues.is_several_keys, UNKNOWN_ACTION, np.where(moves >= 0, moves, inferred))
 
 
 def _padded(clues: Clues) -> Clues:

@@ -26,7 +26,7 @@ class Frame:
     step: int
     observation: Arrays
     action: Any
-    score: float
+    score: float | None
     """The rewards before this step."""
     end: str | None = None
     probabilities: np.ndarray | None = None
@@ -61,6 +61,7 @@ class StoredGame:
         self._cause = _ending(stored_result(self.game, self._episode))
         self.steps: int | None = self._episode.steps
         self._scores = np.append(0, np.cumsum(dataset[index]["rewards"]))
+        self._has_scores = dataset.select([index]).has_rewards
         self._page_start, self._page = -1, dict[str, np.ndarray]()
         self._illustrate = Drawing.of(self.game).illustrator(dataset, index)
 
@@ -75,7 +76,8 @@ class StoredGame:
         if self._illustrate:
             observation |= self._illustrate(step)
         end = self._cause if step == self._episode.steps - 1 else None
-        frame = Frame(step, observation, self._page["actions"][place], float(self._scores[step]), end)
+        score = float(self._scores[step]) if self._has_scores else None
+        frame = Frame(step, observation, self._page["actions"][place], score, end)
         if self._traced is None:
             return frame
         at_step = {name: array[step] for name, array in self._traced.items()}
@@ -159,7 +161,8 @@ def captions(replay: Replay, frame: Frame) -> list[str]:
     ]
     length = "" if replay.steps is None else f"/{replay.steps - 1}"
     ending = f"  end: {frame.end}" if frame.end else ""
-    lines = [f"step {frame.step}{length}  score {frame.score:g}  action: {' '.join(taken) or 'none'}{ending}"]
+    score = "" if frame.score is None else f"  score {frame.score:g}"
+    lines = [f"step {frame.step}{length}{score}  action: {' '.join(taken) or 'none'}{ending}"]
     if frame.probabilities is not None:
         likeliest = [n for n in np.argsort(-frame.probabilities, kind="stable") if n not in idle][:_LIKELIEST]
         # Their names are long.
