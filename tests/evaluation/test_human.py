@@ -19,7 +19,7 @@ from undercroft.nethack.fields import KEYS
 class Terminal:
     def __init__(self, out, *flags):
         self.ours, theirs = pty.openpty()
-        termios.tcsetwinsize(theirs, (30, 80))
+        termios.tcsetwinsize(theirs, (24, 80))
         self.settings = termios.tcgetattr(self.ours)
         streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
         # It is the process's controlling terminal, so closing it sends SIGHUP.

@@ -4,6 +4,7 @@ import bz2
 import gzip
 import json
 import lzma
+import shutil
 import struct
 from datetime import UTC, datetime
 
@@ -166,10 +167,34 @@ def test_without_an_xlogfile_a_restored_game_goes_on_and_a_second_game_in_a_file
     assert dataset.metadata(0).items() >= {"role": "Val", "align": "Law", "version": "3.6.6"}.items()
 
 
+def test_later_games_in_one_file_have_their_own_lines_whatever_becomes_of_the_first(tmp_path):
+    samurai = [output.replace(b"dwarven Valkyrie", b"human Samurai") for output in session(steps=4)]
+    write(tmp_path / "nao/ada", START, [*session(), GAME_OVER, *samurai, b"Saving...", *session(steps=5)])
+    quit_at_once = line(START, START + 2, death="quit", turns=1)
+    (tmp_path / "nao/xlogfile").write_text(quit_at_once + line(START + 3, START + 5, role="Sam", race="Hum"))
+    dataset, _ = imported(tmp_path / "nao")
+    found = [(game.metadata["role"], game.steps, game.end, game.terminal) for game in dataset.episodes]
+    assert found == [("Sam", 4, "death", False), ("Val", 5, "unknown", False)]
+    assert [game.steps for game in imported(tmp_path / "nao", where="role=Sam")[0].episodes] == [4]
+
+
+def test_of_two_copies_of_a_recording_the_fuller_is_read(tree):
+    expected = [(game.digest, game.end) for game in imported(tree)[0].episodes]
+    shutil.copytree(tree / "ada", tree / "backup/ada")
+    whole = next((tree / "ada").glob("*.bz2"))
+    whole.with_name(whole.name.replace(".ttyrec.bz2", " (1).ttyrec")).write_bytes(
+        bz2.decompress(whole.read_bytes())[:200]
+    )
+    (tree / "blacklist.txt").write_text((tree / "blacklist.txt").read_text().replace("/", "\\"), "utf-8-sig")
+    assert [(game.digest, game.end) for game in imported(tree)[0].episodes] == expected
+
+
 def test_a_step_is_a_wait_for_a_key(tmp_path):
     outputs = [screen(turn) for turn in range(1, 7)]
     write(tmp_path / "timed", START, outputs, gaps=[0.001, 0.03, 0.0502, 0.0503, 2])
     assert turns(imported(tmp_path / "timed")[0], 0) == [2, 5, 6]
+    write(tmp_path / "running", START, [screen(1), screen(2) + b"\x1b[24;48H", screen(3)])
+    assert turns(imported(tmp_path / "running")[0], 0) == [1, 3]
     mark = b"\x1b[1;3z"
     write(tmp_path / "marked", START, [screen(1) + mark + screen(2) + mark, screen(3), screen(4) + mark])
     assert turns(imported(tmp_path / "marked")[0], 0) == [1, 2, 4]

@@ -72,19 +72,24 @@ def meeting(where: Where, episodes: Sequence[Stored], game: Game) -> list[Stored
 
 def importing_only(where: Where, plan: ImportPlan, game: Game) -> ImportPlan:
     """A recording that is known to fail a condition is not read. The others are tested once they are converted."""
-    known = [_facts(recording.known, game) for recording in plan.recordings]
-    keys = {name for facts in known for name in facts}
-    conditions = _parse(where, keys if all(known) else None)
-    wanted = [
-        _tested(recording, conditions, game)
-        for recording, facts in zip(plan.recordings, known, strict=True)
-        if all(condition.holds(facts[condition.key]) for condition in conditions if condition.key in facts)
-    ]
+    conditions = _parse(where, plan.keys)
+    wanted = [_tested(one, conditions, game) for one in plan.recordings if _may_meet(one, conditions, game)]
     require(bool(wanted), "No game meets those conditions.")
     return replace(plan, recordings=wanted)
 
 
+def _may_meet(recording: Recording, conditions: Sequence[Condition], game: Game) -> bool:
+    facts = _facts(recording.known, game)
+    return all(condition.holds(facts[condition.key]) for condition in conditions if condition.key in facts)
+
+
+def _unwanted(encoder: EpisodeEncoder) -> Converted:
+    return None, []
+
+
 def _tested(recording: Recording, conditions: Sequence[Condition], game: Game) -> Recording:
+    if not _may_meet(recording, conditions, game):
+        return replace(recording, convert=_unwanted)
     convert = partial(_convert_if_met, recording.convert, conditions, game)
     split = recording.split and partial(_split_and_test, recording.split, conditions, game)
     return replace(recording, convert=convert, split=split)

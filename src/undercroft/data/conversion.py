@@ -1,6 +1,6 @@
 """Turning recordings into a store, on all cores. A game supplies the plan; this carries it out."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -51,6 +51,8 @@ class ImportPlan:
     notices: Sequence[Notice] = ()
     is_dataset: bool = False
     """If so it opens with every game that it has, as a store does, and not with each game once."""
+    keys: Collection[str] | None = None
+    """Those that its games' metadata can have, if they are known."""
 
 
 @dataclass
@@ -73,6 +75,8 @@ def common_fields(kinds: Sequence[Sequence[Field]]) -> tuple[Field, ...]:
 
 
 def join_plans(plans: Sequence[ImportPlan]) -> ImportPlan:
+    if len(plans) == 1:
+        return plans[0]
     fields = common_fields([plan.fields for plan in plans])
     others = {field for plan in plans for field in plan.fields} - set(fields)
     if unlike := sorted({field.name for field in others} & {field.name for field in fields}):
@@ -100,7 +104,7 @@ def run_import(
     with store_writer(out, game, plan.fields) as store, ProgressBar(title, total) as bar:
         jobs = [partial(_convert, recording, plan.fields, store.scratch) for recording in plan.recordings]
         finished: dict[int, list[tuple[str, Converted]]] = {}
-        written = done = 0
+        written = done = unwanted = 0
         # The longest go first, so that no core is left waiting for one at the end.
         order = sorted(range(len(jobs)), key=lambda index: -plan.recordings[index].size)
         for place, result in run_jobs([jobs[index] for index in order], workers or usable_cores()):
@@ -113,14 +117,16 @@ def run_import(
                     notices += [Notice(name, remark) for remark in remarks]
                     if encoded is not None:
                         store.add(encoded)
+                    unwanted += encoded is None and not remarks
                 written += 1
             done += recording.size
             bar.update(done, f"{written + len(finished)} of {len(jobs)} games")
         if not store.episodes:
             reasons = "".join(f"\n  {source}: {message}" for source, message in notices[:20])
-            raise DamagedError(
-                f"No game could be imported.{reasons or ' None is of that character, or meets those conditions.'}"
+            chosen = (
+                " No game meets those conditions, or is of that character." if unwanted or not reasons else ""
             )
+            raise DamagedError(f"No game could be imported.{chosen}{reasons}")
     steps = sum(episode.steps for episode in store.episodes)
     return ImportSummary(len(store.episodes), steps, out.stat().st_size, notices)
 

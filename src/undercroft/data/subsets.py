@@ -145,7 +145,8 @@ def _choose(
         return [kept[n] for n in nested([known_as[id(episode)] for episode in kept], episodes, seed)]
     results = [game.episode_results(episode.metadata) for episode in kept]
     require(
-        all("score" in r for r in results), "Some games have no score. Leave them out: --where 'points>=0'."
+        all("score" in r for r in results),
+        "Some games have no score. Use --sampling nested, or leave them out with --where.",
     )
     scores = np.array([result["score"] for result in results])
     best = np.argsort(-scores, kind="stable")[:episodes]

@@ -61,9 +61,9 @@ def critic_inputs(observations: Arrays) -> np.ndarray:
 
 
 def levels_too_deep(observations: Arrays) -> np.ndarray:
-    """Below the first level until experience level 10, and then below one more for each that is gained."""
+    """Below the first level until experience level 7, and then below one more for each that is gained."""
     stats = np.moveaxis(observations["blstats"], -1, 0)
-    return (stats[_DEPTH] - (stats[_LEVEL] - 8).clip(1)).clip(0)
+    return (stats[_DEPTH] - (stats[_LEVEL] - 5).clip(1)).clip(0)
 
 
 def _shortfalls(values: np.ndarray, marks: np.ndarray) -> np.ndarray:

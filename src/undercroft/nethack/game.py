@@ -126,7 +126,7 @@ ONLINE_SETTINGS: dict[str, Any] = {
     "reward_power": 0.5,
     "death_penalty": 500.0,
     "idle_penalty": 0.002,
-    "rashness_penalty": 300.0,
+    "rashness_penalty": 50.0,
 }
 
 

@@ -56,8 +56,13 @@ class Console:
             os.close(self._display)
 
     def show(self, lines: Sequence[str]) -> None:
+        """In a terminal that is too short, the last line takes the place of the last empty one."""
         with suppress(OSError):
-            lines = lines[: os.get_terminal_size(_STDIN).lines or None]
+            if 0 < (rows := os.get_terminal_size(_STDIN).lines) < len(lines):
+                *lines, note = lines
+                if empty := [row for row, line in enumerate(lines) if row and not line]:
+                    lines[empty[-1]] = note
+                lines = lines[:rows]
         self._write("\x1b[H" + "\x1b[K\r\n".join(lines) + "\x1b[J")
 
     def next_key(self) -> bytes | None:

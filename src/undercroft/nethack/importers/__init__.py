@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 
 import h5py
 
-from undercroft.data.conversion import ImportPlan, Notice, join_plans
+from undercroft.data.conversion import ImportPlan, Notice
 from undercroft.data.source_files import SourceFile, files_under, list_files
 from undercroft.data.tape import is_tape, names_a_tape
 from undercroft.errors import UndercroftError
@@ -29,19 +29,24 @@ def plan_import(source: Path, tasks: Callable[[], Sequence[str]]) -> ImportPlan 
     tables = [file for file in files if not file.member and file.path.suffix.lower() in _HDF5_SUFFIXES]
     people = [file for file in files if nao.is_recording(file.name.name)]
     nld_files = [file for file in files if is_recording(file.name.name) or is_log(file.name.name)]
-    if people:
-        people += [file for file in files if nao.is_index(file.name.name)] or _indexes_above(source)
-        nld_files = nld_files if any(is_recording(file.name.name) for file in nld_files) else []
+    if any(
+        is_recording(file.name.name) for file in nld_files
+    ):  # people's games would cost those their scores
+        people = []
     if tables and (nld_files or people):
         raise UndercroftError(
             f"{source} holds both HDF5 files and ttyrec recordings, which may be the same games. "
             "Name the folder of one kind."
         )
-    if nld_files or people:
-        nld_files, people = _without_copies(nld_files, root), _without_copies(people, root)
-        read = [*nld_files, *people]
-        plans = [plan_nld(nld_files, tasks(), one_recording=one_recording)] if nld_files else []
-        plan = join_plans([*plans, nao.plan_nao(people, tasks())] if people else plans)
+    if people:
+        indexes = [file for file in files if nao.is_index(file.name.name)]
+        if not any(nao.is_xlogfile(file.name.name) for file in indexes):
+            indexes += _indexes_above(source)
+        read = _without_copies([*people, *indexes], root)
+        plan = nao.plan_nao(read, tasks())
+    elif nld_files:
+        read = _without_copies(nld_files, root)
+        plan = plan_nld(read, tasks(), one_recording=one_recording)
     elif tables:
         read = tables
         plan = plan_hdf5([table.path for table in tables], tasks())
@@ -50,16 +55,15 @@ def plan_import(source: Path, tasks: Callable[[], Sequence[str]]) -> ImportPlan 
     places = {(file.path, file.member) for file in read}
     unread = [file for file in files if (file.path, file.member) not in places]
     unread.sort(key=lambda file: file.name)
-    return replace(
-        plan, notices=[*plan.notices, *(_left_out(file) for file in unread if _needs_notice(file))]
-    )
+    left_out = [_left_out(file, bool(people)) for file in unread if _needs_notice(file)]
+    return replace(plan, notices=[*plan.notices, *left_out])
 
 
 def _indexes_above(source: Path) -> list[SourceFile]:
     """For one player's folder or one recording: the xlogfiles and the blacklist of the tree that it is in."""
     for folder in source.absolute().parents[: 1 if source.is_dir() else 2]:
         if paths := sorted(path for path in folder.glob("*") if nao.is_index(path.name) and path.is_file()):
-            return list_files(folder, paths)
+            return list_files(folder.parent, paths)
     return []
 
 
@@ -79,7 +83,10 @@ def _needs_notice(file: SourceFile) -> bool:
     return not (file.member.endswith("/") if file.member else names_a_tape(file.path) or is_tape(file.path))
 
 
-def _left_out(file: SourceFile) -> Notice:
-    if any(is_kind(file.name.name) for is_kind in (is_recording, is_log, nao.is_recording, nao.is_index)):
+def _left_out(file: SourceFile, among_people: bool) -> Notice:
+    name = file.name.name
+    if nao.is_recording(name) and not among_people:
+        return Notice(str(file.name), "left out: it has no keys, as the others have. Import it by itself")
+    if nao.is_recording(name) or is_recording(name) or (nao.is_index if among_people else is_log)(name):
         return Notice(str(file.name), "left out: it is a second copy, with the same name and size")
     return Notice(str(file.name), "left out: it is no ttyrec recording, xlogfile or unzipped HDF5 file")

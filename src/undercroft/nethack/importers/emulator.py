@@ -105,6 +105,13 @@ class Emulator:
         """Whether NetHack's status lines are where its tty interface has them."""
         return bool(_STATUS.search("\n".join(self.lines()[_STATUS_ROW:ROWS])))
 
+    def may_be_waiting(self) -> bool:
+        """Between the cells of a run, NetHack leaves the cursor on the status lines."""
+        row, column = self._screen.cursor.y, self._screen.cursor.x
+        return not _STATUS_ROW <= row < ROWS or bool(
+            _WAITING_MARK.search(self.lines()[row].ljust(column)[:column])
+        )
+
     def score(self) -> int | None:
         """As the status line last showed it. In a terminal of 80 columns, a full line has lost the last digits."""
         line = self.lines()[_STATUS_ROW]

@@ -8,6 +8,7 @@ import re
 import struct
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import IO, Any, NamedTuple
 
 from undercroft.data.schema import Arrays
@@ -16,6 +17,7 @@ from undercroft.nethack import xlog
 from undercroft.nethack.importers.emulator import Emulator
 
 _UNPACKERS: dict[str, Callable[[IO[bytes]], Any]] = {".bz2": bz2.open, ".gz": gzip.open, ".xz": lzma.open}
+UNPACKING_ERRORS = (OSError, zlib.error, lzma.LZMAError)
 _HEADER = struct.Struct("<III")  # seconds, microseconds and length
 _MAX_RECORD_BYTES = 1 << 20
 _OPENING_RECORDS = 200
@@ -35,6 +37,13 @@ _SAVED = re.compile(r"Saving\.\.\.|Be seeing you")
 _VERSION = re.compile(r"(?:Game: NetHack|Version) (\d\.\d\.\d)|Copyright 1985-2003")
 _ALIGNMENT = re.compile(r" (Law|Neu|Cha)(?:ful|tral|otic)\b")
 _PLAYER = re.compile(r"Player: (\w+)|\w (\w+),(?: the [\w ]+,)? welcome (?:back )?to NetHack")
+
+
+@contextmanager
+def unpacked(file: SourceFile) -> Iterator[IO[bytes]]:
+    with file.open() as packed:
+        unpack = _UNPACKERS.get(file.name.suffix.lower())
+        yield unpack(packed) if unpack else packed
 
 
 class Record(NamedTuple):
@@ -58,14 +67,13 @@ class Session:
         """Why the file could not be read to its end."""
         self.last_seconds = 0.0
         self.shows_the_end = False
+        self.ends_with_a_save = False
 
     def records(self) -> Iterator[Record]:
         return itertools.islice(self._all_records(), self._first, self._stop)
 
     def _all_records(self) -> Iterator[Record]:
-        with self.file.open() as packed:
-            unpack = _UNPACKERS.get(self.file.name.suffix.lower())
-            file = unpack(packed) if unpack else packed
+        with unpacked(self.file) as file:
             try:
                 while header := file.read(_HEADER.size):
                     seconds, microseconds, length = _HEADER.unpack(header)
@@ -77,7 +85,7 @@ class Session:
                     yield Record(seconds + microseconds / 1e6, output)
             except (EOFError, struct.error):
                 self.fault = "it stops mid-stream"
-            except (OSError, zlib.error, lzma.LZMAError) as error:
+            except UNPACKING_ERRORS as error:
                 self.fault = f"it is damaged ({error})"
 
     def opening(self) -> dict[str, Any]:
@@ -96,16 +104,19 @@ class Session:
             facts["name"] = player[1] or player[2]
         return facts
 
-    def games(self) -> list["Session"]:
-        """A person's own recording can go on after a game is over, and hold the next."""
-        firsts = [self._first]
-        is_over = False
+    def runs(self) -> list["Session"]:
+        """A person's own recording can go on after NetHack has exited, and start it again."""
+        runs = [Session(self.file, self._first, self._stop)]
+        has_exited = False
         for number, record in enumerate(self.records(), self._first):
-            if is_over and _PROGRAM_STARTS in record.output:
-                firsts.append(number)
-                is_over = False
-            is_over |= bool(_GAME_OVER.search(record.output.decode("latin-1")))
-        return [Session(self.file, *span) for span in itertools.pairwise([*firsts, self._stop])]
+            if has_exited and _PROGRAM_STARTS in record.output:
+                runs[-1]._stop = number
+                runs.append(Session(self.file, number, self._stop))
+                has_exited = False
+            text = record.output.decode("latin-1")
+            runs[-1].shows_the_end |= bool(_GAME_OVER.search(text))
+            has_exited |= runs[-1].shows_the_end or bool(_SAVED.search(text))
+        return runs
 
     def steps(self) -> Iterator[Step]:
         """Without the server's menus, the choice of a character, and all that follows a save or the game's end."""
@@ -120,14 +131,16 @@ class Session:
             for output, waits in [*((part, True) for part in before_marks), (rest, waited and not is_marked)]:
                 emulator.feed(output)
                 text = output.decode("latin-1")
-                self.shows_the_end |= is_in_play and bool(_GAME_OVER.search(text))
-                if self.shows_the_end:
+                if is_in_play and _GAME_OVER.search(text):
+                    self.shows_the_end = True
                     return
                 if _SAVED.search(text):
+                    self.ends_with_a_save = True
                     emulator = Emulator()  # or the status lines that are left would pass for a game
                     is_in_play = False
                 is_in_play = is_in_play or emulator.shows_a_game()
-                if is_in_play and waits:
+                if is_in_play and waits and emulator.may_be_waiting():
+                    self.ends_with_a_save = False
                     yield Step(emulator.observation(), emulator.score())
 
 
