@@ -44,7 +44,7 @@ def test_faulty_games_are_named_and_the_rest_imported(tmp_path):
 
 def test_a_cut_file_and_a_missing_character_are_refused(tmp_path):
     path = make_hdf5(tmp_path / "a.hdf5", [4])
-    with pytest.raises(UndercroftError, match="None is of that character"):
+    with pytest.raises(UndercroftError, match="or is of that character"):
         undercroft.import_data(path, tmp_path / "a.store", character="val-dwa-law")
     path.write_bytes(path.read_bytes()[:3000])
     with pytest.raises(UndercroftError, match="does not open as HDF5"):

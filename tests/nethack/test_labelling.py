@@ -58,7 +58,7 @@ def test_a_long_game_is_labelled_in_spans_as_it_is_whole(nethack_store, tmp_path
 
 def test_a_run_and_a_count_stay_unknown_among_peoples_commands():
     env = NetHackChallenge(character="val-dwa-law", observation_keys=OBSERVATIONS)
-    screens = [env.reset(seed=2)[0]]
+    screens = [env.reset(seed=0)[0]]
     typed = b"i\x1bHLl20sd\x1b#pray\rn"
     screens += [env.step(ACTION_OF_KEY[key])[0] for key in typed]
     env.close()
@@ -66,7 +66,7 @@ def test_a_run_and_a_count_stay_unknown_among_peoples_commands():
     inferred = bytes(
         KEYS[action] if action >= 0 else ord("?") for action in load_labeller(SHIPPED).infer(arrays)
     )
-    assert abs(arrays["tty_cursor"][4] - arrays["tty_cursor"][3]).max() > 1
+    assert arrays["tty_cursor"][3:5].tolist() == [[7, 3], [7, 15]]
     assert (inferred[:1], inferred[3:4], inferred[6:9], inferred[10:16]) == (b"i", b"?", b"??d", b"#pray\r")
 
 

@@ -204,6 +204,7 @@ def _read_facts(
         32 * turns + distance,
         64 * message + both_modes,
         _size(columns_moved) if rows_moved == 0 and modes[0] == book.TYPING else 0,
+        cursors[1, 0] if modes[1] in (book.MENU, book.MORE) else 0,
         _size(_cells_changed(before, after, 1, ROWS - 2)),
         min(_cells_changed(before, after, ROWS - 2, ROWS), 1),
         _size(_change(before, after, _DEPTH)),

@@ -45,6 +45,8 @@ _PASSES = 4
 _BATCH_SIZE, _SEQ_LEN = 64, 16
 _LEARNING_RATE, _WARMUP_STEPS = 3e-3, 100
 _SHARE_WITHOUT_TURNS = 0.15
+_SHARE_WITHOUT_CONTEXT = 0.25
+_AROUND_THE_KEY = torch.isin(torch.arange(-CONTEXT, CONTEXT + 1), torch.tensor([0, 1]))
 _SHARE_WITH_GAPS = 0.25
 _GAP_CHANCE, _LONGEST_GAP = 0.04, 8
 _AS_RECORDED = ACTION_OF_KEY[list(KEYS)]  # three keys have two actions
@@ -83,7 +85,11 @@ class Labeller(nn.Module):
             (sum_rows(self.words, words), sum_rows(self.facts, facts) + typed, ways.amax(2)), -1
         )
         steps = drop_out(steps, _DROPOUT if self.training else 0)
-        hidden = self.trunk(steps.unfold(1, 2 * CONTEXT + 1, 1).flatten(2))
+        windows = steps.unfold(1, 2 * CONTEXT + 1, 1)  # [batch, time, width, places]
+        if self.training:  # or it would go by a bot's habits, more than by what the key did
+            is_shown = torch.rand(*windows.shape[:2], 1, 1) > _SHARE_WITHOUT_CONTEXT
+            windows = windows * (is_shown | _AROUND_THE_KEY)
+        hidden = self.trunk(windows.flatten(2))
 
         # Each key's flags are one byte, so its score is looked up among those of the 256 bytes.
         bits = (torch.arange(2**KEY_FLAGS) >> torch.arange(KEY_FLAGS)[:, None] & 1).float()
