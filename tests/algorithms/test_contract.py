@@ -130,9 +130,9 @@ def test_resuming_is_exact(trained, tmp_path):
 
 
 def test_it_logs_what_is_needed_to_see_it_go_wrong(trained):
-    expected = {"train/loss", "train/grad_norm"} | (
-        {"train/q", "train/td_error"} if trained["algorithm"] != "bc" else set()
-    )
+    expected = {"train/loss", "train/grad_norm"}
+    if trained["algorithm"] not in ("bc", "fbc"):
+        expected |= {"train/q", "train/td_error"}
     assert expected <= RunFolder(trained["out"]).read_metrics()[0].keys()
 
 

@@ -67,7 +67,7 @@ def rollout(rewards, ends, **extras):
     blank = np.zeros(ends.shape)
     extras = {name: np.array([steps]) for name, steps in extras.items()}
     return Trajectory(
-        {}, blank, blank, np.array([rewards], float), blank, ends != ".", ends == "d", blank, extras
+        {}, blank, blank, np.array([rewards], float), blank > 0, ends != ".", ends == "d", blank, extras
     )
 
 
@@ -92,6 +92,13 @@ def test_shaping():
     config = PPOConfig(reward_power=0.5, death_penalty=10, idle_penalty=0.25)
     assert values(shaped_rewards(steps, config)) == [4, -3, -0.25, -8]
     assert values(steps.rewards) == [16, -9, 0, 4]
+
+
+def test_each_idle_step_costs_more_until_time_passes_or_a_game_begins():
+    extras = {IS_LOST: [False] * 8, ELAPSED: [0, 0, 0, 2, 0, 0, 0, 0], RASHNESS: [0] * 8}
+    steps = rollout([0] * 8, ".....c..", **extras)
+    steps.is_first[0, 6] = True
+    assert values(shaped_rewards(steps, PPOConfig(idle_penalty=1))) == [-1, -2, -3, 0, -1, -2, -1, -2]
 
 
 def test_rashness_costs_the_step_that_raises_it_and_nothing_else():

@@ -193,7 +193,7 @@ def test_settings_that_would_do_nothing_are_refused(store, tmp_path):
         undercroft.train("bc", data=store, out=tmp_path, smote=0.5)
     with pytest.raises(UndercroftError, match="no rare_share"):
         undercroft.train("ppo", data=store, out=tmp_path, rare_share=0.1)
-    with pytest.raises(UndercroftError, match="action_set is a setting of minecraft"):
+    with pytest.raises(UndercroftError, match=r"action_set is a setting of .*minecraft, and the game here"):
         undercroft.train("bc", data=store, out=tmp_path, action_set="joint")
 
 

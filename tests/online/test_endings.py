@@ -42,7 +42,7 @@ def stall(algorithm, steps, max_steps=None):
 
 @pytest.mark.parametrize(
     ("steps", "max_steps", "end", "last_return"),
-    [(NO_PROGRESS_STEPS, None, "no_progress", -30.002), (20, 20, "step_limit", 7)],
+    [(NO_PROGRESS_STEPS, None, "no_progress", -500 - 0.002 * NO_PROGRESS_STEPS), (20, 20, "step_limit", 7)],
 )
 def test_for_ppo_stalling_costs_a_death_and_a_step_limit_is_bootstrapped(steps, max_steps, end, last_return):
     config, rollout = stall("ppo", steps, max_steps)

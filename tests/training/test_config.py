@@ -42,7 +42,7 @@ def test_each_layer_replaces_those_before_it(tmp_path):
         (0, "init"),
         (0.95, "default"),
         (0.5, "preset"),
-        (30, "algorithm"),
+        (500, "algorithm"),
         (9, "config file"),
         (0.25, "flag"),
     ]

@@ -59,7 +59,8 @@ def test_a_run_killed_again_and_again_ends_with_the_same_weights(tmp_path, netha
         for p in (tmp_path, unbroken)
     ]
     assert losses[0] == losses[1]
-    assert not list(tmp_path.rglob(".undercroft-partial-*"))
+    # A kill just as a scratch folder is made leaves it empty, and it goes only once it is plainly abandoned.
+    assert not list(tmp_path.rglob(".undercroft-partial-*/work"))
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

@@ -136,7 +136,7 @@ class OnPolicyConfig(Settings):
     death_penalty: NonNegative = 0.0
     """Reward shaping: the cost of a step that loses the game, as by dying or by stalling."""
     idle_penalty: NonNegative = 0.0
-    """Reward shaping: the cost of a step in which the game's clock stands still."""
+    """Reward shaping: the cost of a step in which the game's clock stands still. The nth in a row costs n times it."""
     rashness_penalty: NonNegative = 0.0
     """Reward shaping: the cost of each unit by which a step raises the game's measure of rashness."""
 

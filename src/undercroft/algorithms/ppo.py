@@ -63,11 +63,21 @@ class PPOConfig(OnPolicyConfig):
     """With --data, the weight of the cloning loss on its games."""
 
 
+def idle_streaks(rollout: Rollout) -> np.ndarray:
+    """At each step, for how many steps of this rollout the game's clock has now stood still."""
+    steps = np.arange(rollout.rewards.shape[1])
+    last_moved = np.where(rollout.is_first, steps - 1, -1)
+    last_moved = np.where(rollout.extras["elapsed"] > 0, steps, last_moved)
+    return steps - np.maximum.accumulate(last_moved, axis=1)
+
+
 def shaped_rewards(rollout: Rollout, config: OnPolicyConfig) -> np.ndarray:
     """Only learning sees them. Every score is the game's own."""
     extras = rollout.extras
     rewards = np.sign(rollout.rewards) * np.abs(rollout.rewards) ** config.reward_power
-    rewards -= config.death_penalty * extras["is_lost"] + config.idle_penalty * (extras["elapsed"] == 0)
+    rewards -= config.death_penalty * extras["is_lost"]
+    # A stall is lost only long after it began. Unless it costs more and more meanwhile, it looks safer than playing.
+    rewards -= config.idle_penalty * idle_streaks(rollout)
     rise_in_rashness = np.diff(extras["rashness"]).clip(0) * ~rollout.is_last[:, :-1]
     rewards[:, :-1] -= config.rashness_penalty * rise_in_rashness
     return rewards

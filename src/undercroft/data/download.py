@@ -81,7 +81,8 @@ def fetch(remote: Remote, target: Path) -> Path:
 
 def _transfer(remote: Remote, unfinished: Path) -> None:
     url, size, fruitless = remote.url, remote.size, 0
-    with ProgressBar(f"Downloading {url.rpartition('/')[2]}", size) as bar, unfinished.open("r+b") as file:
+    title = f"Downloading {url.rpartition('/')[2]}"
+    with ProgressBar(title, size, unfinished.stat().st_size) as bar, unfinished.open("r+b") as file:
         while (had := file.seek(0, os.SEEK_END)) < size:
             refused = False
             try:

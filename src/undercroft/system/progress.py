@@ -37,8 +37,8 @@ def format_bytes(count: float) -> str:
 
 
 class ProgressBar:
-    def __init__(self, title: str, total: float) -> None:
-        self._title, self._total = title, max(total, 1e-9)
+    def __init__(self, title: str, total: float, done_before: float = 0) -> None:
+        self._title, self._total, self._done_before = title, max(total, 1e-9), done_before
         self._started = self._last_line = time.monotonic()
         self._bar = progress.Progress(
             progress.TextColumn("{task.description}", markup=False),
@@ -62,9 +62,9 @@ class ProgressBar:
             say(f"{self._title}: {done / self._total:.0%} {note}".strip() + self._time_left(done))
 
     def _time_left(self, done: float) -> str:
-        if not 0 < done < self._total:
+        if not self._done_before < done < self._total:
             return ""
-        seconds = (time.monotonic() - self._started) * (self._total - done) / done
+        seconds = (time.monotonic() - self._started) * (self._total - done) / (done - self._done_before)
         return (
             f"; about {seconds / 60:,.0f} minutes left" if seconds > 90 else f"; about {seconds:.0f} s left"
         )

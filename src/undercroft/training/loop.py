@@ -84,7 +84,7 @@ class Loop:
             self._group.on_rank_zero(self._evaluate_if_due)
             while not self._budget.spent:
                 self._source.start()
-                with deferred_interrupts() as signalled, ProgressBar("Training", 1) as bar:
+                with deferred_interrupts() as signalled, ProgressBar("Training", 1, self._budget.used) as bar:
                     interrupted = self._train_to_evaluation(signalled, bar)
                 if interrupted and self._group.size > 1:  # the signal went to another process
                     raise KeyboardInterrupt
