@@ -15,7 +15,8 @@ from undercroft.game.registry import load_game
 from undercroft.nethack.fields import INVENTORY
 from undercroft.nn.encoder import extras_read_by
 from undercroft.runs.folder import RunFolder
-from undercroft.runs.lineage import deciding_settings
+from undercroft.runs.lineage import deciding_settings, lineage_of
+from undercroft.runs.saved import open_saved
 
 VERSION_1 = Path(__file__).parent / "fixtures/version-1"
 VERSION_2 = VERSION_1.with_name("version-2")
@@ -69,6 +70,17 @@ def test_a_version_1_run_that_plays_restores_its_games_and_ends_as_it_did(tmp_pa
     ends = (run, VERSION_1 / "online-end.safetensors")
     networks = [undercroft.load_policy(path).network.state_dict() for path in ends]
     torch.testing.assert_close(*networks, atol=1e-4, rtol=1e-3)
+
+
+def test_a_version_1_run_from_a_built_in_agent_descends_from_the_agent_of_its_time(tmp_path):
+    run = shutil.copytree(VERSION_1 / "run", tmp_path / "run")
+    origin = {"path": "builtin:monk", "step": 489, "digest": "", "same_play": True, "experiment": "ppo"}
+    config = json.loads((run / "config.json").read_text()) | {"init_from": origin}
+    (run / "config.json").write_text(json.dumps(config))
+    with open_saved(run) as saved:
+        lineage = lineage_of(saved)
+    assert [stage.updates for stage in lineage.stages[:-1]] == [30_000, 10_000, 489]
+    assert lineage.has_seen("mon-hum-neu", 10)
 
 
 @pytest.mark.parametrize("name", ["rare-run", "own-run"])

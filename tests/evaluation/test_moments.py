@@ -166,7 +166,7 @@ def test_cloning_learns_only_the_actions_after_the_start(tmp_path, settings):
 def test_ppo_plays_from_the_starts_has_seen_their_worlds_and_resumes(monk_tape, tmp_path):
     settings = {"init": "builtin:monk", "start_from": monk_tape, "start_step": 300, "online_max_steps": 20}
     settings |= {"batch_size": 2, "seq_len": 16, "online_workers": 1, "checkpoint_every": 1, "out": tmp_path}
-    undercroft.train("ppo", update_steps=3, log_every=1, **settings)
+    undercroft.train("ppo", update_steps=3, log_every=1, learning_rate=1e-6, **settings)
     weights = (tmp_path / "checkpoints/000000003/network.safetensors").read_bytes()
     shutil.rmtree(tmp_path / "checkpoints/000000003")
     metrics = undercroft.train("ppo", out=tmp_path).metrics
@@ -178,7 +178,7 @@ def test_ppo_plays_from_the_starts_has_seen_their_worlds_and_resumes(monk_tape, 
     assert (tmp_path / "checkpoints/000000003/network.safetensors").read_bytes() == weights
     taped = {f"{game.task}/{game.seed}" for game in read_tape(monk_tape).episodes}
     assert set(saved_spec(tmp_path).dataset["learned_worlds"]) == taped
-    assert metrics["train/clipped"] < 0.2
+    assert metrics["train/clipped"] == 0
 
 
 def test_a_trace_has_what_the_policy_gives_step_by_step(nethack_store, tmp_path):

@@ -1,14 +1,18 @@
 """The trained agents that come with the package."""
 
 import json
+import runpy
 from pathlib import Path
 
+import numpy as np
 import pytest
+from nethack_screens import screen
 
 import undercroft
 from undercroft import UndercroftError, cli
 from undercroft.game.registry import load_game
 from undercroft.nethack import TASKS
+from undercroft.nethack.fields import INVENTORY
 from undercroft.runs.lineage import lineage_of
 from undercroft.runs.saved import open_saved, saved_spec
 
@@ -33,11 +37,33 @@ def test_they_play_well_by_the_protocol_of_their_baselines(name):
 
 
 def test_they_carry_their_whole_lineage():
-    with open_saved(Path("builtin:monk")) as saved:
+    with open_saved(Path("builtin:all")) as saved:
         lineage = lineage_of(saved)
     stages = [(stage.algorithm, stage.updates, stage.env_steps) for stage in lineage.stages]
-    assert stages == [("bc", 30_000, 0), ("bc", 10_000, 0), ("ppo", 489, 4_005_888)]
+    assert stages == [("bc", 30_000, 0), ("ppo", 4689, 38_412_288)]
     assert len(lineage.learned | lineage.held_out) == undercroft.store_info("builtin")["episodes"]
+
+
+def test_the_monks_recipe_makes_an_agent_play_at_experience_levels_8_and_9_as_it_does_at_7(tmp_path):
+    recipe = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/train_agents.py"))
+    recipe["write_patient"]("builtin:all", tmp_path / "patient.safetensors")
+
+    def chances(agent, level):
+        policy = undercroft.load_policy(agent)
+        seen = screen(lines={23: f"Dlvl:1 $:0 HP:50(50) Pw:5(5) AC:4 Xp:{level}/900 T:10"})
+        seen |= {
+            field.name: np.zeros(field.shape, field.dtype)
+            for field in GAME.extra_fields
+            if field.name in INVENTORY
+        }
+        return policy.act(seen)[1].probabilities
+
+    at_seven = chances("builtin:all", 7)
+    assert not np.allclose(chances("builtin:all", 8), at_seven)
+    alike = [
+        np.allclose(chances(tmp_path / "patient.safetensors", level), at_seven) for level in (7, 8, 9, 10)
+    ]
+    assert alike == [True, True, True, False]
 
 
 def test_the_commands_take_their_names(tmp_path, monkeypatch):

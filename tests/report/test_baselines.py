@@ -70,4 +70,4 @@ def test_a_report_shows_them_and_says_who_saw_the_inventory(tmp_path):
 
 def test_a_shipped_agent_is_credited_with_all_its_training():
     (monk,) = (baseline for baseline in BASELINES if baseline.algorithm == "baseline builtin:monk")
-    assert monk.updates == 30_000 + 10_000 + 489
+    assert monk.updates == 27_467 + 3042

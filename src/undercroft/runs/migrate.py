@@ -18,11 +18,13 @@ from undercroft.data.tapes import find_tapes
 from undercroft.errors import UndercroftError
 from undercroft.game.registry import load_game
 from undercroft.runs.documents import RunSpec, Stage
+from undercroft.system.files import read_json
 
 if TYPE_CHECKING:
     from undercroft.runs.lineage import Lineage
     from undercroft.runs.saved import SavedPolicy
 
+_OLD_AGENTS = Path(__file__).parents[1] / "nethack/legacy/agent_lineages.json"
 _NOW_MINECRAFTS = {
     "action_set": None,
     "rare_share": 0,
@@ -105,6 +107,12 @@ def with_whole_lineage(
         spec = replace(spec, dataset=spec.dataset | worlds)
     if (origin := spec.init_from) is None or "lineage" in origin:
         return spec
+    if origin["path"].lower() in (
+        "builtin:monk",
+        "builtin:all",
+    ):  # the agent of that name has since been replaced
+        stages = read_json(_OLD_AGENTS)[origin["path"].lower()]
+        return replace(spec, init_from=origin | {"lineage": stages})
     with _starting_policy(origin) as start:
         if start:
             stages = lineage_of(start, data).to_json()
@@ -124,9 +132,7 @@ def _starting_policy(origin: Mapping[str, Any]) -> Iterator[SavedPolicy | None]:
         with suppress(UndercroftError, OSError):
             path = Path(origin["path"])
             found = stack.enter_context(open_saved(path, origin.get("step") if path.is_dir() else None))
-        # A built-in agent has the same weights as it had, in a file with more to say.
-        is_builtin = origin["path"].lower().startswith("builtin:")
-        yield found if found and (is_builtin or found.digest == origin["digest"]) else None
+        yield found if found and found.digest == origin["digest"] else None
 
 
 def _games_of(spec: RunSpec, data: Path | None) -> list[Identity] | None:
