@@ -83,6 +83,7 @@ def _statistics(
     results = [stored_result(game, episode) for episode in episodes]
     depths = Counter(depth for r in results if (depth := r.get("max_depth", r.get("depth"))) is not None)
     scores = [result["score"] for result in results if "score" in result]
+    without_actions, without_rewards = lacking(episodes, HAS_ACTIONS), lacking(episodes, HAS_REWARDS)
     return {
         "game": game.name,
         "episodes": len(episodes),
@@ -96,10 +97,10 @@ def _statistics(
         "causes": count_causes(results),
         "tasks": dict(Counter(game.episode_task(e.metadata) or "unknown" for e in episodes).most_common()),
         "ends": dict(Counter(episode.end for episode in episodes).most_common()),
-        HAS_ACTIONS: not lacking(episodes, HAS_ACTIONS),
-        HAS_REWARDS: not lacking(episodes, HAS_REWARDS),
-        "episodes_without_actions": lacking(episodes, HAS_ACTIONS),
-        "episodes_without_rewards": lacking(episodes, HAS_REWARDS),
+        HAS_ACTIONS: not without_actions,
+        HAS_REWARDS: not without_rewards,
+        "episodes_without_actions": without_actions,
+        "episodes_without_rewards": without_rewards,
         "model_labelled_episodes": sum(LABELLED_BY in episode.metadata for episode in episodes),
         "fields": {field.name: {"dtype": field.dtype, "shape": list(field.shape)} for field in fields},
     }

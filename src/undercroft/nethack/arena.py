@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from nle.nethack import NLE_BL_SCORE
 
 from undercroft.game.registry import load_game
 from undercroft.nethack.fields import ACTION_OF_KEY
@@ -23,7 +24,6 @@ from undercroft.nethack import ArenaBot
 def make_agent():
     return ArenaBot(Path(__file__).with_name({weights!r}), trust_code={trust_code})
 '''
-_SCORE = 9  # its place in NLE's blstats
 _ESCAPE, _TOGGLE_AUTOPICKUP = (int(ACTION_OF_KEY[key]) for key in b"\x1b@")
 
 
@@ -47,7 +47,7 @@ class ArenaBot:
 
     def act(self, observation: Mapping[str, np.ndarray]) -> int:
         if self._has_begun:
-            sight = _Sight(observation, {"score": int(observation["blstats"][_SCORE])})
+            sight = _Sight(observation, {"score": int(observation["blstats"][NLE_BL_SCORE])})
             return int(self._player.step({0: sight}).actions[0])
         if observation["misc"].any():  # a --More-- or a question would swallow the key
             return _ESCAPE

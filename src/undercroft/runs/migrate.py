@@ -107,12 +107,9 @@ def with_whole_lineage(
         spec = replace(spec, dataset=spec.dataset | worlds)
     if (origin := spec.init_from) is None or "lineage" in origin:
         return spec
-    if origin["path"].lower() in (
-        "builtin:monk",
-        "builtin:all",
-    ):  # the agent of that name has since been replaced
-        stages = read_json(_OLD_AGENTS)[origin["path"].lower()]
-        return replace(spec, init_from=origin | {"lineage": stages})
+    # The agents of these names have since been replaced.
+    if (name := origin["path"].lower()) in ("builtin:monk", "builtin:all"):
+        return replace(spec, init_from=origin | {"lineage": read_json(_OLD_AGENTS)[name]})
     with _starting_policy(origin) as start:
         if start:
             stages = lineage_of(start, data).to_json()

@@ -53,15 +53,17 @@ def stored_fields_asked_for(agent: Agent, dataset: Dataset) -> list[str]:
 def require_actions_and_rewards(agent: Agent, dataset: Dataset, source: object) -> None:
     """Of a recording that lacks them, the actions are -1 and the rewards 0, which would teach nothing in silence."""
     needs, games = agent.algorithm.needs, len(dataset)
+    without_actions = lacking(dataset.episodes, HAS_ACTIONS)
+    without_rewards = lacking(dataset.episodes, HAS_REWARDS)
     require(
-        dataset.has_actions,
-        f"{source} has no keys in {lacking(dataset.episodes, HAS_ACTIONS):,} of its {games:,} games. "
+        not without_actions,
+        f"{source} has no keys in {without_actions:,} of its {games:,} games. "
         f"Infer them first: undercroft data label {source} --out LABELLED",
     )
     reads_rewards = {"rewards", "returns_to_go"} & set(fields_asked_for(agent))
     require(
-        dataset.has_rewards or not (needs.next_step or needs.best_share < 1 or reads_rewards),
-        f"This algorithm needs rewards, and {source} has none in {lacking(dataset.episodes, HAS_REWARDS):,} of its "
+        not (without_rewards and (needs.next_step or needs.best_share < 1 or reads_rewards)),
+        f"This algorithm needs rewards, and {source} has none in {without_rewards:,} of its "
         f"{games:,} games, which show no score. Train bc, or keep the others: "
         f"undercroft data subset {source} --where {HAS_REWARDS}=true --out SCORED",
     )

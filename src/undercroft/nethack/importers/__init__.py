@@ -27,12 +27,10 @@ def plan_import(source: Path, tasks: Callable[[], Sequence[str]]) -> ImportPlan 
         paths += [path for path in source.parent.glob("*") if is_log(path.name)]
     files = list_files(root, paths)
     tables = [file for file in files if not file.member and file.path.suffix.lower() in _HDF5_SUFFIXES]
-    people = [file for file in files if nao.is_recording(file.name.name)]
     nld_files = [file for file in files if is_recording(file.name.name) or is_log(file.name.name)]
-    if any(
-        is_recording(file.name.name) for file in nld_files
-    ):  # people's games would cost those their scores
-        people = []
+    # People's games are left out beside bots', which would lose their scores to them.
+    has_bots = any(is_recording(file.name.name) for file in nld_files)
+    people = [] if has_bots else [file for file in files if nao.is_recording(file.name.name)]
     if tables and (nld_files or people):
         raise UndercroftError(
             f"{source} holds both HDF5 files and ttyrec recordings, which may be the same games. "

@@ -88,10 +88,8 @@ class Emulator:
             self._is_utf8 = True
         try:
             self._stream.feed(self._decoder.decode(output))
-        except (
-            TypeError,
-            ValueError,
-        ):  # pyte does not know every control sequence, and starts afresh after one
+        except (TypeError, ValueError):
+            # pyte does not know every control sequence, and starts afresh after one.
             self._stream.feed("")
 
     def lines(self) -> list[str]:

@@ -184,9 +184,10 @@ def _candidate_lines(
             for place in places:
                 candidates[by_player[player][place].file].append(line)
             if len(places) <= 1 and (last := places.stop - 1) >= 0:
-                is_soon = line["starttime"] - its_times[last] < _LONGEST_SESSION_SECONDS
-                if is_soon and (not places or len(candidates[by_player[player][last].file]) > 1):
-                    later_lines[by_player[player][last].file].append(line)
+                seconds, file = by_player[player][last]
+                is_soon = line["starttime"] - seconds < _LONGEST_SESSION_SECONDS
+                if is_soon and (not places or len(candidates[file]) > 1):
+                    later_lines[file].append(line)
     return candidates, later_lines
 
 
